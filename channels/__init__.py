@@ -1,0 +1,1 @@
+"""Chat platforms. An adapter translates, and states what its platform can do."""

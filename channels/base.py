@@ -1,0 +1,120 @@
+"""What an adapter provides. Retries, splitting, pacing and access belong to the gateway."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
+
+from channels.messages import Address, Arrival, Outbound
+from config.clock import Clock
+from config.frozen import Frozen
+from config.settings import ChannelSettings
+
+if TYPE_CHECKING:
+    from aiohttp import web
+
+
+@dataclass(frozen=True)
+class Rate:
+    count: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    max_text: int  # in UTF-16 units
+    max_spans: int = 100
+    formatting: Literal["spans", "markdown"] = "spans"  # "markdown" is passed on as written
+    thread_word: str = "thread"  # what session keys call a thread here
+    overall_rate: Rate | None = None
+    chat_rate: Rate | None = None
+    group_rate: Rate | None = None  # in groups, on top of `chat_rate`
+    repeats_are_harmless: bool = False  # the receiver drops a second message with the same id
+    preview_after: float = 0.7  # seconds of streaming before a reply is worth a preview
+    edit_every: float = 1.0
+    typing_every: float = 4.0
+    reactions: frozenset[str] | None = field(default=None, repr=False)  # None: any emoji
+
+
+class Health(Frozen):
+    state: Literal["starting", "connected", "stalled", "failed"]  # failed: a person must act
+    detail: str = ""  # the cause and the fix; never a secret
+    last_contact: float | None = None  # when receiving last worked
+    bot_name: str = ""  # how people find the bot, like "@roost_bot"
+
+
+@dataclass(frozen=True)
+class MenuEntry:
+    name: str
+    description: str
+
+
+class SendError(Exception):
+    """A call to the platform did not succeed. The message never holds a secret."""
+
+
+class TryLater(SendError):
+    """Certainly not delivered, and worth repeating. `after` is a wait that the platform set."""
+
+    def __init__(self, reason: str, after: float | None = None) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class OutcomeUnknown(SendError):
+    """The request left and no answer came, so it may have been delivered."""
+
+
+class Refused(SendError):
+    """The platform will never accept this."""
+
+
+class NotStored(Exception):
+    """Raised by `Accept`: the platform must not be told that the message arrived."""
+
+
+Accept = Callable[[Arrival], Awaitable[None]]
+
+
+class Channel(Protocol):
+    can: Capabilities
+
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        """Run until cancelled. `accept` returns once an arrival is stored, and ignores repeats."""
+
+    async def send(self, to: Address, message: Outbound) -> str:
+        """Make one attempt; return the platform's id for the message or raise `SendError`."""
+
+    def health(self) -> Health: ...
+
+    async def close(self) -> None: ...
+
+
+@runtime_checkable
+class Editable(Protocol):
+    """Both calls can be repeated: an unchanged edit, or deleting what is gone, succeeds."""
+
+    async def edit(self, at: Address, message_id: str, message: Outbound) -> None: ...
+
+    async def delete(self, at: Address, message_id: str) -> None: ...
+
+
+@runtime_checkable
+class Expressive(Protocol):
+    async def typing(self, at: Address) -> None: ...
+
+    async def react(self, at: Address, message_id: str, emoji: str) -> None: ...
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A channel whose clients come to the gateway's port, at /channels/<name>, with its token."""
+
+    async def handle(self, request: "web.Request") -> "web.StreamResponse": ...
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """What a `roost.channels` entry point names. Import a platform's SDK only inside `build`."""
+
+    settings: type[ChannelSettings]
+    build: Callable[[Any, Clock], Channel]

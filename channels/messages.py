@@ -1,0 +1,107 @@
+"""What passes between a platform and the gateway, in terms that fit every platform."""
+
+from typing import Literal
+
+from config.frozen import Frozen
+
+
+class Address(Frozen):
+    """A place that messages can be sent to."""
+
+    channel: str
+    chat: str
+    thread: str | None = None
+    account: str = "default"
+
+    def __str__(self) -> str:
+        return ":".join(filter(None, (self.channel, self.account, self.chat, self.thread)))
+
+
+class Chat(Frozen):
+    address: Address
+    kind: Literal["dm", "group", "channel"]
+    title: str = ""
+    guild: str | None = None
+    team: str | None = None
+    transient: bool = False  # exists for one exchange, so nobody can be reached here later
+
+
+class Sender(Frozen):
+    id: str
+    name: str
+    is_bot: bool = False
+
+
+class Quote(Frozen):
+    author: str
+    text: str
+
+
+class Inbound(Frozen):
+    """A person's message."""
+
+    id: str  # the platform's own, unique within the chat
+    chat: Chat
+    sender: Sender
+    text: str  # without the mention of the bot; a command reads "/name arguments"
+    sent_at: float
+    mentioned: bool = False  # names the bot, replies to it, or is a command addressed to it
+    quote: Quote | None = None
+    partial: bool = False  # visibly one piece of several: an album, a paste cut at the limit
+    unreadable: str | None = None  # content that the adapter cannot pass on, like "a photo"
+    agent: str | None = None  # an owner's choice of agent, where the channel offers one
+
+
+class Press(Frozen):
+    """A tap on one of our buttons."""
+
+    id: str
+    chat: Chat
+    sender: Sender
+    message_id: str
+    data: str
+
+
+class ChatMoved(Frozen):
+    """A chat goes on under another id."""
+
+    channel: str
+    old: str
+    new: str
+
+
+Arrival = Inbound | Press | ChatMoved
+
+Style = Literal["bold", "italic", "strike", "code", "pre", "link", "quote"]
+
+
+class Span(Frozen):
+    """A style over `text[start:end]`. `detail` is a link's address or a code block's language."""
+
+    style: Style
+    start: int
+    end: int
+    detail: str = ""
+
+
+class Piece(Frozen):
+    """As much formatted text as one platform message holds."""
+
+    text: str
+    spans: tuple[Span, ...] = ()
+
+
+class Button(Frozen):
+    label: str
+    data: str  # at most 64 bytes
+
+
+Tone = Literal["answer", "preview", "notice", "error"]
+
+
+class Outbound(Frozen):
+    id: str  # the same on every attempt to send this message
+    piece: Piece
+    tone: Tone = "answer"
+    reply_to: str | None = None  # the inbound message that this one answers
+    buttons: tuple[Button, ...] = ()

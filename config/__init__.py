@@ -1,0 +1,1 @@
+"""Typed settings, paths, the clock and ids. Imports no other Roost package."""

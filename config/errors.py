@@ -1,0 +1,5 @@
+"""The error for problems that a person has to fix."""
+
+
+class SetupError(Exception):
+    """Its message names the cause and the fix, holds no secret, and is shown with no traceback."""

@@ -1,0 +1,1 @@
+"""Admission, routing, sessions, the store, delivery and the command line."""

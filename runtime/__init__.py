@@ -1,0 +1,1 @@
+"""One agent's turn: the loop, the prompt, models and tools."""

@@ -1,0 +1,92 @@
+"""A conversation as models see it, in a form that belongs to no provider."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from config.frozen import Frozen
+
+Json = dict[str, Any]
+
+
+class Text(Frozen):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class Reasoning(Frozen):
+    """A provider's own reasoning block, kept as it came. It returns only to the same model."""
+
+    type: Literal["reasoning"] = "reasoning"
+    block: Json
+
+
+class ToolCall(Frozen):
+    type: Literal["call"] = "call"
+    id: str
+    name: str
+    arguments: Json
+    malformed: bool = False  # the model's arguments were not a JSON object
+
+
+Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="type")]
+
+
+class Usage(Frozen):
+    input: int = 0  # not counting tokens read from or written to the cache
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    usd: float | None = None  # None when no price is known
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def __add__(self, other: "Usage") -> "Usage":
+        prices = [usd for usd in (self.usd, other.usd) if usd is not None]
+        return Usage(
+            input=self.input + other.input,
+            output=self.output + other.output,
+            cache_read=self.cache_read + other.cache_read,
+            cache_write=self.cache_write + other.cache_write,
+            usd=sum(prices) if prices else None,
+        )
+
+
+class UserMessage(Frozen):
+    type: Literal["user"] = "user"
+    text: str
+    item: str = ""  # the inbox item that it came from
+
+
+class AssistantMessage(Frozen):
+    type: Literal["assistant"] = "assistant"
+    parts: tuple[Part, ...]
+    model: str = ""  # provider/name
+    usage: Usage | None = None
+    stop: Literal["done", "length", "refusal"] = "done"
+
+    @property
+    def text(self) -> str:
+        return "".join(part.text for part in self.parts if isinstance(part, Text))
+
+    @property
+    def calls(self) -> list[ToolCall]:
+        return [part for part in self.parts if isinstance(part, ToolCall)]
+
+
+class ToolResult(Frozen):
+    type: Literal["result"] = "result"
+    call: str
+    text: str
+    failed: bool = False
+
+
+Message = UserMessage | AssistantMessage | ToolResult
+
+
+class ToolSpec(Frozen):
+    name: str
+    description: str
+    parameters: Json

@@ -1,0 +1,71 @@
+"""What the loop needs from a model."""
+
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from runtime.messages import AssistantMessage, Message, ToolSpec
+
+
+@dataclass(frozen=True)
+class Request:
+    """`messages` starts with the user, and each call is followed at once by its result."""
+
+    system: str
+    tools: Sequence[ToolSpec]
+    messages: Sequence[Message]
+
+
+@dataclass(frozen=True)
+class Profile:
+    context_window: int
+    max_output: int
+    chat_only: bool = False  # too small for tools or a long prompt
+
+
+@dataclass(frozen=True)
+class TextDelta:
+    """More of the reply. Never holds reasoning."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Working:
+    """A sign of life with nothing to show: reasoning, or a tool call's arguments."""
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """The attempt failed and another follows: forget the text streamed so far."""
+
+
+StreamEvent = TextDelta | Working | Retrying | AssistantMessage
+
+Fault = Literal[
+    "unavailable",  # overload, rate limit, outage or a cut stream: may pass by itself
+    "too_long",  # the prompt does not fit
+    "invalid",  # the provider refuses something in the request, such as a stale signature
+    "setup",  # a key, a model name or a bill: a person must act
+]
+
+
+class ModelError(Exception):
+    """The message is one short sentence for the owner, with no secret in it."""
+
+    def __init__(self, fault: Fault, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.fault: Fault = fault
+        self.retry_after = retry_after
+
+
+class Model(Protocol):
+    @property
+    def label(self) -> str:
+        """provider/name, as in `AssistantMessage.model`."""
+
+    async def profile(self) -> Profile:
+        """Load whatever the model needs, off the event loop, and describe it."""
+
+    def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
+        """End with one whole `AssistantMessage`, or raise `ModelError`."""

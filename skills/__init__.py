@@ -1,0 +1,1 @@
+"""The place for skills in the package layout. Roost bundles none."""

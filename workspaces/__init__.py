@@ -1,0 +1,1 @@
+"""An agent's home and the folders it works in."""
