@@ -1,0 +1,172 @@
+"""A strict model server on loopback that speaks Anthropic Messages, Bedrock and OpenAI chat."""
+
+import asyncio
+import inspect
+import json
+from collections import deque
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from tests.fakes import model_streams
+from tests.fakes.model_requests import ModelRequest, refusals
+from tests.fakes.model_streams import Call, Gate, Reply
+
+__all__ = ["Call", "FakeModel", "Gate"]
+
+_APIS = {
+    "/v1/messages": "anthropic",
+    "/invoke-with-response-stream": "bedrock",
+    "/chat/completions": "openai",
+}
+
+
+@dataclass
+class _Failure:
+    status: int
+    message: str
+    times: int | None
+    headers: dict
+
+
+@dataclass
+class _Raw:
+    events: tuple
+    content_type: str | None
+
+
+def echo(request):
+    return "re: " + " | ".join(text.strip().splitlines()[-1] for text in request.latest_blocks)
+
+
+class FakeModel:
+    """Plays the queued steps in order, and `script` when none is left."""
+
+    api_key = "sk-fake-model-key"  # set to None for a server that needs no key
+
+    def __init__(self):
+        self.script = echo
+        self.context_window = 200_000
+        self.requests = []
+        self.refused = []  # the requests that broke a provider's rule, each with its `error`
+        self._steps = deque()
+        self._gates = []
+        self._signed = set()
+
+    async def __aenter__(self):
+        app = web.Application(client_max_size=32 * 2**20)
+        app.router.add_post("/{path:.*}", self._handle)
+        self._runner = web.AppRunner(
+            app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
+        )
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        for gate in self._gates:
+            gate.open()
+        await self._runner.cleanup()
+
+    def says(self, *chunks, thinking=None, stop=None):
+        """`stop` is "length" or "refusal"."""
+        self.replies(*chunks, thinking=thinking, stop=stop)
+
+    def calls(self, tool_name, /, **arguments):
+        self.replies(Call(tool_name, arguments))
+
+    def replies(self, *parts, thinking=None, stop=None):
+        """Each part is a chunk of text, a `Call` or a `Gate`."""
+        self._steps.append(Reply(parts, thinking, stop))
+
+    def cuts(self, *parts):
+        """Send the text, and half of a final call, then drop the connection."""
+        self._steps.append(Reply(parts, cut=True))
+
+    def fails(self, status, message="", *, times=1, retry_after=None, headers=None):
+        """With `times=None`, fail until `recover`."""
+        headers = dict(headers or {})
+        if retry_after is not None:
+            headers["retry-after"] = str(retry_after)
+        self._steps.append(_Failure(status, message, times, headers))
+
+    def recover(self):
+        self._steps = deque(step for step in self._steps if not isinstance(step, _Failure))
+
+    def sends(self, *events, content_type=None):
+        """Play an odd server: a dict is framed as one event, and bytes go out as they are."""
+        self._steps.append(_Raw(events, content_type))
+
+    def gate(self):
+        self._gates.append(Gate())
+        return self._gates[-1]
+
+    async def _handle(self, http):
+        api = next((api for end, api in _APIS.items() if http.path.endswith(end)), None)
+        if api is None:
+            raise web.HTTPNotFound
+        request = ModelRequest(api, http.path, http.headers.copy(), json.loads(await http.read()))
+        self.requests.append(request)
+        if not self._knows(http.headers):
+            return _error(request, 401, f"Incorrect API key: {http.headers.get('authorization')}")
+        if reason := next(refusals(request, self._signed, self.context_window), None):
+            self.refused.append(request)
+            return _error(request, 400, reason)
+
+        step = self._next_step() or await self._scripted(request)
+        if isinstance(step, _Failure):
+            return _error(request, step.status, step.message, step.headers)
+        if isinstance(step, _Raw):
+            return await _stream(http, api, step.events, content_type=step.content_type)
+        events = model_streams.events(request, step, self._signed)
+        return await _stream(http, api, events, cut=step.cut)
+
+    def _knows(self, headers):
+        if self.api_key is None:
+            return True
+        given = headers.get("authorization", "")
+        return (
+            given == f"Bearer {self.api_key}"
+            or given.startswith(f"AWS4-HMAC-SHA256 Credential={self.api_key}/")
+            or headers.get("x-api-key") == self.api_key
+        )
+
+    def _next_step(self):
+        if not self._steps:
+            return None
+        step = self._steps[0]
+        if isinstance(step, _Failure) and step.times != 1:
+            step.times = step.times and step.times - 1
+            return step
+        return self._steps.popleft()
+
+    async def _scripted(self, request):
+        answer = self.script(request)
+        if inspect.isawaitable(answer):
+            answer = await answer
+        return Reply((answer,) if isinstance(answer, str) else tuple(answer))
+
+
+def _error(request, status, message, headers=None):
+    request.status, request.error = status, message
+    body = model_streams.error_body(request.api, status, message)
+    return web.json_response(body, status=status, headers=headers)
+
+
+async def _stream(http, api, events, *, cut=False, content_type=None):
+    usual = "application/vnd.amazon.eventstream" if api == "bedrock" else "text/event-stream"
+    response = web.StreamResponse(headers={"content-type": content_type or usual})
+    try:
+        for event in events:
+            if isinstance(event, Gate):
+                await event.hold()
+                continue
+            await response.prepare(http)
+            await response.write(model_streams.frame(api, event))
+            await asyncio.sleep(0)
+        if cut and http.transport:
+            http.transport.close()
+    except ConnectionError:
+        pass  # the client has left, as it does on /stop
+    return response
