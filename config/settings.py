@@ -4,22 +4,29 @@ from datetime import time
 from typing import Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, SecretStr, model_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from config.frozen import Frozen
 from config.values import (
     AccountRef,
     AgentId,
+    Amount,
     Choice,
     Duration,
     Folder,
+    Host,
     Id,
+    Name,
     OffOr,
+    Secret,
     TimeOfDay,
     Url,
+    Whole,
     Zone,
     local_zone,
 )
+
+TERMINAL = "terminal"  # the channel that is always there, and has no table
 
 Provider = Literal["anthropic", "bedrock", "openai", "local"]
 QueueMode = Literal["collect", "followup", "steer"]
@@ -28,15 +35,15 @@ Thinking = Literal["auto", "off", "low", "medium", "high"]
 
 
 class Table(Frozen):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
 
 
 class GatewaySettings(Table):
-    host: str = "127.0.0.1"
-    port: int = Field(default=8765, ge=0, le=65535)
-    token: SecretStr | None = None
+    host: Host = "127.0.0.1"
+    port: Whole = Field(default=8765, ge=0, le=65535)
+    token: Secret | None = None
     timezone: Zone | None = None
-    max_turns: int = Field(default=128, ge=1, le=10_000)
+    max_turns: Whole = Field(default=128, ge=1, le=10_000)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -46,10 +53,10 @@ class GatewaySettings(Table):
 class Price(Table):
     """US dollars per million tokens. Cache prices default to the input price."""
 
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-    cache_read: float | None = Field(default=None, ge=0)
-    cache_write: float | None = Field(default=None, ge=0)
+    input: Amount = Field(ge=0)
+    output: Amount = Field(ge=0)
+    cache_read: Amount | None = Field(default=None, ge=0)
+    cache_write: Amount | None = Field(default=None, ge=0)
 
 
 class Endpoint(Table):
@@ -58,10 +65,10 @@ class Endpoint(Table):
     provider: Choice[Provider] = "anthropic"
     name: str | None = None
     base_url: Url | None = None
-    api_key: SecretStr | None = None
+    api_key: Secret | None = None
     region: str | None = None
-    context_window: int | None = Field(default=None, ge=1024)
-    max_output: int | None = Field(default=None, ge=16)
+    context_window: Whole | None = Field(default=None, ge=1024)
+    max_output: Whole | None = Field(default=None, ge=16)
     thinking: Choice[Thinking] = "auto"
     price: Price | None = None
 
@@ -69,6 +76,15 @@ class Endpoint(Table):
 class ModelSettings(Endpoint):
     fallbacks: tuple[Endpoint, ...] = Field(default=(), max_length=8)
     retry_for: Duration = 60
+
+    def on_top_of(self, shared: "ModelSettings") -> "ModelSettings":
+        """These settings, with what they leave out taken from `shared` if the provider is its."""
+        own = {key: getattr(self, key) for key in self.model_fields_set}
+        if own.get("provider", shared.provider) != shared.provider:
+            return self
+        if own.get("base_url", shared.base_url) != shared.base_url:
+            own.setdefault("api_key", None)  # a key is for one server
+        return shared.model_copy(update=own)
 
 
 class SessionPolicy(Table):
@@ -80,7 +96,7 @@ class SessionPolicy(Table):
 class SessionSettings(SessionPolicy):
     dm_scope: Choice[DmScope] = "owner"
     identity_links: dict[AgentId, tuple[AccountRef, ...]] = Field(default_factory=dict)
-    channels: dict[str, SessionPolicy] = Field(default_factory=dict)
+    channels: dict[Choice[str], SessionPolicy] = Field(default_factory=dict)
 
     def policy(self, channel: str) -> SessionPolicy:
         """These settings with what the channel's own table sets on top."""
@@ -95,21 +111,26 @@ class ChannelSettings(Table):
     trusted: tuple[Id, ...] = ()
     allow_from: tuple[Id, ...] = ()
     chats: tuple[Id, ...] = ()
-    messages_per_minute: int = Field(default=30, ge=1)
+    messages_per_minute: Whole = Field(default=30, ge=1)
 
 
 class AgentSettings(Table):
-    name: str | None = None
+    name: Name | None = None
     runtime: Choice[Literal["roost"]] = "roost"
     workspace: Folder | None = None
     model: ModelSettings | None = None
-    max_steps: int = Field(default=100, ge=1, le=10_000)
+    max_steps: Whole = Field(default=100, ge=1, le=10_000)
     stall_timeout: Duration = 600
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _just_a_name(cls, value: object) -> object:
+        return {"name": value} if isinstance(value, str) else value
 
 
 class Route(Table):
     agent: AgentId
-    channel: str
+    channel: Choice[str]
     account: Id = "default"
     chat: Id | None = None
     thread: Id | None = None
@@ -127,7 +148,7 @@ class Settings(Table):
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
     model: ModelSettings | None = None
     sessions: SessionSettings = Field(default_factory=SessionSettings)
-    channels: dict[str, ChannelSettings] = Field(default_factory=dict)
+    channels: dict[Choice[str], ChannelSettings] = Field(default_factory=dict)
     agents: dict[AgentId, AgentSettings] = Field(
         default_factory=lambda: {"main": AgentSettings()}, min_length=1
     )

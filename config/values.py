@@ -1,15 +1,17 @@
 """The kinds of value that settings are made of, read the way people write them."""
 
 import re
+import unicodedata
 from datetime import time
 from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo
 
 from config.clock import DAY, HOUR, MINUTE
+from config.names import nearest
 
 T = TypeVar("T")
 _UNITS = {"ms": 0.001, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
@@ -20,9 +22,19 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _composed(value: str) -> str:
+    return unicodedata.normalize("NFC", value)  # macOS stores an accent apart from its letter
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):  # pydantic would count true as 1
+        raise ValueError("write a number, not true or false")
+    return value
+
+
 def _duration(value: object) -> float:
     text = str(_lower(value))
-    if not text or _SPAN.sub("", text):
+    if not 0 < len(text) <= 64 or _SPAN.sub("", text):
         raise ValueError('write a duration with its unit, like "90s", "30m" or "2h"')
     seconds = sum(float(count) * _UNITS[unit] for count, unit in _SPAN.findall(text))
     if not 0 < seconds <= 3650 * DAY:
@@ -46,6 +58,8 @@ def _off(value: object) -> object:
 def _id(value: object) -> str:
     if isinstance(value, bool) or not isinstance(value, int | str) or not str(value).strip():
         raise ValueError("an id is a whole number or a string")
+    if "," in str(value):
+        raise ValueError("an id has no comma. List each id by itself, like [1001, 1002]")
     return str(value).strip()
 
 
@@ -62,10 +76,58 @@ def _account_ref(value: str) -> str:
 
 
 def _url(value: str) -> str:
-    parts = urlsplit(value.strip())
-    if parts.scheme not in ("http", "https") or not parts.hostname:
+    url = value.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        complete = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # whose message would quote the address
+        complete = False
+    if not complete or re.search(r"\s", url):
         raise ValueError("write a full address, starting with http:// or https://")
-    return value.strip().rstrip("/")
+    return url
+
+
+def _host(value: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", value):
+        raise ValueError('write an address with no scheme or port, like "127.0.0.1" or "::1"')
+    return value
+
+
+def _secret(value: SecretStr) -> SecretStr:
+    if not re.fullmatch(r"[!-~]+", value.get_secret_value()):  # it has to fit an HTTP header
+        raise ValueError("a key or token is plain ASCII with no spaces. Copy it again")
+    return value
+
+
+def _folder(value: Path, info: ValidationInfo) -> Path:
+    """Given Roost's home as context, relative paths start there and the folder has to exist."""
+    if re.search(r"[\0-\x1f]", str(value)):
+        raise ValueError("a backslash here was read as an escape. Put the path in single quotes")
+    try:
+        if info.context is None:
+            return value.expanduser()
+        folder: Path = (info.context.root / value.expanduser()).resolve()
+        if folder.is_dir():
+            return folder
+    except (OSError, RuntimeError):
+        raise ValueError("this path cannot be followed. Check it and its permissions") from None
+    start = "" if value.expanduser().is_absolute() else f", which starts in {info.context.root}"
+    raise ValueError(f"this is not a folder. Create it, or correct the path{start}")
+
+
+def _zone(value: object) -> ZoneInfo:
+    try:
+        return value if isinstance(value, ZoneInfo) else ZoneInfo(str(value))
+    except (KeyError, ValueError, OSError):
+        wanted = str(value).replace(" ", "_").lower()
+    zones = {name.lower(): name for name in sorted(available_timezones())}
+    if wanted in zones:
+        return ZoneInfo(zones[wanted])
+    zones |= {name.rpartition("/")[2]: zone for name, zone in zones.items()}  # by city
+    # Etc/GMT+2 is two hours behind UTC, which is not what anyone who writes an offset means.
+    match = None if re.search(r"\d", wanted) else nearest(wanted, zones, cutoff=0.75)
+    advice = f'Did you mean "{zones[match]}"?' if match else 'Name one like "Europe/Berlin"'
+    raise ValueError(f"unknown time zone. {advice}")
 
 
 def local_zone() -> ZoneInfo:
@@ -73,17 +135,22 @@ def local_zone() -> ZoneInfo:
 
     try:
         return tzlocal.get_localzone()
-    except (KeyError, ValueError):  # TZ holds something that is not a zone's name
+    except (KeyError, ValueError, OSError):  # TZ holds something that is not a zone's name
         return ZoneInfo("UTC")
 
 
 Choice = Annotated[T, BeforeValidator(_lower)]
 OffOr = Annotated[T | None, BeforeValidator(_off)]
+Whole = Annotated[int, BeforeValidator(_not_boolean)]
+Amount = Annotated[float, BeforeValidator(_not_boolean)]
+Name = Annotated[str, AfterValidator(_composed)]
 Duration = Annotated[float, BeforeValidator(_duration)]  # in seconds
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 Id = Annotated[str, BeforeValidator(_id)]
 AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]
 AccountRef = Annotated[str, BeforeValidator(_lower), AfterValidator(_account_ref)]
 Url = Annotated[str, AfterValidator(_url)]
-Folder = Annotated[Path, AfterValidator(Path.expanduser)]
-Zone = ZoneInfo
+Host = Annotated[str, AfterValidator(_host)]
+Secret = Annotated[SecretStr, AfterValidator(_secret)]
+Folder = Annotated[Path, AfterValidator(_folder)]
+Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]

@@ -1,0 +1,147 @@
+"""Changing roost.toml and .env for the user, leaving the rest of each as it was written."""
+
+import fcntl
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from config import toml
+from config.environment import VARIABLE, bindings, expand, read_env, read_if_present
+from config.errors import SetupError
+from config.mistakes import strings_in
+from config.names import shown
+from config.paths import Home
+from config.text import write_atomic
+
+_PRIVATE = 0o600
+_DISTINCTIVE = 12  # characters from which two equal values are no coincidence
+
+
+def set_values(home: Home, values: Mapping[str, object]) -> None:
+    """Set dotted keys in roost.toml; None removes one.
+
+    A value that the file refers to as `${VAR}` is written as that reference, so settings that
+    were loaded can be written back.
+    """
+    file = home.config_file
+    with _editing(home, file):
+        text = read_if_present(file)
+        expected = toml.parse(text, file)
+        variables = {**read_env(home), **os.environ}
+        anywhere = _references(expected, variables)
+        anywhere = {value: ref for value, ref in anywhere.items() if len(value) >= _DISTINCTIVE}
+        changes = []
+        for dotted, value in values.items():
+            keys = dotted.split(".")
+            references = anywhere | _references(_get(expected, keys), variables)
+            changes.append((keys, _with_references(value, references)))
+            _put(expected, *changes[-1])
+        edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
+        if edited is None:
+            raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
+        write_atomic(file, edited.encode(), None if file.exists() else _PRIVATE)
+
+
+def set_secret(home: Home, name: str, value: str) -> None:
+    """Set one variable in .env, which only its owner can read afterwards."""
+    if not re.fullmatch(VARIABLE, name):
+        raise SetupError("A variable's name is made of letters, digits and _, like MY_API_KEY.")
+    if not value.isprintable():
+        raise SetupError(f"The value for {shown(name)} has a line break or a hidden character.")
+    if not re.fullmatch(r"[\w.:/+=@-]*", value):
+        value = "'" + re.sub(r"[\\']", r"\\\g<0>", value) + "'"
+    with _editing(home, home.env_file):
+        text, placed = "", False
+        for binding in bindings(read_if_present(home.env_file)):
+            written = binding.original.string
+            if binding.key == name:
+                start = re.split(rf"'?\b{name}\b", written, maxsplit=1)[0]  # blank lines, `export`
+                written, placed = f"{start}{name}={value}\n", True
+            text += written
+        if not placed:
+            text += ("\n" if text and not text.endswith("\n") else "") + f"{name}={value}\n"
+        write_atomic(home.env_file, text.encode(), _PRIVATE)
+
+
+@contextmanager
+def _editing(home: Home, file: Path) -> Iterator[None]:
+    """One editor at a time, so that neither of two loses its change."""
+    home.create()
+    try:
+        with (home.state / "editing.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+    except OSError as error:
+        raise SetupError(f"Cannot write {file}: {error.strerror}. It is unchanged.") from None
+
+
+def _references(value: object, variables: Mapping[str, str]) -> dict[str, str]:
+    """What each string with a reference in it expands to, and how it is written."""
+    references = {}
+    for written in strings_in(value):
+        if "${" in written:
+            with suppress(ValueError):  # unset, so nobody can have its value either
+                references[expand(written, variables).strip()] = written
+    return references
+
+
+def _with_references(value: object, references: Mapping[str, str]) -> object:
+    if isinstance(value, Mapping):
+        return {key: _with_references(item, references) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_with_references(item, references) for item in value]
+    return references.get(str(value), value) if isinstance(value, str | int) else value
+
+
+def _as_written(table: Mapping[str, Any], key: str) -> str:
+    return next((written for written in table if written.lower() == key.lower()), key)
+
+
+def _get(value: object, keys: list[str]) -> object:
+    for key in keys:
+        value = value.get(_as_written(value, key)) if isinstance(value, Mapping) else None
+    return value
+
+
+def _drafts(text: str, changes: list[tuple[list[str], object]]) -> Iterator[str]:
+    """The edited text with new tables under headings, then with them inline.
+
+    Among dotted keys, a heading that tomlkit adds can capture the keys below it.
+    """
+    import tomlkit
+
+    for new_table in (dict, tomlkit.inline_table):
+        document = tomlkit.parse(text)
+        for keys, value in changes:
+            _put(document, keys, value, new_table)
+        yield tomlkit.dumps(document)
+
+
+def _put(
+    table: MutableMapping[str, Any],
+    keys: list[str],
+    value: object,
+    new_table: Callable[[], MutableMapping[str, Any]] = dict,
+) -> None:
+    key, rest = _as_written(table, keys[0]), keys[1:]
+    if rest and isinstance(table.get(key), MutableMapping):
+        _put(table[key], rest, value, new_table)
+    elif rest and key in table:
+        raise SetupError(f"Cannot set {'.'.join(keys)}: in roost.toml, {key} is not a table.")
+    elif value is None:
+        table.pop(key, None)
+    elif rest:
+        _put(inner := new_table(), rest, value, new_table)
+        table[key] = inner
+    else:
+        table[key] = value
+
+
+def _reads_as(text: str, expected: dict[str, Any], file: Path) -> bool:
+    try:
+        return toml.parse(text, file) == expected
+    except SetupError:
+        return False

@@ -1,0 +1,104 @@
+"""From roost.toml and .env to `Settings`, or to one error that lists every mistake."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from config import toml
+from config.environment import parse_env, read_env, read_if_present
+from config.errors import SetupError
+from config.mistakes import Mistakes
+from config.names import nearest, shown, suggest
+from config.paths import Home
+from config.settings import TERMINAL, Settings
+from config.tidying import InstalledChannels, Tidier
+
+__all__ = ["load", "read_env"]
+
+Model = TypeVar("Model", bound=BaseModel)
+T = TypeVar("T")
+
+
+def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChannels) -> Settings:
+    """`channel_settings` loads each installed channel's model; only configured ones are called."""
+    from_file, problems = parse_env(home)
+    try:
+        text = read_if_present(home.config_file)
+        document = toml.parse(text, home.config_file)
+    except SetupError as error:
+        raise SetupError("\n".join([*problems, str(error)])) from None
+
+    mistakes = Mistakes()
+    tidier = Tidier({**from_file, **environ}, channel_settings, mistakes)
+    data = {key: value for key, value in tidier.tidy(document).items() if value != {}}
+
+    def validate(model: type[Model], table: object, *path: str) -> Model | None:
+        try:
+            return model.model_validate(table, context=home)
+        except ValidationError as error:
+            mistakes.add_invalid(error, path)
+            return None
+
+    if isinstance(data.get("channels"), dict):
+        tables = {
+            name: validate(model, data["channels"][name], "channels", name)
+            for name, model in tidier.channels.items()
+        }
+        data["channels"] = {name: table for name, table in tables.items() if table}
+    settings = validate(Settings, data)
+    _check_references(data, [*channel_settings, TERMINAL], mistakes)
+    _check_identity_links(data, [*channel_settings, TERMINAL], mistakes)
+
+    problems += mistakes.messages(home.config_file, text)
+    if problems or settings is None:
+        raise SetupError("\n".join(problems))
+    return _with_inherited_models(settings)
+
+
+def _with_inherited_models(settings: Settings) -> Settings:
+    agents = dict(settings.agents)
+    for agent_id, agent in settings.agents.items():
+        if agent.model and settings.model:
+            model = agent.model.on_top_of(settings.model)
+            agents[agent_id] = agent.model_copy(update={"model": model})
+    return settings.model_copy(update={"agents": agents})
+
+
+# These checks read the document rather than `Settings`, so that they run beside other mistakes.
+
+
+def _check_references(data: dict[str, Any], channels: Collection[str], mistakes: Mistakes) -> None:
+    agents = list(_part(data, "agents", dict) or Settings().agents)
+    for position, route in enumerate(_part(data, "routes", list)):
+        for key, valid in (("agent", agents), ("channel", channels)):
+            if (name := _part(route, key, str).lower()) and name not in valid:
+                mistakes.add(("routes", position, key), f"no such {key}. {suggest(name, valid)}")
+    for name in _part(_part(data, "sessions", dict), "channels", dict):
+        if name not in channels:
+            advice = suggest(name, channels)
+            mistakes.add(("sessions", "channels", name), f"no such channel. {advice}")
+
+
+def _check_identity_links(
+    data: dict[str, Any], channels: Collection[str], mistakes: Mistakes
+) -> None:
+    links = _part(_part(data, "sessions", dict), "identity_links", dict)
+    holders: dict[str, str] = {}
+    for person in links:
+        for position, written in enumerate(_part(links, person, list)):
+            path = ("sessions", "identity_links", person, position)
+            account = str(written).lower()
+            channel = account.partition(":")[0]
+            if (holder := holders.setdefault(account, person)) != person:
+                mistakes.add(
+                    path, f'this account is also linked to "{shown(holder)}". Keep one link.'
+                )
+            elif channel not in channels and nearest(channel, channels, cutoff=0.8):
+                mistakes.add(path, f"no such channel. {suggest(channel, channels)}")
+
+
+def _part(table: object, key: str, kind: type[T]) -> T:
+    """`table[key]`, or an empty `kind` where validation has complained about the shape."""
+    value = table.get(key) if isinstance(table, dict) else None
+    return value if isinstance(value, kind) else kind()

@@ -1,0 +1,102 @@
+"""Collecting what is wrong with roost.toml, and saying it plainly. No value is ever repeated."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from config.names import looks_like_a_name, shown, suggest
+from config.toml import KeyPath, key_lines
+
+_WORDING = {  # by the start of pydantic's name for the error
+    "missing": "this is required. Add it.",
+    "int_": "write a whole number.",
+    "float_": "write a number, like 2.5.",
+    "finite_number": "write a number, like 2.5.",
+    "bool_": "write true or false.",
+    "string_type": "write text, in quotes.",
+    "string_unicode": "this is not valid text. Save it as UTF-8.",
+    "path_type": "write a path, in quotes.",
+    "tuple_type": "write a list, in [square brackets].",
+    "list_type": "write a list, in [square brackets].",
+    "dict_type": "this must be a table of keys and values.",
+    "model_type": "this must be a table of keys and values.",
+    "greater_than_equal": "it must be at least {ge}.",
+    "greater_than": "it must be more than {gt}.",
+    "less_than_equal": "it must be at most {le}.",
+    "less_than": "it must be less than {lt}.",
+    "too_long": "it can have at most {max_length} entries.",
+    "too_short": "it needs at least {min_length} entries.",
+}
+
+
+class Mistakes:
+    def __init__(self) -> None:
+        self._found: list[tuple[KeyPath, str]] = []
+        self._explained: set[KeyPath] = set()
+        self._misspelt: set[KeyPath] = set()
+
+    def add(self, path: KeyPath, message: str) -> None:
+        """Note a mistake, unless it follows from one already noted at or above that place."""
+        if not any(path[:depth] in self._explained for depth in range(1, len(path) + 1)):
+            self._found.append((path, message))
+            self._explained.add(path)
+
+    def excuse_absence(self, path: KeyPath) -> None:
+        """Do not call this key missing: it is there, misspelt."""
+        self._misspelt.add(path)
+
+    def add_invalid(self, error: ValidationError, under: KeyPath) -> None:
+        for details in error.errors(include_url=False):
+            path = (*under, *details["loc"])
+            if path[-1:] == ("[key]",):  # a table's name: what is inside it is still checked
+                self._found.append((path[:-1], _plainly(details)))
+            elif details["type"] != "missing" or path not in self._misspelt:
+                self.add(path, _plainly(details))
+
+    def messages(self, file: Path, text: str) -> list[str]:
+        """One for each mistake, in the order of the file."""
+        if not self._found:
+            return []
+        lines = {_folded(path): line for path, line in key_lines(text).items()}
+
+        def line_of(path: KeyPath) -> int:
+            return lines.get(_folded(path)) or (line_of(path[:-1]) if path else 1)
+
+        return [
+            f"{file}, line {line_of(path)}: {_dotted(path)}: {message}"
+            for path, message in sorted(self._found, key=lambda found: line_of(found[0]))
+        ]
+
+
+def _folded(path: KeyPath) -> KeyPath:
+    return tuple(part.strip().lower() if isinstance(part, str) else part for part in path)
+
+
+def _dotted(path: KeyPath) -> str:
+    return ".".join(shown(part) for part in path if isinstance(part, str))
+
+
+def _plainly(details: ErrorDetails) -> str:
+    kind, context, value = details["type"], details.get("ctx", {}), details["input"]
+    if kind in ("literal_error", "enum"):
+        choices = re.findall(r"'([^']*)'", context["expected"]) or [context["expected"]]
+        return f"this is not one of the choices. {suggest(str(value), choices)}"
+    for start, wording in _WORDING.items():
+        if kind.startswith(start):
+            return wording.format(**context)
+    message = str(context.get("error", details["msg"]))
+    for text in strings_in(value):  # a plugin's validator may quote what it was given
+        if len(text) >= 8 and not looks_like_a_name(text):
+            message = message.replace(text, "(hidden)")
+    return message if message.endswith((".", "?")) else f"{message}."
+
+
+def strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(item)

@@ -1,0 +1,103 @@
+import codecs
+import errno
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from config.text import create_atomic, decode, read_ends, read_text, write_atomic
+
+SAMPLE = "Zoë’s café\nline two\n"
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_text_reads_alike_however_it_was_saved(encoding, line_end):
+    assert decode(SAMPLE.replace("\n", line_end).encode(encoding)) == SAMPLE
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["周五去图书馆还书，然后回家。\n", "Привет, как твои дела\n"])
+def test_unmarked_utf_16_is_recognised_in_other_scripts(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+def test_a_file_that_mixes_utf_8_and_windows_1252_keeps_both():
+    assert decode("🕊 é ".encode() + "é €".encode("cp1252")) == "🕊 é é €"
+
+
+@pytest.mark.parametrize("zeros", [1, 2, 501])
+def test_stray_zero_bytes_do_not_make_it_utf_16(zeros):
+    assert decode(SAMPLE.encode() + b"\0" * zeros).startswith(SAMPLE)
+
+
+@given(st.sampled_from([b"", codecs.BOM_UTF16_LE, codecs.BOM_UTF32_BE]), st.binary())
+def test_any_bytes_become_text_that_can_be_encoded(mark, data):
+    assert b"\r" not in decode(mark + data).encode()
+
+
+def test_a_file_over_the_limit_is_refused(tmp_path):
+    (file := tmp_path / "a").write_text("12345")
+    assert read_text(file, 5) == "12345"
+    with pytest.raises(OSError, match="limit of 4 bytes"):
+        read_text(file, 4)
+
+
+def test_pipes_and_folders_are_neither_read_nor_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    for path, reason in [(tmp_path / "pipe", "Not a regular file"), (tmp_path, "A folder")]:
+        with pytest.raises(OSError, match=reason):
+            read_text(path, 10)
+        with pytest.raises(OSError, match=reason):
+            write_atomic(path, b"x")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-32"])
+@pytest.mark.parametrize("middle", [0, 41, 90, 5001])
+def test_both_ends_of_a_long_file_are_read(tmp_path, encoding, middle):
+    (file := tmp_path / "a").write_text(f"head{'é' * middle}tail", encoding=encoding)
+    text = read_ends(file, 101)
+    assert text.startswith("head") and text.endswith("tail")
+    assert len(text) <= min(middle + 8, 210)
+
+
+def test_writing_goes_through_a_link_and_keeps_the_mode(tmp_path):
+    (real := tmp_path / "real").write_text("old")
+    real.chmod(0o640)
+    (link := tmp_path / "link").symlink_to(real)
+    write_atomic(link, b"new")
+    assert link.is_symlink()
+    assert (real.read_text(), real.stat().st_mode & 0o777) == ("new", 0o640)
+    write_atomic(link, b"secret", 0o600)
+    assert real.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_write_that_runs_out_of_room_leaves_only_the_old_file(tmp_path):
+    (file := tmp_path / "a").write_text("old")
+    script = (
+        "import pathlib, resource, sys; from config.text import write_atomic;"
+        "resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10));"
+        "write_atomic(pathlib.Path(sys.argv[1]), b'x' * 100)"
+    )
+    result = subprocess.run([sys.executable, "-B", "-c", script, file], capture_output=True)
+    assert f"File too large: '{file}'" in result.stderr.decode()
+    assert list(tmp_path.iterdir()) == [file]
+    assert file.read_text() == "old"
+
+
+@pytest.mark.parametrize("hard_links", [True, False])
+def test_creating_never_replaces(tmp_path, monkeypatch, hard_links):
+    def unsupported(*_):
+        raise OSError(errno.EPERM, "Operation not permitted")
+
+    if not hard_links:
+        monkeypatch.setattr(Path, "hardlink_to", unsupported)
+    create_atomic(tmp_path / "a", b"first")
+    create_atomic(tmp_path / "a", b"second")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["first"]
