@@ -1,0 +1,139 @@
+"""The Markdown files in an agent's home that make it who it is. Every function here blocks."""
+
+import logging
+import re
+import unicodedata
+from pathlib import Path
+
+from config.errors import SetupError
+from config.text import create_atomic, read_ends
+from workspaces.identity import Identity, parse_identity
+
+__all__ = ["Identity", "finish_bootstrap", "persona_text", "read_identity", "seed"]
+
+log = logging.getLogger(__name__)
+
+MAX_FILE_CHARS = 20_000
+MAX_TOTAL_CHARS = 60_000
+_RESERVED_CHARS = 2_000  # for each later file, however long the earlier ones are
+_READ_BYTES = 128 * 1024  # from each end of a file
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_SEEDED = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "TOOLS.md", "USER.md", "HEARTBEAT.md")
+_PRIVATE = ("USER.md", "MEMORY.md", "HEARTBEAT.md", "BOOTSTRAP.md")
+_ABOUT_TOOLS = ("TOOLS.md", "BOOTSTRAP.md")  # without `write`, introductions could never end
+# What every audience gets comes first, so that their prompts share a cached prefix.
+_PROMPT_ORDER = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "TOOLS.md", *_PRIVATE)
+
+_CODE_OR_COMMENT = re.compile(
+    r"(^```.*?^```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE
+)
+_EMPTY_LINE = re.compile(r"#{1,6}(\s.*)?|[-*+_=\s]*(\[ ?\])?")  # also a rule or a bare bullet
+
+
+def seed(folder: Path, name: str) -> None:
+    """Create the persona files that are missing. Only a brand-new agent gets BOOTSTRAP.md."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        present = _files(folder)
+        missing = [file for file in _SEEDED if file.lower() not in present]
+        if not any(file.lower() in present for file in (*_PROMPT_ORDER, "memory")):
+            missing.insert(0, "BOOTSTRAP.md")  # first: after any other, the agent is not new
+        for file in missing:
+            create_atomic(folder / file, _template(file, name).encode())
+    except OSError as error:
+        raise SetupError(
+            f"Cannot create {error.filename or folder}: {error.strerror}. "
+            "An agent's home has to be a folder that Roost can write to."
+        ) from None
+
+
+def read_identity(folder: Path, default_name: str) -> Identity:
+    return parse_identity(_without_comments(_read(folder, "IDENTITY.md") or ""), default_name)
+
+
+def persona_text(folder: Path, *, private: bool, with_tools: bool) -> str:
+    """The files that this audience may see, as sections of a system prompt."""
+    sections = []
+    left = MAX_TOTAL_CHARS
+    for position, file in enumerate(_PROMPT_ORDER, 1):
+        if (file in _PRIVATE and not private) or (file in _ABOUT_TOOLS and not with_tools):
+            continue
+        room = min(MAX_FILE_CHARS, left - _RESERVED_CHARS * (len(_PROMPT_ORDER) - position))
+        text = _read(folder, file)
+        body = "[This file could not be read.]" if text is None else _content(text)
+        if body:
+            sections.append(f"## {file}\n\n{_clipped(body, room)}")
+            left -= len(sections[-1]) + 2
+    return "\n\n".join(sections)
+
+
+def finish_bootstrap(folder: Path) -> None:
+    """Delete BOOTSTRAP.md if the agent has emptied it, or has done all that our template asks."""
+    text = _read(folder, "BOOTSTRAP.md")
+    if text is None:
+        return
+    if not _content(text) or (_is_template(text, "BOOTSTRAP.md") and _introduced(folder)):
+        try:
+            if path := _files(folder).get("bootstrap.md"):
+                path.unlink(missing_ok=True)
+        except OSError as error:
+            log.warning("Cannot delete %s: %s", error.filename, error.strerror)
+
+
+def _introduced(folder: Path) -> bool:
+    user, identity = _read(folder, "USER.md") or "", _read(folder, "IDENTITY.md") or ""
+    untouched = _is_template(identity, "IDENTITY.md")
+    return bool(_content(user) and _content(identity) and not untouched)
+
+
+def _template(file: str, name: str) -> str:
+    one_line = " ".join(name.replace("-->", "").split())
+    return (_TEMPLATES / file).read_text(encoding="utf-8").replace("{name}", one_line)
+
+
+def _is_template(text: str, file: str) -> bool:
+    """Whether the text is still as seeded, under whatever name, give or take its spacing."""
+    first, *rest = map(re.escape, " ".join(_template(file, "{name}").split()).split("{name}"))
+    pattern = first + (r"(.{0,200}?)" + r"\1".join(rest) if rest else "")
+    return bool(re.fullmatch(pattern, " ".join(text.split())))
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    """By lower-case name. Of SOUL.md and soul.md, the first is the one that counts."""
+    return {path.name.lower(): path for path in sorted(folder.iterdir(), reverse=True)}
+
+
+def _read(folder: Path, file: str) -> str | None:
+    """A file's text, or its two ends if it is huge. Empty if missing, None if unreadable."""
+    try:
+        path = folder / file
+        if not path.exists():
+            found = _files(folder).get(file.lower()) if folder.exists() else None
+            if found is None:
+                return ""
+            path = found
+        text = read_ends(path, _READ_BYTES)
+    except OSError as error:
+        log.warning("Cannot read %s: %s", folder / file, error.strerror)
+        return None
+    return unicodedata.normalize("NFC", text.replace("\0", ""))
+
+
+def _without_comments(text: str) -> str:
+    return _CODE_OR_COMMENT.sub(lambda match: match[1] or "", text)
+
+
+def _content(text: str) -> str:
+    """What is worth a model's attention: nothing, if there are only headings and comments."""
+    lines = [line.rstrip() for line in _without_comments(text).split("\n")]
+    if all(_EMPTY_LINE.fullmatch(line.strip()) for line in lines):
+        return ""
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
+
+
+def _clipped(text: str, room: int) -> str:
+    if len(text) <= room:
+        return text
+    head, tail = text[: room * 7 // 10], text[-(room * 2 // 10) :]
+    return f"{head}\n\n[This file is too long: its middle is left out.]\n\n{tail}"
