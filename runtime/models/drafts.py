@@ -1,0 +1,112 @@
+"""The parts of a reply while they stream in, and how they become safe to store and send again."""
+
+import json
+import math
+import re
+import secrets
+import string
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from runtime.messages import Json, Part, Reasoning, Text, ToolCall, Usage
+from runtime.models.think import ThinkFilter
+
+MAX_DEPTH = 64
+Stop = Literal["done", "length", "refusal"]
+
+# A shorter id is likely to be a counter, like "call_0", which comes again in the next reply.
+_DEPENDABLE_ID = re.compile(r"[a-zA-Z0-9_-]{16,40}")
+
+
+class Draft(Protocol):
+    """A provider's reply, put together from its events."""
+
+    stop: Stop
+    whole: bool  # the model has finished
+    over: bool  # and no further event is due
+
+    def feed(self, event: Json) -> str:
+        """Return the text that the event adds to the answer."""
+
+    def parts(self, taken_ids: set[str]) -> list[Part]: ...
+
+    def usage(self) -> Usage | None: ...
+
+
+def well_formed(text: str) -> str:
+    """Join surrogate pairs and replace lone halves, which no encoder or provider accepts."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def storable(value: Any, depth: int = 0) -> Any:
+    """A JSON value with well-formed strings. Raises ValueError for what JSON cannot carry."""
+    if depth > MAX_DEPTH or (isinstance(value, float) and not math.isfinite(value)):
+        raise ValueError("too deeply nested, or not a number")
+    if isinstance(value, dict):
+        return {well_formed(key): storable(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list):
+        return [storable(item, depth + 1) for item in value]
+    return well_formed(value) if isinstance(value, str) else value
+
+
+class TextDraft:
+    def __init__(self) -> None:
+        self._filter = ThinkFilter()
+        self._answer: list[str] = []
+        self._half = ""  # of a surrogate pair that the end of a chunk has split
+
+    def feed(self, chunk: str) -> str:
+        chunk, self._half = self._half + chunk, ""
+        if "\ud800" <= chunk[-1:] <= "\udbff":
+            chunk, self._half = chunk[:-1], chunk[-1]
+        self._answer.append(self._filter.feed(well_formed(chunk)))
+        return self._answer[-1]
+
+    def parts(self) -> list[Part]:
+        rest = self._filter.feed(well_formed(self._half)) + self._filter.finish()
+        answer, thought = "".join(self._answer) + rest, self._filter.thought
+        parts: list[Part] = [Reasoning(block={"type": "think", "text": thought})] if thought else []
+        return [*parts, Text(text=answer)] if answer.strip() else parts
+
+
+@dataclass
+class CallDraft:
+    id: str = ""
+    name: str = ""
+    pieces: list[str] = field(default_factory=list)
+
+    def take(self, arguments: object) -> None:
+        """Add a piece of the arguments, which some servers send whole and already parsed."""
+        self.pieces.append(arguments if isinstance(arguments, str) else json.dumps(arguments))
+
+    def has_whole_arguments(self) -> bool:
+        return _json_object("".join(self.pieces)) is not None
+
+    def call(self, stop: Stop, taken_ids: set[str]) -> ToolCall | None:
+        """None for a call that the end of the reply has cut off. Adds its id to `taken_ids`."""
+        text = "".join(self.pieces)
+        arguments = _json_object(text) if text.strip() or stop != "done" else {}
+        if stop == "refusal" or (stop == "length" and arguments is None):
+            return None
+        dependable = _DEPENDABLE_ID.fullmatch(self.id) and self.id not in taken_ids
+        call_id = self.id if dependable else _new_id()
+        taken_ids.add(call_id)
+        name = re.sub(r"[^a-zA-Z0-9_-]", "_", self.name.strip())[:64] or "unnamed"
+        return ToolCall(
+            id=call_id, name=name, arguments=arguments or {}, malformed=arguments is None
+        )
+
+
+def _json_object(text: str) -> Json | None:
+    try:
+        value = storable(json.loads(text, strict=False))  # models put raw newlines in strings
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def _new_id() -> str:
+    """Nine letters and digits, the only form that Mistral takes."""
+    return "".join(secrets.choice(string.ascii_letters + string.digits) for _ in range(9))

@@ -1,0 +1,67 @@
+"""The conversation as any provider will take it."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from runtime.messages import (
+    AssistantMessage,
+    Message,
+    Part,
+    Reasoning,
+    Text,
+    ToolResult,
+    UserMessage,
+)
+from runtime.models.base import Request
+
+CHARS_PER_TOKEN = 4
+
+
+def sendable(messages: Sequence[Message], label: str) -> list[Message]:
+    """With no blank text, no other model's reasoning, and the user's side speaking last."""
+    kept = [message for given in messages if (message := _sendable(given, label))]
+    if not kept or isinstance(kept[-1], AssistantMessage):
+        kept.append(UserMessage(text="(continue)"))
+    return kept
+
+
+def _sendable(message: Message, label: str) -> Message | None:
+    if not isinstance(message, AssistantMessage):
+        return message if message.text.strip() else message.model_copy(update={"text": "(empty)"})
+    parts = [part for part in message.parts if _goes_back(part, message.model == label)]
+    while parts and isinstance(parts[-1], Reasoning):  # it led to nothing, and may not stand last
+        parts.pop()
+    if not parts:
+        return None
+    unchanged = len(parts) == len(message.parts)
+    return message if unchanged else message.model_copy(update={"parts": tuple(parts)})
+
+
+def _goes_back(part: Part, same_model: bool) -> bool:
+    if isinstance(part, Reasoning):
+        return same_model
+    return not isinstance(part, Text) or bool(part.text.strip())
+
+
+def without_tools(request: Request) -> Request:
+    """For a model that cannot call tools: earlier calls and their results become plain text."""
+    return Request(request.system, (), list(_flattened(request.messages)))
+
+
+def _flattened(messages: Sequence[Message]) -> Iterator[Message]:
+    calls: dict[str, str] = {}
+    for message in messages:
+        if isinstance(message, ToolResult):
+            outcome = "failed" if message.failed else "returned"
+            yield UserMessage(text=f"[{calls.get(message.call)} {outcome}]\n{message.text}")
+        elif isinstance(message, AssistantMessage):
+            calls = {c.id: f"{c.name} {json.dumps(c.arguments)}" for c in message.calls}
+            yield AssistantMessage(parts=(Text(text=message.text),))
+        else:
+            yield message
+
+
+def rough_tokens(request: Request) -> int:
+    tools = (tool.description + json.dumps(tool.parameters) for tool in request.tools)
+    texts = (request.system, *tools, *(message.text for message in request.messages))
+    return sum(map(len, texts)) // CHARS_PER_TOKEN

@@ -1,0 +1,97 @@
+"""One endpoint as all turns share it: loaded once, and remembered when it has failed."""
+
+import asyncio
+import gc
+import importlib
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from config.clock import MINUTE, Clock
+from config.paths import Home
+from config.settings import Endpoint, Provider
+from runtime.models.base import Model, ModelError
+from runtime.models.names import is_self_hosted, label_of
+
+COOL_DOWN = 30
+LONGEST_HOLD = 15 * MINUTE
+SILENCE = 3 * MINUTE
+SELF_HOSTED_SILENCE = 15 * MINUTE  # a CPU reads a long prompt slowly, and says nothing meanwhile
+
+_CLASSES: dict[Provider, str] = {
+    "anthropic": "AnthropicModel",
+    "bedrock": "BedrockModel",
+    "openai": "OpenAIModel",
+    "local": "LocalModel",
+}
+
+
+class _Client(Model, Protocol):
+    async def close(self) -> None: ...
+
+
+class Link:
+    def __init__(
+        self, endpoint: Endpoint, home: Home, clock: Clock, importing: asyncio.Lock
+    ) -> None:
+        self.label = label_of(endpoint)
+        self.longest_silence = SELF_HOSTED_SILENCE if is_self_hosted(endpoint) else SILENCE
+        self.last_error: ModelError | None = None
+        self.held_until = 0.0  # the server has asked not to be called before this
+        self.avoided_until = 0.0  # and until this, any other endpoint is preferred
+        self._endpoint, self._home, self._clock, self._importing = endpoint, home, clock, importing
+        self._loading: asyncio.Task[_Client] | None = None
+
+    async def model(self) -> Model:
+        if self._loading is None or (self._loading.done() and self._loading.exception()):
+            self._loading = asyncio.create_task(self._load())
+        return await asyncio.shield(self._loading)  # other turns wait for it too
+
+    def failed(self, error: ModelError) -> None:
+        now = self._clock.monotonic()
+        self.last_error = error
+        if error.fault == "unavailable" and error.retry_after:
+            self.held_until = max(self.held_until, now + min(error.retry_after, LONGEST_HOLD))
+        self.avoided_until = max(self.held_until, now + COOL_DOWN)
+
+    def answered(self) -> None:
+        self.avoided_until = self.held_until
+
+    async def close(self) -> None:
+        if self._loading:
+            await asyncio.wait([self._loading])
+            if not self._loading.cancelled() and not self._loading.exception():
+                await self._loading.result().close()
+
+    async def _load(self) -> _Client:
+        async with self._importing:
+            return await asyncio.to_thread(self._build)
+
+    def _build(self) -> _Client:
+        provider = self._endpoint.provider
+        name = f"runtime.models.{provider}"
+        if name not in sys.modules:
+            with _collector_paused():
+                importlib.import_module(name)
+        build = getattr(importlib.import_module(name), _CLASSES[provider])
+        extras = (self._home, self._clock) if provider == "local" else ()
+        client: _Client = build(self._endpoint, *extras)
+        return client
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """An SDK's import makes a great many objects, all of which live for ever.
+
+    Looking for garbage among them takes a large share of the import's time, and would stall the
+    event loop at every full collection afterwards.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()

@@ -1,0 +1,32 @@
+"""Every model that this process talks to."""
+
+import asyncio
+
+from config.clock import Clock
+from config.paths import Home
+from config.settings import Endpoint, ModelSettings
+from runtime.models.base import Model
+from runtime.models.chain import Chain
+from runtime.models.link import Link
+
+
+class Models:
+    def __init__(self, home: Home, clock: Clock) -> None:
+        self._home, self._clock = home, clock
+        self._links: dict[tuple[object, ...], Link] = {}
+        self._importing = asyncio.Lock()
+
+    def get(self, settings: ModelSettings) -> Model:
+        """The main model with its fallbacks. Nothing is loaded until it is used."""
+        links = dict.fromkeys(map(self._link, (settings, *settings.fallbacks)))
+        return Chain(list(links), settings.retry_for, self._clock)
+
+    async def close(self) -> None:
+        links, self._links = self._links, {}
+        await asyncio.gather(*(link.close() for link in links.values()))
+
+    def _link(self, endpoint: Endpoint) -> Link:
+        key = tuple(getattr(endpoint, name) for name in Endpoint.model_fields)
+        if key not in self._links:
+            self._links[key] = Link(endpoint, self._home, self._clock, self._importing)
+        return self._links[key]

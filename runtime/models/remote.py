@@ -1,0 +1,194 @@
+"""What every model behind HTTP does: send a request, read the stream, and explain a failure."""
+
+import asyncio
+import json
+import logging
+import os
+import re
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing, suppress
+from typing import Any, ClassVar
+
+import aiohttp
+import httpx2
+
+from config.settings import Endpoint
+from runtime.messages import AssistantMessage, Json
+from runtime.models import catalog
+from runtime.models.access import VARIABLES, access_to
+from runtime.models.base import ModelError, Profile, Request, StreamEvent, TextDelta, Working
+from runtime.models.drafts import Draft
+from runtime.models.faults import Complaint
+from runtime.models.framing import Framing, ServerSentEvents
+from runtime.models.names import is_loopback, label_of
+
+log = logging.getLogger(__name__)
+
+CONNECT_SECONDS = 10
+MAX_CONNECTIONS = 10_000  # as many as `max_turns` can be
+MAX_RESPONSE_BYTES = 64 * 2**20
+NO_KEY = "none"  # given to an SDK that would otherwise look for a key in the environment
+_LINGER_SECONDS = 0.25
+_BROKEN = (httpx2.RequestError, aiohttp.ClientError, OSError)
+_UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+
+
+class RemoteModel(ABC):
+    """Makes one attempt at each request. Retries and time limits are the chain's."""
+
+    # What a server may turn out not to support, each known by the words of its refusal.
+    quirks: ClassVar[Mapping[str, str]]
+    connection_error: ClassVar[type[Exception]]
+
+    def __init__(self, endpoint: Endpoint) -> None:
+        self.label = label_of(endpoint)
+        self._endpoint = endpoint
+        self._access = access_to(endpoint, os.environ)
+        self._entry: catalog.Entry | None = None
+        self._learnt: set[str] = set()
+
+    @abstractmethod
+    def _body(self, request: Request, profile: Profile) -> Json: ...
+
+    @abstractmethod
+    async def _post(self, body: bytes) -> httpx2.Response:
+        """Return the open response, or raise `Complaint` for an error status."""
+
+    @abstractmethod
+    def _draft(self) -> Draft: ...
+
+    @abstractmethod
+    async def close(self) -> None: ...
+
+    def _framing(self) -> Framing:
+        return ServerSentEvents()
+
+    async def profile(self) -> Profile:
+        return (await self._look_up()).profile
+
+    async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
+        entry = await self._look_up()
+        draft, shown = self._draft(), ""
+        try:
+            response = await self._open(request, entry.profile)
+            async with aclosing(self._read(response, draft)) as texts:
+                async for text in texts:
+                    shown += text
+                    yield TextDelta(text) if text else Working()
+        except Complaint as complaint:
+            raise complaint.error(self.label, self._access.key) from None
+        except (self.connection_error, *_BROKEN) as error:
+            if not draft.whole:
+                raise self._unreachable(error) from None
+        if not draft.whole:
+            raise ModelError("unavailable", f"{self.label} broke off its reply: try again.")
+        message = self._message(request, draft, entry)
+        if message.text.startswith(shown) and (held_back := message.text[len(shown) :]):
+            yield TextDelta(held_back)
+        yield message
+
+    async def _look_up(self) -> catalog.Entry:
+        if self._entry is None:
+            self._entry = await asyncio.to_thread(catalog.look_up, self._endpoint, self._access.url)
+        return self._entry
+
+    async def _open(self, request: Request, profile: Profile) -> httpx2.Response:
+        """Send the request, and again without whatever the server says that it cannot do."""
+        if not re.fullmatch(r"[ -~]*", self._access.key or ""):
+            problem = "has a key with a line break or a stray character in it: paste it again"
+            raise ModelError("setup", f"{self.label} {problem}.")
+        body = _encoded(self._body(request, profile))
+        while True:
+            try:
+                return await self._post(body)
+            except Complaint as complaint:
+                self._learn(complaint)
+                refused, body = body, _encoded(self._body(request, profile))
+                if body == refused:
+                    raise
+
+    def _learn(self, complaint: Complaint) -> None:
+        """Only the first match counts, so that turns which are refused together learn alike."""
+        matches = (
+            quirk for quirk, words in self.quirks.items() if re.search(words, complaint.text)
+        )
+        if (quirk := next(matches, None)) and quirk not in self._learnt:
+            log.warning("%s refused a request; adapting to it: %s", self.label, quirk)
+            self._learnt.add(quirk)
+
+    async def _read(self, response: httpx2.Response, draft: Draft) -> AsyncGenerator[str]:
+        """Yield once for each read from the network, with whatever it adds to the answer."""
+        framing, chunks, size = self._framing(), response.aiter_bytes(), 0
+        try:
+            while not draft.over:
+                chunk = await anext(chunks, b"")
+                if (size := size + len(chunk)) > MAX_RESPONSE_BYTES:
+                    raise ModelError(
+                        "setup", f"{self.label} never ends its reply: check the server."
+                    )
+                try:
+                    text = "".join([draft.feed(event) for event in framing.feed(chunk)])
+                except _UNREADABLE as error:
+                    raise self._unreadable() from error
+                yield text
+                if not chunk:
+                    return
+            await _linger(chunks)
+        finally:
+            await response.aclose()
+
+    def _message(self, request: Request, draft: Draft, entry: catalog.Entry) -> AssistantMessage:
+        earlier = (m for m in request.messages if isinstance(m, AssistantMessage))
+        taken_ids = {call.id for message in earlier for call in message.calls}
+        try:
+            parts, usage = draft.parts(taken_ids), draft.usage()
+            usage = usage and usage.model_copy(update={"usd": entry.cost(usage)})
+        except _UNREADABLE as error:
+            raise self._unreadable() from error
+        return AssistantMessage(parts=tuple(parts), model=self.label, usage=usage, stop=draft.stop)
+
+    def _http_options(self) -> dict[str, Any]:
+        return {
+            "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
+            "limits": httpx2.Limits(max_connections=MAX_CONNECTIONS),
+            "trust_env": not is_loopback(self._access.url or ""),  # no proxy can reach it
+        }
+
+    def _headers(self, omit: object) -> dict[str, Any]:
+        """Keep what the SDK took from the environment from a server that it was not meant for."""
+        headers = {name.lower(): omit for name in self._access.withheld}
+        if "authorization" in headers:
+            headers["authorization"] = f"Bearer {self._access.key or NO_KEY}"
+        return headers
+
+    def _no_key(self) -> ModelError:
+        variable = VARIABLES[self._endpoint.provider].keys[0]
+        return ModelError("setup", f"{self.label} has no key: set `api_key` or {variable}.")
+
+    def _unreadable(self) -> ModelError:
+        problem = "sent a reply that cannot be read: check `provider` and `base_url`"
+        return ModelError("unavailable", f"{self.label} {problem}.")
+
+    def _unreachable(self, error: BaseException | None) -> ModelError:
+        while error and not isinstance(error, ssl.SSLCertVerificationError):
+            error = error.__cause__
+        if error:
+            problem = "has a certificate that is not trusted: check `base_url` or SSL_CERT_FILE"
+            return ModelError("setup", f"{self.label} {problem}.")
+        problem = "cannot be reached, or hung up: check the network and `base_url`"
+        return ModelError("unavailable", f"{self.label} {problem}.")
+
+
+def _encoded(body: Json) -> bytes:
+    """A lone surrogate, which a person's text or a file may hold, is sent as a question mark."""
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+async def _linger(chunks: AsyncIterator[bytes]) -> None:
+    """A connection is used again only if its response was read to the very end."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            async for _ in chunks:
+                pass
