@@ -1,0 +1,38 @@
+"""The one renderer: Markdown in, messages that fit a channel out."""
+
+import re
+
+from channels.base import Capabilities
+from channels.markdown.layout import lay_out
+from channels.markdown.parser import parse
+from channels.markdown.split import split, split_verbatim
+from channels.markdown.text import is_blank
+from channels.messages import Piece
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+# Whatever might be markup. Most short replies have none, and skip the parser.
+_MARKUP = re.compile(r"[\\`*_~\[<&|\r\0]|^(?:[-+=#>]|\d+[.)]|[^\S\n])|[^\S\n]$|\n\n\n", re.M)
+_NEEDS_BACKSLASH = re.compile(r"[\\`*_~\[\]<>&|#]|\A[-+=:(]|!\Z")
+_LIST_NUMBER = re.compile(r"\A(\d+)([.)])")
+_SPACE = r"[ \t\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]"
+_NEEDS_ENTITY = re.compile(rf"[\n\r]|\A{_SPACE}|{_SPACE}\Z")
+
+
+def render(markdown: str, can: Capabilities) -> list[Piece]:
+    """The messages that show `markdown`, in order. Blank input gives none."""
+    markdown = _SURROGATE.sub("\ufffd", markdown)  # half a pair can be neither stored nor sent
+    if is_blank(markdown):
+        return []
+    if can.formatting == "markdown":
+        return split_verbatim(markdown, can.max_text)
+    if _MARKUP.search(markdown):
+        text, spans = lay_out(parse(markdown))
+        if not is_blank(text):
+            return split(text, spans, can)
+    return split(markdown, [], can)
+
+
+def escape(text: str) -> str:
+    """Make `text` read literally when it is put inside Markdown, anywhere but in code."""
+    text = _LIST_NUMBER.sub(r"\1\\\2", _NEEDS_BACKSLASH.sub(r"\\\g<0>", text))
+    return _NEEDS_ENTITY.sub(lambda space: f"&#{ord(space[0])};", text)

@@ -1,0 +1,75 @@
+"""Tables for a narrow screen: a grid if that fits, otherwise text that can wrap."""
+
+from itertools import zip_longest
+
+from markdown_it.token import Token
+
+from channels.markdown.inline import Inline, plain
+from channels.markdown.page import Page
+from channels.markdown.text import columns
+
+PHONE_COLUMNS = 34
+MAX_LABEL = 60  # characters of a heading that is repeated in every row
+
+Row = list[Token]
+
+
+def write_table(table: Token, page: Page, inline: Inline) -> None:
+    header, *body = rows = [row.children or [] for row in table.children or ()]
+    if grid := _grid(rows):
+        page.code_block(grid)
+    elif _suits_records(header, body):
+        for row in body:
+            page.gap(2)
+            _write_record(header, row, page, inline)
+    else:
+        page.open("bold")
+        _write_line(header, page, inline)
+        page.close("bold")
+        for row in body:
+            page.new_line()
+            page.write("• ")
+            _write_line(row, page, inline)
+
+
+def _grid(rows: list[Row]) -> str | None:
+    """Aligned columns, unless they would wrap or lose what a code block cannot show."""
+    tokens = (token for row in rows for cell in row for token in cell.children or ())
+    if max(map(len, rows)) > PHONE_COLUMNS // 3 or any(t.tag in ("a", "img", "s") for t in tokens):
+        return None
+    texts = [[plain(cell.children) for cell in row] for row in rows]
+    widths = [max(map(columns, column)) for column in zip_longest(*texts, fillvalue="")]
+    if sum(widths) + 2 * (len(widths) - 1) > PHONE_COLUMNS:
+        return None
+    texts.insert(1, ["-" * width for width in widths])
+    padded = (
+        (text + " " * (width - columns(text)) for text, width in zip(row, widths, strict=False))
+        for row in texts
+    )
+    return "\n".join("  ".join(row).rstrip() for row in padded)
+
+
+def _suits_records(header: Row, body: list[Row]) -> bool:
+    """Whether there are enough columns to need labels, and every heading would appear as one."""
+    labels_are_short = all(len(cell.content) <= MAX_LABEL for cell in header)
+    return labels_are_short and 2 < len(header) <= max(map(len, body), default=0)
+
+
+def _write_record(header: Row, row: Row, page: Page, inline: Inline) -> None:
+    """A line for each cell, under its column's heading, with the first in bold."""
+    for number, cell in enumerate(row):
+        if number == 0:
+            page.open("bold")
+        if number < len(header) and header[number].content:
+            inline.write(header[number].children)
+            page.write(": ")
+        inline.write(cell.children)
+        if number == 0:
+            page.close("bold")
+        page.new_line()
+
+
+def _write_line(row: Row, page: Page, inline: Inline) -> None:
+    for number, cell in enumerate(row):
+        page.write(" — " if number else "")
+        inline.write(cell.children)
