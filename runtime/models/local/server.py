@@ -1,0 +1,78 @@
+"""Starts llama.cpp's server in a child process, and explains a start that fails."""
+
+import os
+import re
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from config.clock import MINUTE, Clock
+from config.errors import SetupError
+from config.paths import Home
+from runtime.models.local.child import Child
+
+START_LIMIT = 10 * MINUTE
+
+_PROGRAM = str(Path(__file__).with_name("llama.py"))
+# What Python and the graphics drivers need. The gateway's keys and tokens stay behind.
+_INHERITED = re.compile(
+    r"PATH|HOME|TMPDIR|LANG|LC_\w+|PYTHON(PATH|HOME)|(DY)?LD_LIBRARY_PATH"
+    r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|(GGML|OMP|HSA|VK)_\w+"
+)
+_FIRST_ERROR = re.compile(r"^[\d.]+ E [^:]*: (?:error loading model: )?(.+)", re.MULTILINE)
+_DAMAGED = re.compile("file bounds|failed to read|invalid magic|GGUF split")
+_TOO_BIG = re.compile("alloc|memory")
+
+
+@dataclass(frozen=True)
+class Server:
+    child: Child
+    key: str = field(repr=False)
+    url: str
+    calls_tools: bool
+    trained_window: int
+
+
+async def start_server(
+    path: Path,
+    params: Mapping[str, object],
+    sampling: Mapping[str, float],
+    home: Home,
+    clock: Clock,
+) -> Server:
+    """`params` and `sampling` are fields of llama.cpp's structures of those names."""
+    log = home.logs / "local-model.log"
+    key = secrets.token_urlsafe(32)
+    job = {"path": str(path), "key": key, "params": params, "sampling": sampling}
+    env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    child = await Child.start([_PROGRAM], job, env, log)
+    ready = None
+    try:
+        async with clock.timeout(START_LIMIT):
+            ready = await child.receive()
+    except TimeoutError:
+        raise SetupError(
+            f"llama.cpp did not load {path} in {START_LIMIT // MINUTE} minutes. "
+            f"Set model.name to a smaller model, or see {log}."
+        ) from None
+    finally:
+        if not ready:
+            await child.stop()
+    if not ready:
+        raise SetupError(_explain(path, await child.logged(), child.ending, log))
+    return Server(child, key, **ready)
+
+
+def _explain(path: Path, logged: str, ending: str, log: Path) -> str:
+    cause = error[1][:200] if (error := _FIRST_ERROR.search(logged)) else f"it {ending}"
+    if _DAMAGED.search(cause):
+        # In the Hugging Face cache the path is a link, and deleting that would keep the damage.
+        return (
+            f"{path.resolve()} is not a whole GGUF file ({cause}). Delete it and download it again."
+        )
+    if _TOO_BIG.search(cause):
+        fix = "Lower model.context_window, or set model.name to a smaller model"
+    else:
+        fix = "Set model.name to another model"
+    return f"llama.cpp cannot run {path}: {cause}. {fix}. The details are in {log}."
