@@ -71,9 +71,8 @@ class Page:
             self._verbatim("pre", text.rstrip().lstrip("\n"), language)
 
     def finish(self) -> tuple[str, list[Span]]:
-        # Inner spans end first, so reversing puts the outer one first where two cover the same.
-        spans = sorted(self._spans[::-1], key=lambda span: (span.start, -span.end))
-        return "".join(self._parts), spans
+        self._spans.reverse()  # inner spans end first, and must come last among equals
+        return "".join(self._parts), sorted(self._spans, key=lambda span: (span.start, -span.end))
 
     def _verbatim(self, style: Style, text: str, detail: str) -> None:
         around = self._open

@@ -1,0 +1,44 @@
+"""Telegram's settings and entry point. The SDK is imported only when the channel is built."""
+
+import re
+
+from pydantic import ConfigDict, SecretStr, field_validator
+
+from channels.base import Channel, Plugin
+from config.clock import Clock
+from config.settings import ChannelSettings
+from config.values import Url
+
+
+class TelegramSettings(ChannelSettings):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    token: SecretStr
+    api_url: Url = "https://api.telegram.org"
+
+    @field_validator("token")
+    @classmethod
+    def _looks_like_a_token(cls, token: SecretStr) -> SecretStr:
+        value = token.get_secret_value().strip()
+        if not re.fullmatch(r"\d+:[\w-]+", value, re.ASCII):
+            raise ValueError("copy the whole token from @BotFather: digits, a colon, then a key")
+        return SecretStr(value)
+
+    @field_validator("owners", "trusted", "allow_from", "chats")
+    @classmethod
+    def _are_numeric(cls, ids: tuple[str, ...]) -> tuple[str, ...]:
+        if not all(re.fullmatch(r"-?[1-9][0-9]*", one) for one in ids):
+            raise ValueError(
+                "use numeric ids, like 1001 or -100500, since an @name can change hands; "
+                "pairing needs no id, and /whoami shows yours"
+            )
+        return ids
+
+
+def _build(settings: TelegramSettings, clock: Clock) -> Channel:
+    from channels.telegram.adapter import TelegramChannel
+
+    return TelegramChannel(settings, clock)
+
+
+plugin = Plugin(TelegramSettings, _build)

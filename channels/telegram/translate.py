@@ -1,0 +1,201 @@
+"""Telegram's updates as arrivals.
+
+They are read from JSON rather than through the SDK's classes, so that a change to a field we do
+not use can never cost a message.
+"""
+
+from telegram import User
+
+from channels.messages import Address, Arrival, Chat, ChatMoved, Inbound, Press, Quote, Sender
+from channels.telegram.transport import Json
+
+CHANNEL = "telegram"
+# Apps cut a long paste at a line or word shortly before 4,096 characters.
+_SURELY_CUT = 4000
+_PERHAPS_CUT = 3500
+_SENTENCE_ENDS = tuple(".!?…。！？")
+# An animation also carries a document, and a venue a location, so the order matters.
+_UNREADABLE = {
+    "animation": "an animation",
+    "live_photo": "a photo",
+    "photo": "a photo",
+    "voice": "a voice message",
+    "audio": "an audio file",
+    "video": "a video",
+    "video_note": "a video message",
+    "document": "a file",
+    "sticker": "a sticker",
+    "venue": "a place",
+    "location": "a location",
+    "contact": "a contact",
+    "poll": "a poll",
+    "checklist": "a checklist",
+    "dice": "a dice roll",
+    "game": "a game",
+    "story": "a story",
+    "invoice": "an invoice",
+    "paid_media": "paid media",
+}
+
+
+def translate(update: Json, me: User) -> Arrival | None:
+    """None for what is not meant for an agent, like a service message or another bot's command."""
+    if query := update.get("callback_query"):
+        return _press(query)
+    message = update.get("message")
+    if not message:
+        return None
+    here = str(message["chat"]["id"])
+    if new := message.get("migrate_to_chat_id"):
+        return ChatMoved(channel=CHANNEL, old=here, new=str(new))
+    if old := message.get("migrate_from_chat_id"):
+        return ChatMoved(channel=CHANNEL, old=str(old), new=here)
+    return _inbound(message, me)
+
+
+def _press(query: Json) -> Press | None:
+    if "message" not in query or "data" not in query:
+        return None
+    return Press(
+        id=str(query["id"]),
+        chat=_chat(query["message"]),
+        sender=_person(query["from"]),
+        message_id=str(query["message"]["message_id"]),
+        data=query["data"],
+    )
+
+
+def _inbound(message: Json, me: User) -> Inbound | None:
+    body, unreadable = _Body(message), _unreadable(message)
+    if not body.text and not unreadable:
+        return None
+    if origin := message.get("forward_origin"):
+        # Somebody else's words: they neither address the bot nor give it a command.
+        text = f"[Forwarded from {_origin_name(origin)}]\n{body.read()}".rstrip()
+        mentioned = False
+    else:
+        command = body.command()
+        if command and command.partition("@")[2].lower() not in ("", (me.username or "").lower()):
+            return None
+        calls = [entity for entity in body.entities if body.calls(entity, me)]
+        text, mentioned = body.read(without=calls), bool(command or calls)
+    replied = _replied_to(message)
+    return Inbound(
+        id=str(message["message_id"]),
+        chat=_chat(message),
+        sender=_sender(message),
+        text=text,
+        sent_at=message["date"],
+        mentioned=mentioned or replied.get("from", {}).get("id") == me.id,
+        quote=_quote(message, replied),
+        partial="media_group_id" in message or _looks_cut(body.text),
+        unreadable=unreadable,
+    )
+
+
+class _Body:
+    """A message's text or caption. Its entities count in UTF-16 units."""
+
+    def __init__(self, message: Json) -> None:
+        self.text: str = message.get("text") or message.get("caption") or ""
+        self.entities: list[Json] = message.get("entities") or message.get("caption_entities") or []
+        self._units = self.text.encode("utf-16-le", "replace")
+
+    def command(self) -> str | None:
+        leading = (e for e in self.entities if e["type"] == "bot_command" and e["offset"] == 0)
+        return next(map(self._covered, leading), None)
+
+    def calls(self, entity: Json, me: User) -> bool:
+        if entity["type"] == "text_mention":
+            return bool(entity["user"]["id"] == me.id)
+        is_address = entity["type"] in ("mention", "bot_command")
+        return is_address and self._covered(entity).lower().endswith(me.name.lower())
+
+    def read(self, without: list[Json] | None = None) -> str:
+        """The words, less the bot's name in `without`, and with hidden links spelt out."""
+        text, at = "", 0
+        for entity in sorted(self.entities, key=_end):
+            if entity["type"] == "text_link" and entity["url"] != self._covered(entity):
+                text += f"{self._slice(at, _end(entity))} ({entity['url']})"
+                at = max(at, _end(entity))
+            elif without and entity in without:
+                text += self._slice(at, entity["offset"])
+                at = _end(entity)
+                if entity["type"] == "bot_command":
+                    text += self._covered(entity).partition("@")[0]
+                elif text.strip():
+                    text = text.removesuffix(" ")
+                elif self._slice(at, at + 1) in (",", ":"):
+                    at += 1
+        return (text + self._slice(at, len(self._units))).strip()
+
+    def _covered(self, entity: Json) -> str:
+        return self._slice(entity["offset"], _end(entity))
+
+    def _slice(self, start: int, end: int) -> str:
+        return self._units[2 * start : 2 * end].decode("utf-16-le", "replace")
+
+
+def _end(entity: Json) -> int:
+    return int(entity["offset"] + entity["length"])
+
+
+def _unreadable(message: Json) -> str | None:
+    return next((words for field, words in _UNREADABLE.items() if field in message), None)
+
+
+def _looks_cut(text: str) -> bool:
+    length = len(text.encode("utf-16-le", "replace")) // 2
+    return length >= (_SURELY_CUT if text.endswith(_SENTENCE_ENDS) else _PERHAPS_CUT)
+
+
+def _chat(message: Json) -> Chat:
+    chat = message["chat"]
+    # Chains of replies have a thread id too, but only a topic is a place of its own.
+    topic = message.get("message_thread_id") if message.get("is_topic_message") else None
+    thread = None if topic in (None, 1) else str(topic)  # 1 is General, which takes no id
+    return Chat(
+        address=Address(channel=CHANNEL, chat=str(chat["id"]), thread=thread),
+        kind="dm" if chat["type"] == "private" else "group",
+        title=chat.get("title", ""),
+    )
+
+
+def _sender(message: Json) -> Sender:
+    # Anonymous admins and channels all share a stand-in `from`, which is marked as a bot.
+    if chat := message.get("sender_chat"):
+        return Sender(id=f"chat:{chat['id']}", name=message.get("author_signature") or _name(chat))
+    return _person(message["from"])
+
+
+def _person(user: Json) -> Sender:
+    return Sender(id=str(user["id"]), name=_name(user), is_bot=user.get("is_bot", False))
+
+
+def _name(who: Json) -> str:
+    full_name = " ".join(filter(None, (who.get("first_name"), who.get("last_name"))))
+    return who.get("title") or full_name or "someone"
+
+
+def _origin_name(origin: Json) -> str:
+    who = origin.get("sender_user") or origin.get("sender_chat") or origin.get("chat") or {}
+    return origin.get("sender_user_name") or _name(who)
+
+
+def _replied_to(message: Json) -> Json:
+    """In a topic, a message that answers nothing points at the notice that opened the topic."""
+    replied: Json = message.get("reply_to_message", {})
+    return {} if "forum_topic_created" in replied else replied
+
+
+def _quote(message: Json, replied: Json) -> Quote | None:
+    text = _Body(message.get("quote") or replied).read()
+    if not text and (content := _unreadable(replied)):
+        text = f"[{content}]"
+    if not text:
+        return None
+    if "from" in replied or "sender_chat" in replied:
+        return Quote(author=_sender(replied).name, text=text)
+    return Quote(
+        author=_origin_name(message.get("external_reply", {}).get("origin", {})), text=text
+    )

@@ -1,0 +1,223 @@
+"""python-telegram-bot over aiohttp, with failures that say whether the request ever left."""
+
+import json
+import os
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+from typing import Any, TypeVar
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from aiohttp.connector import Connection
+from telegram import Bot
+from telegram.error import TelegramError
+from telegram.request import BaseRequest, RequestData
+from yarl import URL
+
+from channels.base import OutcomeUnknown, Refused, TryLater
+from channels.telegram import TelegramSettings
+from config.clock import Clock
+from config.errors import SetupError
+
+Json = dict[str, Any]
+T = TypeVar("T")
+
+CONNECT_WITHIN = 10
+ANSWER_WITHIN = 30
+POLL_GRACE = 15  # on top of the time that a long poll asks Telegram to wait
+# Servers drop idle connections after about a minute, and a request that crosses that moment has
+# an unknown outcome. Retiring ours much sooner avoids it.
+KEEP_IDLE = 15
+MAX_DESCRIPTION = 300
+_FOREIGN_ANSWER = "the answer was not the Bot API's. Check channels.telegram.api_url"
+
+
+# The SDK lets only its own errors through. Their messages here never hold the token.
+class NotSent(TelegramError):
+    pass
+
+
+class NoAnswer(TelegramError):
+    pass
+
+
+class Rejected(TelegramError):
+    """An error status. It is `final` if Telegram itself found fault with the request."""
+
+    def __init__(self, status: int, description: str | None, parameters: Json) -> None:
+        super().__init__(_explain(status, description))
+        self.status = status
+        self.final = description is not None and status in (400, 403, 413)
+        self.retry_after: float | None = parameters.get("retry_after")
+        self.moved_to: int | None = parameters.get("migrate_to_chat_id")
+
+    def says(self, *phrases: str) -> bool:
+        return self.final and any(phrase in self.message.lower() for phrase in phrases)
+
+
+def _explain(status: int, description: str | None) -> str:
+    if status == HTTPStatus.UNAUTHORIZED:
+        return (
+            "Telegram rejected the bot token. Get the current one from @BotFather, "
+            "put it in channels.telegram.token and restart"
+        )
+    if status == HTTPStatus.NOT_FOUND:
+        return "no Bot API at that address. Check channels.telegram.api_url (no /bot) and the token"
+    return f"Telegram answered {status}" + (f": {description}" if description else "")
+
+
+@contextmanager
+def send_errors() -> Iterator[None]:
+    """Put a failed call in the gateway's terms."""
+    try:
+        yield
+    except NotSent as error:
+        raise TryLater(error.message) from None
+    except Rejected as error:
+        if error.final:
+            raise Refused(error.message) from None
+        raise TryLater(error.message, error.retry_after) from None
+    except TelegramError as error:
+        raise OutcomeUnknown(error.message) from None
+
+
+async def understood(call: Awaitable[object], kind: type[T]) -> T:
+    """The result of an SDK call, which raises built-in errors over an answer of the wrong shape."""
+    try:
+        result = await call
+    except (LookupError, TypeError, AttributeError) as error:
+        raise NoAnswer(f"{_FOREIGN_ANSWER} ({error!r})") from None
+    if not isinstance(result, kind):
+        raise NoAnswer(_FOREIGN_ANSWER)
+    return result
+
+
+class _Connector(aiohttp.TCPConnector):
+    """Whatever fails here, be it DNS, a proxy or TLS, fails before the request is written."""
+
+    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
+        try:
+            return await super().connect(*args, **kwargs)
+        except (aiohttp.ClientError, OSError) as error:
+            raise NotSent(f"cannot connect to Telegram ({_cause(error)})") from None
+
+
+def _cause(error: Exception) -> str:
+    """The error without its own text, which can include the URL and so the token."""
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return f"the proxy answered {error.status}"
+    if type(error) is aiohttp.ClientConnectorError and error.errno:
+        return os.strerror(error.errno)
+    return type(error).__name__
+
+
+class Transport(BaseRequest):
+    read_timeout = None  # deadlines run on the injected clock instead
+
+    def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
+        token = settings.token.get_secret_value()
+        self._secret = token.partition(":")[2]
+        self._root = URL(f"{settings.api_url}/bot{token}")
+        self._proxy = _proxy_for(self._root)
+        self._clock = clock
+        self._session: aiohttp.ClientSession | None = None
+
+    async def initialize(self) -> None:
+        """The session opens on first use."""
+
+    async def shutdown(self) -> None:
+        if self._session:
+            await self._session.close()
+            self._session = None
+
+    async def do_request(
+        self, url: str, method: str, request_data: RequestData | None = None, *_: Any, **__: Any
+    ) -> tuple[int, bytes]:
+        parameters: Json = request_data.parameters if request_data else {}
+        seconds = parameters["timeout"] + POLL_GRACE if "timeout" in parameters else ANSWER_WITHIN
+        endpoint = self._root / url.rpartition("/")[2]
+        try:
+            async with (
+                self._clock.timeout(seconds),
+                self._open().post(endpoint, json=parameters, allow_redirects=False) as response,
+            ):
+                if response.status == HTTPStatus.OK:
+                    return response.status, await response.read()
+                raise await self._rejection(response)
+        except TimeoutError:
+            raise NoAnswer(f"no answer from Telegram within {seconds} s") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise NoAnswer(f"the connection to Telegram broke ({_cause(error)})") from None
+
+    @staticmethod
+    def parse_json_payload(payload: bytes) -> Json:
+        body = _json_object(payload)
+        if "result" not in body:
+            raise NoAnswer(_FOREIGN_ANSWER)
+        if isinstance(body["result"], dict):
+            # An echo that we never read, and that could fail to parse after a successful send.
+            body["result"].pop("reply_to_message", None)
+        return body
+
+    def _open(self) -> aiohttp.ClientSession:
+        self._session = self._session or aiohttp.ClientSession(
+            connector=_Connector(keepalive_timeout=KEEP_IDLE, limit=0),  # the gateway paces calls
+            timeout=aiohttp.ClientTimeout(connect=CONNECT_WITHIN),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=self._proxy,
+        )
+        return self._session
+
+    async def _rejection(self, response: aiohttp.ClientResponse) -> Rejected:
+        try:
+            body = _json_object(await response.read())
+        except aiohttp.ClientError:
+            body = {}  # the status alone says that the call failed
+        description = body.get("description")
+        if description is not None:
+            description = str(description).replace(self._secret, "…")[:MAX_DESCRIPTION]
+        return Rejected(response.status, description, body.get("parameters") or {})
+
+
+def _json_object(payload: bytes) -> Json:
+    try:
+        body = json.loads(payload.decode(errors="replace"))
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
+
+
+def _proxy_for(url: URL) -> str | None:
+    """Looked up once: aiohttp's `trust_env` would do it in a thread for every request."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.host or ""):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        usable = URL(proxy).scheme in ("http", "https") and bool(URL(proxy).host)
+    except ValueError:
+        usable = False
+    if not usable:
+        raise SetupError(
+            f"Telegram can use only an HTTP proxy. Set {url.scheme.upper()}_PROXY to one, "
+            f"like http://host:3128, or add {url.host} to NO_PROXY."
+        )
+    return proxy
+
+
+class Api(Bot):
+    def __init__(self, transport: Transport) -> None:
+        # The SDK writes its token into logs and errors, so only the transport has the real one.
+        super().__init__("withheld", request=transport, get_updates_request=transport)
+
+    async def raw_updates(self, offset: int | None, wait: int) -> list[Json]:
+        """Like `get_updates`, which fails a whole batch if it cannot parse one field in it."""
+        kinds = ["message", "callback_query"]
+        updates = await self._post(
+            "getUpdates", {"offset": offset, "timeout": wait, "allowed_updates": kinds}
+        )
+        if not isinstance(updates, list):
+            raise NoAnswer(_FOREIGN_ANSWER)
+        return [u for u in updates if isinstance(u, dict) and isinstance(u.get("update_id"), int)]
