@@ -1,0 +1,42 @@
+"""`roost ask`: one question and one answer, for scripts."""
+
+import json
+import sys
+
+from channels.messages import Outbound
+from channels.terminal.client import Client, Connect
+from channels.terminal.conversation import closes
+from channels.terminal.plain import PlainView, write_line
+from channels.terminal.wire import TRANSIENT_PREFIX
+from config.clock import Clock
+from config.errors import SetupError
+from config.ids import new_id
+
+
+class _Answer(PlainView):
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
+        self.question = ""
+        self.ok = False
+
+    async def show(self, message: Outbound) -> None:
+        text = message.piece.text
+        if closes(message) != self.question:
+            await write_line(sys.stderr, text)
+            return
+        self.ok = message.tone == "answer"
+        if self._as_json:
+            await write_line(sys.stdout, json.dumps({"ok": self.ok, "text": text}))
+        else:
+            await write_line(sys.stdout if self.ok else sys.stderr, text)
+
+
+async def ask(connect: Connect, text: str, *, agent: str | None, as_json: bool) -> int:
+    """Print the answer, and return the exit code: 1 if the turn failed or was stopped."""
+    if not text.strip():
+        raise SetupError('There is nothing to ask. Try: roost ask "What can you do?"')
+    answer = _Answer(as_json)
+    client = Client(connect, TRANSIENT_PREFIX + new_id(), answer, Clock())
+    answer.question = client.say(text, agent)
+    await client.run_during(client.until_answered())
+    return 0 if answer.ok else 1

@@ -1,0 +1,75 @@
+"""Unformatted input and output, for scripts and pipes."""
+
+import asyncio
+import os
+import re
+import sys
+from collections.abc import AsyncIterator
+from typing import TextIO
+
+from channels.messages import Outbound
+from channels.terminal.wire import MAX_FRAME, TOO_LONG
+from config.errors import SetupError
+from config.text import decode
+
+_UNPRINTABLE = re.compile(
+    r"\x1b\[[0-?]*[ -/]*[@-~]"  # a whole colour or cursor sequence, which leaves no litter
+    r"|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)"  # likewise one for the title or the clipboard
+    r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """Without anything that a terminal would obey, or that would reorder what it shows."""
+    return _UNPRINTABLE.sub("", text)
+
+
+def choices(message: Outbound) -> list[str]:
+    return [f"/{number}  {button.label}" for number, button in enumerate(message.buttons, 1)]
+
+
+async def write_line(stream: TextIO, text: str) -> None:
+    def write() -> None:
+        encoding = stream.encoding or "utf-8"
+        print(printable(text).encode(encoding, "replace").decode(encoding), file=stream, flush=True)
+
+    await asyncio.to_thread(write)  # a full pipe must not stop a gateway in this process
+
+
+class PlainView:
+    """Answers on stdout, all else on stderr."""
+
+    async def show(self, message: Outbound) -> None:
+        stream = sys.stdout if message.tone == "answer" else sys.stderr
+        await write_line(stream, "\n".join([message.piece.text, *choices(message)]))
+
+    async def draft(self, text: str) -> None:
+        """Printed text cannot be taken back, so only final text is printed."""
+
+    async def echo(self, text: str) -> None:
+        """A script has no use for what other windows type."""
+
+
+async def input_lines() -> AsyncIterator[str]:
+    """Standard input, without a thread: one that is blocked on it could not be cancelled."""
+    rest = b""
+    while chunk := await _read(sys.stdin.fileno()):
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in lines:
+            yield decode(line)
+        if len(rest) > MAX_FRAME:
+            raise SetupError(TOO_LONG)
+    yield decode(rest)
+
+
+async def _read(descriptor: int) -> bytes:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    try:
+        loop.add_reader(descriptor, ready.set)
+    except OSError:  # a regular file cannot be watched, and is always ready
+        return await asyncio.to_thread(os.read, descriptor, 65536)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+    return os.read(descriptor, 65536)
