@@ -15,7 +15,7 @@ class Variables:
     keys: tuple[str, ...]
     url: str
     headers: str
-    own_hosts: str  # a pattern
+    own_origins: str  # a pattern
 
 
 VARIABLES: dict[Provider, Variables] = {
@@ -23,19 +23,20 @@ VARIABLES: dict[Provider, Variables] = {
         ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"),
         "ANTHROPIC_BASE_URL",
         "ANTHROPIC_CUSTOM_HEADERS",
-        r"api\.anthropic\.com",
+        r"https://api\.anthropic\.com",
     ),
     "bedrock": Variables(
         ("AWS_BEARER_TOKEN_BEDROCK",),
         "ANTHROPIC_BEDROCK_BASE_URL",
         "ANTHROPIC_CUSTOM_HEADERS",
-        r"([\w-]+\.)?bedrock-runtime(-fips)?\.[a-z]{2}(-[a-z]+)+-\d\.(vpce\.)?amazonaws\.com",
+        r"https://([\w-]+\.)?bedrock-runtime(-fips)?"
+        r"\.[a-z]{2}(-[a-z]+)+-\d\.(vpce\.)?amazonaws\.com",
     ),
     "openai": Variables(
         ("OPENAI_API_KEY",),
         "OPENAI_BASE_URL",
         "OPENAI_CUSTOM_HEADERS",
-        r"(\w+\.)?api\.openai\.com",
+        r"https://(\w+\.)?api\.openai\.com",
     ),
 }
 
@@ -53,7 +54,7 @@ def access_to(endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
     variables = VARIABLES[endpoint.provider]
     usual_url = environ.get(variables.url, "").strip().rstrip("/")
     url = endpoint.base_url or usual_url or None
-    official = url is None or bool(re.fullmatch(f"https://{variables.own_hosts}", _origin(url)))
+    official = url is None or bool(re.fullmatch(variables.own_origins, _origin(url)))
     keys = [endpoint.api_key.get_secret_value()] if endpoint.api_key else []
     withheld: list[str] = []
     if official or _origin(url or "") == _origin(usual_url):

@@ -1,5 +1,8 @@
 """Claude through Anthropic's API, or any server that speaks it."""
 
+from collections.abc import Set
+from functools import partial
+
 import anthropic
 import httpx2
 
@@ -23,11 +26,11 @@ class MessagesModel(RemoteModel):
     async def close(self) -> None:
         await self._client.close()
 
-    def _body(self, request: Request, profile: Profile) -> Json:
+    def _body(self, request: Request, profile: Profile, quirks: Set[str]) -> Json:
         name = name_of(self._endpoint)
         body = {"model": name, "max_tokens": profile.max_output, "stream": True}
-        body |= anthropic_format.prompt(request, self.label, self._learnt)
-        return body | anthropic_format.thinking(name, self._endpoint.thinking, body, self._learnt)
+        body |= anthropic_format.prompt(request, self.label, quirks)
+        return body | anthropic_format.thinking(name, self._endpoint.thinking, body, quirks)
 
     def _draft(self) -> Draft:
         return anthropic_format.AnthropicDraft()
@@ -55,23 +58,28 @@ class AnthropicModel(MessagesModel):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         access = self._access
+        connect = partial(
+            anthropic.AsyncAnthropic,
+            base_url=(access.url or "https://api.anthropic.com").removesuffix("/v1"),
+            max_retries=0,
+            http_client=anthropic.DefaultAioHttpClient(**self._http_options()),
+        )
         try:
-            self._client = client = anthropic.AsyncAnthropic(
-                # With no key, the SDK looks for a signed-in profile or a federated identity.
-                api_key=access.key or (None if access.official else NO_KEY),
-                base_url=(access.url or "https://api.anthropic.com").removesuffix("/v1"),
-                max_retries=0,
-                http_client=anthropic.DefaultAioHttpClient(**self._http_options()),
+            # With no key, the SDK looks for a signed-in profile or a federated identity.
+            self._client = client = connect(
+                api_key=access.key or (None if access.official else NO_KEY)
             )
-        except anthropic.CredentialsError:
-            raise self._no_key() from None
-        self._signed_in = bool(client.api_key or client.credentials)
+            self._signed_in = bool(client.api_key or client.credentials)
+        except anthropic.AnthropicError:  # the profile is missing or damaged
+            self._client, self._signed_in = connect(api_key=NO_KEY), False
 
     async def _post(self, body: bytes) -> httpx2.Response:
         if not self._signed_in:
             raise self._no_key()
         try:
             return await self._send(content=body)
-        except anthropic.CredentialsError:
+        except anthropic.APIConnectionError:
+            raise
+        except anthropic.AnthropicError:  # all that is left is a profile's or federation's token
             problem = "could not sign in: check the Anthropic profile, or set `api_key`"
             raise ModelError("setup", f"{self.label} {problem}.") from None

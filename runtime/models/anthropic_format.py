@@ -17,7 +17,7 @@ from runtime.models.base import Request
 from runtime.models.catalog import claude_version
 from runtime.models.drafts import CallDraft, Stop, TextDraft, storable
 from runtime.models.faults import Complaint
-from runtime.models.history import sendable
+from runtime.models.outgoing import sendable
 
 QUIRKS = {
     "no thinking setting": r"thinking\.type|adaptive thinking|thinking: extra|support thinking",

@@ -16,8 +16,8 @@ from runtime.models.base import (
     TextDelta,
     Working,
 )
-from runtime.models.history import rough_tokens, without_tools
 from runtime.models.link import Link
+from runtime.models.outgoing import rough_tokens, without_tools
 
 log = logging.getLogger(__name__)
 
@@ -28,8 +28,11 @@ _MENDABLE = ("too_long", "invalid")
 
 class Chain:
     def __init__(self, links: Sequence[Link], retry_for: float, clock: Clock) -> None:
-        self.label = links[0].label
         self._links, self._retry_for, self._clock = links, retry_for, clock
+
+    @property
+    def label(self) -> str:
+        return self._links[0].label
 
     async def profile(self) -> Profile:
         """The main model's; a fallback's only if the main model cannot even be loaded."""
@@ -38,6 +41,7 @@ class Chain:
             try:
                 return await (await link.model()).profile()
             except ModelError as error:
+                link.failed(error)
                 errors.append(error)
         raise errors[0]
 
@@ -110,7 +114,7 @@ class _Plan:
         """The endpoint and the seconds to wait for it. Raises when none is due in time."""
         now = self._clock.monotonic()
         due = {link: max(self._due[link], link.held_until, now) for link in self._links}
-        link = min(self._links, key=lambda link: (due[link], link.avoided_until > now))
+        link = min(due, key=lambda k: (due[k], k in self._errors, k.avoided_until > now))
         if due[link] > now or self._errors:
             self._deadline = min(self._deadline, now + self._retry_for)
         untried = link not in self._errors and due[link] == now
@@ -128,8 +132,10 @@ class _Plan:
             link.failed(error)
 
     def _verdict(self) -> ModelError:
-        """With the main model gone for good, a fallback's complaint is worth mending."""
+        """A fallback's complaint is worth mending only if no model is about to come back."""
         known = (self._errors.get(link) or link.last_error for link in self._links)
         errors = [error for error in known if error]
-        error = next((error for error in errors if error.fault in _MENDABLE), errors[0])
+        mendable = [error for error in errors if error.fault in _MENDABLE]
+        passing = any(error.fault == "unavailable" for error in errors)
+        error = mendable[0] if mendable and not passing else errors[0]
         return ModelError(error.fault, str(error), error.retry_after)  # other turns share `error`

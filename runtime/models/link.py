@@ -35,16 +35,23 @@ class Link:
     def __init__(
         self, endpoint: Endpoint, home: Home, clock: Clock, importing: asyncio.Lock
     ) -> None:
-        self.label = label_of(endpoint)
         self.longest_silence = SELF_HOSTED_SILENCE if is_self_hosted(endpoint) else SILENCE
         self.last_error: ModelError | None = None
         self.held_until = 0.0  # the server has asked not to be called before this
         self.avoided_until = 0.0  # and until this, any other endpoint is preferred
         self._endpoint, self._home, self._clock, self._importing = endpoint, home, clock, importing
         self._loading: asyncio.Task[_Client] | None = None
+        self._client: _Client | None = None
+
+    @property
+    def label(self) -> str:
+        """A local model's name is settled only once it is loaded."""
+        return self._client.label if self._client else label_of(self._endpoint)
 
     async def model(self) -> Model:
-        if self._loading is None or (self._loading.done() and self._loading.exception()):
+        if self._client:
+            return self._client
+        if self._loading is None or self._loading.done():
             self._loading = asyncio.create_task(self._load())
         return await asyncio.shield(self._loading)  # other turns wait for it too
 
@@ -61,12 +68,13 @@ class Link:
     async def close(self) -> None:
         if self._loading:
             await asyncio.wait([self._loading])
-            if not self._loading.cancelled() and not self._loading.exception():
-                await self._loading.result().close()
+        if self._client:
+            await self._client.close()
 
     async def _load(self) -> _Client:
         async with self._importing:
-            return await asyncio.to_thread(self._build)
+            self._client = await asyncio.to_thread(self._build)
+        return self._client
 
     def _build(self) -> _Client:
         provider = self._endpoint.provider

@@ -18,7 +18,12 @@ def default_name(provider: Provider) -> str:
 
 
 def name_of(endpoint: Endpoint) -> str:
-    return endpoint.name or default_name(endpoint.provider)
+    if endpoint.name:
+        return endpoint.name
+    name = default_name(endpoint.provider)
+    if endpoint.provider == "bedrock" and (endpoint.region or "").startswith("eu-"):
+        return name.replace("us.", "eu.", 1)  # an inference profile serves one geography
+    return name
 
 
 def label_of(endpoint: Endpoint) -> str:

@@ -1,5 +1,7 @@
 """OpenAI's models, and any server that offers its chat completions."""
 
+from collections.abc import Set
+
 import httpx2
 import openai
 
@@ -29,8 +31,7 @@ class OpenAIModel(RemoteModel):
     async def close(self) -> None:
         await self._client.close()
 
-    def _body(self, request: Request, profile: Profile) -> Json:
-        quirks = self._learnt
+    def _body(self, request: Request, profile: Profile, quirks: Set[str]) -> Json:
         body: Json = {"model": name_of(self._endpoint), "stream": True}
         if "no usage" not in quirks:
             body["stream_options"] = {"include_usage": True}
@@ -38,15 +39,15 @@ class OpenAIModel(RemoteModel):
             # OpenAI refuses the older name, and many other servers ignore the newer.
             newer = self._access.official or "max_completion_tokens" in quirks
             body["max_completion_tokens" if newer else "max_tokens"] = profile.max_output
-        if effort := self._effort(request):
+        if effort := self._effort(request, quirks):
             body["reasoning_effort"] = effort
         return body | openai_format.prompt(request, self.label, quirks)
 
-    def _effort(self, request: Request) -> str | None:
-        if "no effort setting" in self._learnt:
+    def _effort(self, request: Request, quirks: Set[str]) -> str | None:
+        if "no effort setting" in quirks:
             return None
         level = self._endpoint.thinking
-        if level == "off" or (request.tools and "no reasoning beside tools" in self._learnt):
+        if level == "off" or (request.tools and "no reasoning beside tools" in quirks):
             return "none"
         return None if level == "auto" else level
 

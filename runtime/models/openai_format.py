@@ -9,7 +9,7 @@ from runtime.models.base import Request
 from runtime.models.drafts import CallDraft, Stop, TextDraft, storable
 from runtime.models.faults import Complaint
 from runtime.models.framing import DONE
-from runtime.models.history import sendable, without_tools
+from runtime.models.outgoing import sendable, without_tools
 
 _REFUSED = r"(unsupported|not supported|unknown|unrecognized|not permitted|extra_forbidden)"
 QUIRKS = {

@@ -7,7 +7,7 @@ import os
 import re
 import ssl
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping, Set
 from contextlib import aclosing, suppress
 from typing import Any, ClassVar
 
@@ -32,6 +32,7 @@ MAX_RESPONSE_BYTES = 64 * 2**20
 NO_KEY = "none"  # given to an SDK that would otherwise look for a key in the environment
 _LINGER_SECONDS = 0.25
 _BROKEN = (httpx2.RequestError, aiohttp.ClientError, OSError)
+_CLOSED = (aiohttp.ServerDisconnectedError, ConnectionResetError, BrokenPipeError)
 _UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
@@ -47,10 +48,10 @@ class RemoteModel(ABC):
         self._endpoint = endpoint
         self._access = access_to(endpoint, os.environ)
         self._entry: catalog.Entry | None = None
-        self._learnt: set[str] = set()
+        self._learnt: frozenset[str] = frozenset()
 
     @abstractmethod
-    def _body(self, request: Request, profile: Profile) -> Json: ...
+    def _body(self, request: Request, profile: Profile, quirks: Set[str]) -> Json: ...
 
     @abstractmethod
     async def _post(self, body: bytes) -> httpx2.Response:
@@ -99,24 +100,37 @@ class RemoteModel(ABC):
         if not re.fullmatch(r"[ -~]*", self._access.key or ""):
             problem = "has a key with a line break or a stray character in it: paste it again"
             raise ModelError("setup", f"{self.label} {problem}.")
-        body = _encoded(self._body(request, profile))
+        quirks = self._learnt
+        body = _encoded(self._body(request, profile, quirks))
         while True:
             try:
-                return await self._post(body)
+                response = await self._post_afresh(body)
+                break
             except Complaint as complaint:
-                self._learn(complaint)
-                refused, body = body, _encoded(self._body(request, profile))
+                quirks = self._one_more(quirks, complaint)
+                refused, body = body, _encoded(self._body(request, profile, quirks))
                 if body == refused:
                     raise
+        # Kept only once they have helped: a refusal may merely quote such words from the request.
+        if new := quirks - self._learnt:
+            log.warning("Adapted to what %s accepts: %s", self.label, ", ".join(sorted(new)))
+            self._learnt |= new
+        return response
 
-    def _learn(self, complaint: Complaint) -> None:
-        """Only the first match counts, so that turns which are refused together learn alike."""
-        matches = (
-            quirk for quirk, words in self.quirks.items() if re.search(words, complaint.text)
-        )
-        if (quirk := next(matches, None)) and quirk not in self._learnt:
-            log.warning("%s refused a request; adapting to it: %s", self.label, quirk)
-            self._learnt.add(quirk)
+    def _one_more(self, quirks: frozenset[str], complaint: Complaint) -> frozenset[str]:
+        for quirk, words in self.quirks.items():
+            if quirk not in quirks and re.search(words, complaint.text):
+                return quirks | {quirk}
+        return quirks
+
+    async def _post_afresh(self, body: bytes) -> httpx2.Response:
+        """A kept connection may have been closed at the other end, which is no outage."""
+        try:
+            return await self._post(body)
+        except self.connection_error as error:
+            if not any(isinstance(cause, _CLOSED) for cause in _causes(error)):
+                raise
+        return await self._post(body)
 
     async def _read(self, response: httpx2.Response, draft: Draft) -> AsyncGenerator[str]:
         """Yield once for each read from the network, with whatever it adds to the answer."""
@@ -171,10 +185,8 @@ class RemoteModel(ABC):
         problem = "sent a reply that cannot be read: check `provider` and `base_url`"
         return ModelError("unavailable", f"{self.label} {problem}.")
 
-    def _unreachable(self, error: BaseException | None) -> ModelError:
-        while error and not isinstance(error, ssl.SSLCertVerificationError):
-            error = error.__cause__
-        if error:
+    def _unreachable(self, error: BaseException) -> ModelError:
+        if any(isinstance(cause, ssl.SSLCertVerificationError) for cause in _causes(error)):
             problem = "has a certificate that is not trusted: check `base_url` or SSL_CERT_FILE"
             return ModelError("setup", f"{self.label} {problem}.")
         problem = "cannot be reached, or hung up: check the network and `base_url`"
@@ -184,6 +196,12 @@ class RemoteModel(ABC):
 def _encoded(body: Json) -> bytes:
     """A lone surrogate, which a person's text or a file may hold, is sent as a question mark."""
     return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
 
 
 async def _linger(chunks: AsyncIterator[bytes]) -> None:

@@ -32,7 +32,8 @@ class _Failure:
 @dataclass
 class _Raw:
     events: tuple
-    content_type: str | None
+    content_type: str | None = None
+    cut: bool = False
 
 
 def echo(request):
@@ -84,6 +85,10 @@ class FakeModel:
         """Send the text, and half of a final call, then drop the connection."""
         self._steps.append(Reply(parts, cut=True))
 
+    def hangs_up(self):
+        """Drop the connection without a byte in answer."""
+        self._steps.append(_Raw((), cut=True))
+
     def fails(self, status, message="", *, times=1, retry_after=None, headers=None):
         """With `times=None`, fail until `recover`."""
         headers = dict(headers or {})
@@ -106,7 +111,8 @@ class FakeModel:
         api = next((api for end, api in _APIS.items() if http.path.endswith(end)), None)
         if api is None:
             raise web.HTTPNotFound
-        request = ModelRequest(api, http.path, http.headers.copy(), json.loads(await http.read()))
+        peer, body = http.transport.get_extra_info("peername"), json.loads(await http.read())
+        request = ModelRequest(api, http.path, http.headers.copy(), body, peer)
         self.requests.append(request)
         if not self._knows(http.headers):
             return _error(request, 401, f"Incorrect API key: {http.headers.get('authorization')}")
@@ -118,7 +124,9 @@ class FakeModel:
         if isinstance(step, _Failure):
             return _error(request, step.status, step.message, step.headers)
         if isinstance(step, _Raw):
-            return await _stream(http, api, step.events, content_type=step.content_type)
+            return await _stream(
+                http, api, step.events, cut=step.cut, content_type=step.content_type
+            )
         events = model_streams.events(request, step, self._signed)
         return await _stream(http, api, events, cut=step.cut)
 

@@ -19,6 +19,7 @@ class ModelRequest:
     path: str
     headers: dict = field(repr=False)
     body: dict
+    peer: tuple  # the same for requests that share a connection
     status: int = 200
     error: str = ""
 

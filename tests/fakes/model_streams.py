@@ -32,6 +32,7 @@ class Gate:
 
     def __init__(self):
         self.reached = False
+        self.waiting = 0  # streams held here whose client has not left
         self._opened = asyncio.Event()
 
     def open(self):
@@ -39,7 +40,11 @@ class Gate:
 
     async def hold(self):
         self.reached = True
-        await self._opened.wait()
+        self.waiting += 1
+        try:
+            await self._opened.wait()
+        finally:
+            self.waiting -= 1
 
 
 @dataclass

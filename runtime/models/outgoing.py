@@ -1,17 +1,10 @@
 """The conversation as any provider will take it."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-from runtime.messages import (
-    AssistantMessage,
-    Message,
-    Part,
-    Reasoning,
-    Text,
-    ToolResult,
-    UserMessage,
-)
+from runtime.history import flattened
+from runtime.messages import AssistantMessage, Message, Part, Reasoning, Text, UserMessage
 from runtime.models.base import Request
 
 CHARS_PER_TOKEN = 4
@@ -45,20 +38,7 @@ def _goes_back(part: Part, same_model: bool) -> bool:
 
 def without_tools(request: Request) -> Request:
     """For a model that cannot call tools: earlier calls and their results become plain text."""
-    return Request(request.system, (), list(_flattened(request.messages)))
-
-
-def _flattened(messages: Sequence[Message]) -> Iterator[Message]:
-    calls: dict[str, str] = {}
-    for message in messages:
-        if isinstance(message, ToolResult):
-            outcome = "failed" if message.failed else "returned"
-            yield UserMessage(text=f"[{calls.get(message.call)} {outcome}]\n{message.text}")
-        elif isinstance(message, AssistantMessage):
-            calls = {c.id: f"{c.name} {json.dumps(c.arguments)}" for c in message.calls}
-            yield AssistantMessage(parts=(Text(text=message.text),))
-        else:
-            yield message
+    return Request(request.system, (), flattened(request.messages))
 
 
 def rough_tokens(request: Request) -> int:

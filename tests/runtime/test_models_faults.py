@@ -1,0 +1,59 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runtime.models.faults import Complaint
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "fault"),
+    [
+        (400, "input length and `max_tokens` exceed context limit: 199000 + 32000", "too_long"),
+        (400, "The input token count (1200000) exceeds the maximum number allowed", "too_long"),
+        (413, "", "too_long"),
+        (429, "Request too large for gpt-4o on tokens per min (TPM)", "too_long"),
+        (500, "Context size has been exceeded.", "too_long"),
+        (429, "Too many tokens, please wait before trying again.", "unavailable"),
+        (429, "You exceeded your current quota, check your billing details.", "unavailable"),
+        (408, "", "unavailable"),
+        (529, "Overloaded", "unavailable"),
+        (429, "insufficient_quota", "setup"),
+        (400, "Your credit balance is too low to access the Anthropic API.", "setup"),
+        (400, "API key not valid. Please pass a valid API key.", "setup"),
+        (400, "The provided model identifier is invalid.", "setup"),
+        (403, "You don't have access to the model with the specified model ID.", "setup"),
+        (404, 'model "llama9" not found, try pulling it first', "setup"),
+        (400, "messages.1.content.0: Invalid `signature` in `thinking` block", "invalid"),
+        (422, "Input should be a valid string", "invalid"),
+    ],
+)
+def test_a_complaint_is_classified_by_status_and_wording(status, message, fault):
+    for body in (message, {"message": message}, [{"error": {"message": message}}]):
+        assert Complaint(body, status).error("a/b", None).fault == fault
+
+
+def test_an_error_quotes_the_provider_but_no_key_and_no_page():
+    said = Complaint("no luck with {hunter2} or sk-proj-abc123", 500).error("a/b", "hunter2")
+    assert str(said) == "a/b is overloaded or down (no luck with {…} or …): try again shortly."
+    assert "html" not in str(Complaint("<html>Bad gateway</html>", 502).error("a/b", None))
+
+
+@pytest.mark.parametrize(
+    ("value", "wait"), [("soon", None), ("nan", None), ("-3", 0), ("1.5", 1.5)]
+)
+def test_an_odd_retry_after_does_no_harm(value, wait):
+    assert Complaint("", 429, {"retry-after": value}).retry_after == wait
+
+
+_KEYS = st.sampled_from(["error", "message", "code", "type", "detail"])
+_BODIES = st.recursive(
+    st.none() | st.integers() | st.text(),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_KEYS, inner),
+    max_leaves=5,
+)
+
+
+@given(_BODIES, st.none() | st.integers(300, 599))
+def test_any_body_gives_one_short_line(body, status):
+    (line,) = str(Complaint(body, status).error("a/b", "key")).splitlines()
+    assert len(line) < 300
