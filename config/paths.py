@@ -32,8 +32,18 @@ class Home:
         return self.state / "logs"
 
     @property
+    def chat_history(self) -> Path:
+        return self.state / "chat-history"
+
+    @property
     def models(self) -> Path:
         return self.state / "models"
+
+    @property
+    def guarded(self) -> tuple[Path, ...]:
+        """What belongs to Roost or to particular people, even when it lies inside a project."""
+        names = ("agents", "rooms", "media", "mcp.json")
+        return (self.config_file, self.env_file, self.state, *(self.root / n for n in names))
 
     def agent(self, agent_id: str) -> Path:
         return self.root / "agents" / agent_id

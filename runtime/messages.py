@@ -57,7 +57,6 @@ class Usage(Frozen):
 class UserMessage(Frozen):
     type: Literal["user"] = "user"
     text: str
-    item: str = ""  # the inbox item that it came from
 
 
 class AssistantMessage(Frozen):

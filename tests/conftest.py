@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import programs
 from tests.fakes.clock import FakeClock
 
 OUTSIDE_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -32,6 +33,12 @@ def pytest_collection_modifyitems(config, items):
         absent = [item for item in items if item.get_closest_marker("outside")]
         config.hook.pytest_deselected(items=absent)
         items[:] = [item for item in items if item not in absent]
+
+
+def pytest_runtest_setup(item):
+    for marker in item.iter_markers("needs"):
+        if absent := programs.missing(marker.args):
+            pytest.skip(f"{item.name} needs {', '.join(absent)}: {programs.install_line(absent)}")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,0 +1,28 @@
+.PHONY: run test check dev
+
+# Where uv is not installed, a private copy is put in .tools.
+UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
+BIN := .venv/bin
+
+run: | $(UV)
+	@$(UV) sync --quiet --locked --inexact --no-dev
+	@ROOST_UV=$(UV) exec $(BIN)/roost run
+
+test: dev
+	@$(BIN)/python -m tests.programs
+	$(BIN)/pytest -n auto --maxprocesses 4 -rs
+
+check: dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+dev: | $(UV)
+	@$(UV) sync --quiet --locked --all-extras
+
+.tools/bin/uv:
+	@echo "Installing uv in .tools" >&2
+	@(python3 -m venv .tools && .tools/bin/pip install --quiet uv) >/dev/null 2>&1 \
+		|| (rm -rf .tools && python3 -m pip install --quiet --target .tools uv) \
+		|| curl -LsSf https://astral.sh/uv/install.sh | UV_UNMANAGED_INSTALL=.tools/bin sh

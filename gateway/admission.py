@@ -1,0 +1,222 @@
+"""The front door: decides what an arrival becomes, and stores that in one commit."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from channels.base import NotStored
+from channels.messages import Arrival, ChatMoved, Inbound, Press
+from config.clock import MINUTE, Clock
+from config.ids import derived_id
+from config.rights import Rights
+from config.settings import Settings
+from gateway import chatlog
+from gateway.agents import Agent
+from gateway.commands import Call, Command, Commands, Declined, Outcome
+from gateway.items import InboxItem, Origin, account_of
+from gateway.outbox import Post, newest_preview_key
+from gateway.pairing import Pairing
+from gateway.people import Roster, Standing, follow_move, note_owner_chat
+from gateway.routing import Router
+from gateway.store import Add, Change, Delete, Put, Store, StoreUnavailable, once
+
+log = logging.getLogger(__name__)
+
+_PIECE_WINDOW = 2.0  # the rest of a cut message carries no mention of its own
+
+
+@dataclass(frozen=True)
+class Admission:
+    settings: Settings
+    store: Store
+    clock: Clock
+    agents: Mapping[str, Agent]
+    roster: Roster
+    router: Router
+    pairing: Pairing
+    commands: Commands
+
+    async def accept(self, arrival: Arrival) -> None:
+        """Returns only once whatever the arrival leads to is stored."""
+        try:
+            if isinstance(arrival, ChatMoved):
+                await self.store.commit(follow_move(arrival))
+            elif isinstance(arrival, Press):
+                await self._admit(self._as_command(arrival), card=arrival.message_id)
+            else:
+                await self._admit(arrival)
+        except StoreUnavailable as error:
+            raise NotStored(str(error)) from error
+
+    def _as_command(self, press: Press) -> Inbound:
+        """A button holds a command, so a tap can do nothing that its sender could not type."""
+        return Inbound(
+            id=f"press-{press.id}",
+            chat=press.chat,
+            sender=press.sender,
+            text=press.data if self.commands.find(press.data) else "/help",
+            sent_at=self.clock.now(),
+            mentioned=True,
+        )
+
+    async def _admit(self, message: Inbound, card: str | None = None) -> None:
+        if message.sender.is_bot:
+            log.debug("Ignored a bot's message in %s", message.chat.address)
+            return
+        outcome = await self._judge(message, card)
+        if outcome.changes and await self.store.commit(*once(_id_of(message)), *outcome.changes):
+            for topic in outcome.signals:
+                await self.store.signal(topic)
+
+    async def _judge(self, message: Inbound, card: str | None) -> Outcome:
+        chat, standing = message.chat, await self.roster.standing(message.chat, message.sender)
+        if chat.kind == "dm" and standing.rights is not Rights.OWNER:
+            if paired := await self.pairing.redeem(message):
+                return Outcome(changes=paired)
+            if not standing.admitted:
+                return Outcome(changes=await self.pairing.meet_stranger(message))
+        if message.agent and message.agent not in self.agents:
+            known = ", ".join(self.agents)
+            return _refusal(message, f"There is no such agent. Choose one of: {known}.")
+
+        found = self.commands.find(message.text)
+        call = await self._call(message, standing, found[1] if found else message.text)
+        addressed = bool(found) or await self._is_addressed(message, call.agent)
+        admitting = found and found[0] in self.pairing.commands and standing.rights is Rights.OWNER
+        if not (standing.admitted or admitting):
+            return await self._in_unknown_group(message, standing, addressed)
+        if not addressed:
+            return Outcome(changes=self._heard(message, call, addressed=False))
+
+        count, refusal = await self._flood_check(message, call.item.origin.rights)
+        if refusal:
+            outcome = refusal
+        elif found:
+            outcome = await self._run(found[0], call, card)
+        else:
+            outcome = Outcome(changes=self._wake(message, call))
+        return Outcome(changes=[*count, *outcome.changes], signals=outcome.signals)
+
+    async def _call(self, message: Inbound, standing: Standing, text: str) -> Call:
+        rights, item_id = standing.rights or Rights.GUEST, _id_of(message)
+        to = await self.router.route(message, rights, standing.chat_id)
+        origin = Origin(
+            sender=message.sender,
+            rights=rights,
+            audience=to.audience,
+            chat=message.chat,
+            accounts=(
+                f"agent:{to.agent}",
+                f"person:{account_of(message.chat, message.sender)}",
+                f"chat:{message.chat.address.channel}:{standing.chat_id}",
+            ),
+            root=item_id,
+        )
+        if message.unreadable:
+            text = f"[Sent {message.unreadable}, which you cannot open.]\n{text}".strip()
+        item = InboxItem(
+            id=item_id,
+            agent=to.agent,
+            origin=origin,
+            at=self.clock.now(),
+            message_id=message.id,
+            text=text if text.strip() or message.text else "[Called you, and said nothing else.]",
+            quote=message.quote,
+            partial=message.partial,
+        )
+        return Call(item, to.key, self.agents[to.agent])
+
+    async def _is_addressed(self, message: Inbound, agent: Agent) -> bool:
+        return (
+            message.chat.kind == "dm"
+            or message.mentioned
+            or await agent.is_named_in(message.text)
+            or bool(await self.store.read(_piece_key(message)))
+        )
+
+    async def _in_unknown_group(
+        self, message: Inbound, standing: Standing, addressed: bool
+    ) -> Outcome:
+        if addressed and standing.rights is Rights.OWNER:
+            return Outcome(changes=await self.pairing.offer_group(message))
+        address = message.chat.address
+        if await self.store.commit(*once(f"logged:{address}", 10 * MINUTE)):
+            log.info(
+                "Ignoring messages in chat %s, which is not admitted. Add it to `chats` under "
+                "[channels.%s], or have an owner mention the bot there.",
+                address.chat,
+                address.channel,
+            )
+        return Outcome()
+
+    async def _flood_check(
+        self, message: Inbound, rights: Rights
+    ) -> tuple[list[Change], Outcome | None]:
+        """Counts by when messages were sent, so that a backlog after downtime is no flood."""
+        if rights is Rights.OWNER:
+            return [], None
+        limit = self.settings.channels[message.chat.address.channel].messages_per_minute
+        sender = account_of(message.chat, message.sender)
+        key = f"flood:{sender}:{int(message.sent_at // MINUTE)}"
+        counted = sum(int(record.value) for record in (await self.store.read(key)).values())
+        count: list[Change] = [Add(key, ttl=5 * MINUTE)]
+        if counted < limit or (counted <= 2 * limit and message.text.strip() == "/stop"):
+            return count, None
+        if counted > limit:
+            return count, Outcome()
+        log.warning("%s sent over %d messages in a minute; ignoring the rest", sender, limit)
+        told = f"That is more than {limit} messages in a minute, so I am skipping this one and any "
+        return count, _refusal(message, f"{told}more until the minute is over.")
+
+    async def _run(self, command: Command, call: Call, card: str | None) -> Outcome:
+        item = call.item
+        reply = Post(chat=item.origin.chat, text="", reply_to=None if card else item.message_id)
+        try:
+            if not item.origin.rights.covers(command.rights):
+                raise Declined(f"/{command.name} needs {command.rights} rights.")
+            outcome = await command.run(call)
+        except Declined as reason:
+            refusal = reply.model_copy(update={"text": str(reason), "tone": "error"})
+            return Outcome(changes=[refusal.enqueue(item.id, "command")])
+        changes = list(outcome.changes)
+        if outcome.reply:
+            reply = reply.model_copy(update={"text": outcome.reply, "overwrites": card})
+            changes.append(reply.enqueue(item.id, "command"))
+        if held := outcome.released:
+            standing = await self.roster.standing(held.chat, held.sender)
+            changes += self._wake(held, await self._call(held, standing, held.text))
+        return Outcome(changes=changes, signals=outcome.signals)
+
+    def _wake(self, message: Inbound, call: Call) -> list[Change]:
+        changes = [call.item.enqueue(call.key), *self._heard(message, call, addressed=True)]
+        if call.item.origin.private and not message.chat.transient:
+            changes.append(note_owner_chat(message.chat, message.sender))
+        if message.partial and message.chat.kind != "dm":
+            changes.append(Put(_piece_key(message), "", ttl=_PIECE_WINDOW))
+        return changes
+
+    def _heard(self, message: Inbound, call: Call, *, addressed: bool) -> list[Change]:
+        changes: list[Change] = [Delete(newest_preview_key(message.chat.address))]
+        if message.chat.kind != "dm":
+            line = chatlog.Line(
+                speaker=message.sender.name,
+                text=call.item.text,
+                item=call.item.id,
+                seen_by=call.agent.id if addressed else None,
+            )
+            changes.append(chatlog.record(call.key, line))
+        return changes
+
+
+def _id_of(message: Inbound) -> str:
+    address = message.chat.address
+    return derived_id(address.channel, address.account, address.chat, message.id)
+
+
+def _piece_key(message: Inbound) -> str:
+    return f"piece:{message.chat.address}:{message.sender.id}"
+
+
+def _refusal(message: Inbound, text: str) -> Outcome:
+    post = Post(chat=message.chat, text=text, tone="error", reply_to=message.id)
+    return Outcome(changes=[post.enqueue(_id_of(message), "refusal")])

@@ -1,0 +1,78 @@
+"""The configured agents: their homes, names and models."""
+
+import asyncio
+import re
+from dataclasses import dataclass
+
+from config.paths import Home
+from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
+from gateway.items import Origin
+from runtime.models.names import label_of
+from runtime.turn import Persona
+from workspaces.persona import Identity, read_identity
+from workspaces.workspace import Workspace
+
+# Letters of scripts that put spaces between words. In Chinese, say, a name touches its neighbours.
+_WORD = r"A-Za-z0-9_À-ɏͰ-ӿ"
+
+
+@dataclass(frozen=True)
+class Agent:
+    id: str
+    settings: AgentSettings
+    model: ModelSettings
+    home: Home
+
+    @property
+    def persona(self) -> Persona:
+        name = self.settings.name or ("Roost" if self.id == "main" else self.id.title())
+        return Persona(name, self.home.agent(self.id))
+
+    async def identity(self) -> Identity:
+        return await asyncio.to_thread(read_identity, self.persona.folder, self.persona.name)
+
+    async def is_named_in(self, text: str) -> bool:
+        names = filter(None, {(await self.identity()).name, self.settings.name})
+        pattern = rf"(?<![{_WORD}/.])(?:{'|'.join(map(re.escape, names))})(?![{_WORD}])"
+        return re.search(pattern, text, re.IGNORECASE) is not None
+
+    def workspace(self, origin: Origin) -> Workspace:
+        own = self.home.room(self.id, origin.audience) if origin.audience else self.persona.folder
+        return Workspace(self.home, own, self.settings.workspace)
+
+    @property
+    def endpoints(self) -> list[Endpoint]:
+        """The main model, then its fallbacks."""
+        fields = {name: getattr(self.model, name) for name in Endpoint.model_fields}
+        return [Endpoint.model_construct(**fields), *self.model.fallbacks]
+
+    def find_model(self, name: str) -> Endpoint | None:
+        """The configured model that goes by `name`, with or without its provider."""
+        for endpoint in self.endpoints:
+            label = label_of(endpoint).lower()
+            if name.lower() in (label, label.partition("/")[2]):
+                return endpoint
+        return None
+
+    def model_for(self, choice: str | None) -> ModelSettings:
+        """With `choice` first. One that is not configured is looked for at a provider that is."""
+        if choice is None:
+            return self.model
+        first = self.find_model(choice) or self._unlisted(choice)
+        others = tuple(endpoint for endpoint in self.endpoints if endpoint != first)
+        return self.model.model_copy(update={**dict(first), "fallbacks": others})
+
+    def _unlisted(self, choice: str) -> Endpoint:
+        provider, _, name = choice.partition("/")
+        host = next((e for e in self.endpoints if name and e.provider == provider), None)
+        unknown = dict.fromkeys(("context_window", "max_output", "price"))
+        return (host or self.endpoints[0]).model_copy(
+            update={"name": name if host else choice, **unknown}
+        )
+
+
+def agents_of(settings: Settings, home: Home) -> dict[str, Agent]:
+    return {
+        agent_id: Agent(agent_id, own, own.model or settings.model or ModelSettings(), home)
+        for agent_id, own in settings.agents.items()
+    }

@@ -1,0 +1,144 @@
+"""The composition root: builds every part, starts them, and stops them in the right order."""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from channels.base import Accept, Channel, MenuEntry
+from channels.terminal.channel import TerminalChannel
+from config.clock import Clock, backoff
+from config.errors import SetupError
+from config.paths import Home
+from config.settings import TERMINAL, Settings
+from gateway import contact, plugins
+from gateway.admission import Admission
+from gateway.agents import Agent, agents_of
+from gateway.commands import Commands
+from gateway.commands.conversation import ConversationCommands
+from gateway.commands.information import InformationCommands
+from gateway.delivery import Courier
+from gateway.health import Monitor
+from gateway.inbox import Inbox
+from gateway.items import INBOX
+from gateway.outbox import outbox_queue
+from gateway.pairing import Pairing
+from gateway.people import Roster
+from gateway.routing import Router
+from gateway.server import serving
+from gateway.sessions import Sessions
+from gateway.store import Store
+from gateway.store.sqlite import SqliteStore
+from gateway.turns import Turns
+from gateway.workers import Workers
+from runtime.loop import Loop
+from runtime.models.base import Model, ModelError
+from runtime.models.pool import Models
+from workspaces.persona import seed
+
+log = logging.getLogger(__name__)
+
+# Together within the ten seconds that container runtimes allow before they kill.
+_TURN_GRACE = 5.0
+_DELIVERY_GRACE = 3.0
+_MAX_DELIVERIES = 2_000  # at once, for each channel; most of them wait for a slot or a retry
+
+
+@dataclass(frozen=True)
+class Gateway:
+    contact: contact.Contact
+    store: Store
+    roster: Roster
+    pairing: Pairing
+    menu: Sequence[MenuEntry]
+
+
+@asynccontextmanager
+async def running(
+    settings: Settings, home: Home, clock: Clock, *, platforms: bool = True, turns: bool = True
+) -> AsyncIterator[Gateway]:
+    """Without `platforms` only the terminal is served; without `turns`, only commands."""
+    async with AsyncExitStack() as stack:
+        store = await SqliteStore.open(home.state, clock)
+        stack.push_async_callback(store.close)
+        models = Models(home, clock)
+        stack.push_async_callback(models.close)
+        agents = agents_of(settings, home)
+        token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
+
+        channels: dict[str, Channel] = {TERMINAL: TerminalChannel(clock)}
+        for name, own in settings.channels.items() if platforms else ():
+            channels[name] = await asyncio.to_thread(plugins.channel_plugin(name).build, own, clock)
+        couriers = {name: Courier(channel, store, clock) for name, channel in channels.items()}
+        roster, sessions = Roster(settings, store), Sessions(settings, store)
+        pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels)
+        router = Router(settings, roster, {n: c.can.thread_word for n, c in channels.items()})
+        commands = Commands(
+            ConversationCommands(store, sessions).commands
+            + InformationCommands(store, sessions, monitor).commands
+            + pairing.commands
+        )
+        admission = Admission(settings, store, clock, agents, roster, router, pairing, commands)
+        taker = Turns(store, clock, sessions, models, Loop(plugins.tools()), couriers)
+        inbox = Inbox(store, clock, agents, roster, sessions, taker)
+
+        # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
+        url = await stack.enter_async_context(
+            serving(settings.gateway, token, monitor, commands.menu)
+        )
+        for name, courier in couriers.items():
+            stack.push_async_callback(courier.channel.close)
+            senders = Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
+            stack.push_async_callback(senders.stop, _DELIVERY_GRACE, drain=True)
+        if turns:
+            answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
+            stack.push_async_callback(answerers.stop, _TURN_GRACE)
+            _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
+        for name, channel in channels.items():
+            _spawn(stack, _receive(name, channel, admission.accept, commands.menu, clock))
+        here = contact.Contact(url=url, token=token)
+        stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
+        yield Gateway(here, store, roster, pairing, commands.menu)
+
+
+def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
+    try:
+        for agent in agents:
+            seed(agent.persona.folder, agent.persona.name)
+        return contact.token_for(settings.gateway, home)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot write in {home.root}: {error.strerror}. Check its disk space and permissions."
+        ) from None
+
+
+def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
+    task = asyncio.create_task(work)
+
+    async def stop() -> None:
+        task.cancel()
+        await asyncio.wait([task])
+
+    stack.push_async_callback(stop)
+
+
+async def _warm_up(model: Model) -> None:
+    """Loading a model's SDK takes seconds; better now than during the first message."""
+    try:
+        await model.profile()
+    except ModelError as error:
+        log.error("%s", error)
+
+
+async def _receive(
+    name: str, channel: Channel, accept: Accept, menu: Sequence[MenuEntry], clock: Clock
+) -> None:
+    for wait in backoff(1, 60):
+        try:
+            await channel.receive(accept, menu)
+        except Exception:  # one faulty channel must stop neither the others nor itself for good
+            log.exception("Receiving from %s failed, and starts again", name)
+        await clock.sleep(wait)

@@ -1,0 +1,121 @@
+"""The `roost` command. Each subcommand imports what it needs, so that `--help` is instant."""
+
+import json
+import sys
+
+import click
+
+from config.errors import SetupError
+from config.paths import Home
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_agent_option = click.option("--agent", metavar="ID", help="Talk to this agent, not the default.")
+
+
+class _Roost(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except SetupError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Roost, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="roost-gateway", prog_name="roost")
+def main() -> None:
+    """A gateway for AI agents in your chats. Its files live in $ROOST_HOME, or ~/.roost."""
+
+
+@main.command()
+@click.option("--chat/--no-chat", default=None, help="Open a chat. Default: in a terminal.")
+def run(chat: bool | None) -> None:
+    """Start the gateway."""
+    from gateway.cli import hosting
+
+    in_terminal = sys.stdin.isatty() and sys.stdout.isatty()
+    hosting.run(Home.from_environment(), with_chat=in_terminal if chat is None else chat)
+
+
+@main.command()
+@_agent_option
+def chat(agent: str | None) -> None:
+    """Chat in the terminal. Joins the running gateway, or starts one."""
+    from gateway.cli import joining
+
+    joining.chat(Home.from_environment(), agent and agent.lower())
+
+
+@main.command()
+@click.argument("text", nargs=-1, required=True)
+@_agent_option
+@_json_option
+def ask(text: tuple[str, ...], agent: str | None, as_json: bool) -> None:
+    """Print the answer to one message; - reads it from standard input."""
+    from gateway.cli import joining
+
+    message = joining.read_message(text)
+    sys.exit(joining.ask(Home.from_environment(), message, agent and agent.lower(), as_json))
+
+
+@main.command()
+@click.argument("code", required=False)
+@click.option("--trusted", is_flag=True, help="Let them in as a trusted person, not a guest.")
+@click.option("--deny", is_flag=True, help="Keep them out.")
+@click.option("--owner", is_flag=True, help="Make a code that turns its sender into an owner.")
+@click.option("--remove", metavar="CHANNEL:ID", help="Remove a paired person or group.")
+@_json_option
+def pair(
+    code: str | None, trusted: bool, deny: bool, owner: bool, remove: str | None, as_json: bool
+) -> None:
+    """Let in the person or group with this CODE. With no code, list them."""
+    from gateway.cli import joining
+
+    if sum(map(bool, (code, owner, remove))) > 1 or trusted + deny > bool(code):
+        raise click.UsageError("Give one of: CODE [--trusted | --deny], --owner, --remove.")
+    flags = {"owner": owner, "trusted": trusted, "deny": deny, f"remove {remove}": remove}
+    command = " ".join(["/pair", code or "", *(word for word, given in flags.items() if given)])
+    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model=False))
+
+
+@main.command()
+@_json_option
+def status(as_json: bool) -> None:
+    """Show how the running gateway is doing. Exits with 1 if there is none."""
+    from gateway.cli import joining
+
+    report = joining.report(Home.from_environment())
+    if as_json:
+        figures = report.model_dump(mode="json") if report else {}
+        click.echo(json.dumps({"running": bool(report), **figures}))
+    elif report:
+        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *report.lines()]))
+    else:
+        click.echo("Roost is not running. Start it with `roost run`.")
+    sys.exit(not report)
+
+
+@main.group()
+def config() -> None:
+    """Work with roost.toml."""
+
+
+@config.command()
+@_json_option
+def check(as_json: bool) -> None:
+    """Name every mistake in roost.toml and .env."""
+    from gateway.cli.starting import read_settings
+
+    home = Home.from_environment()
+    try:
+        settings = read_settings(home)
+    except SetupError as error:
+        if not as_json:
+            raise
+        click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))
+        sys.exit(1)
+    if as_json:
+        click.echo(json.dumps({"ok": True, "problems": []}))
+        return
+    found = "is fine" if home.config_file.exists() else "does not exist, so the defaults apply"
+    agents, channels = ", ".join(settings.agents), ", ".join(["terminal", *settings.channels])
+    click.echo(f"{home.config_file} {found}. Agents: {agents}. Channels: {channels}.")

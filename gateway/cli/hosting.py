@@ -1,0 +1,81 @@
+"""`roost run`: the gateway in the foreground, with or without a chat."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from config.clock import Clock
+from config.paths import Home
+from config.settings import Settings
+from gateway import contact
+from gateway.app import Gateway, running
+from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def run(home: Home, *, with_chat: bool) -> None:
+    # With a gateway already here this start will be refused, so ask and download nothing first.
+    taken = contact.find(home)
+    settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
+    with logging_to(home, console=not with_chat):
+        asyncio.run(_host(settings, home, with_chat))
+
+
+async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
+    stop = stop_requests()
+    async with running(settings, home, Clock()) as gateway:
+        log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
+        await offer_first_pairing(gateway, settings)
+
+        async def connect() -> tuple[str, str]:
+            return gateway.contact.url, gateway.contact.token
+
+        if with_chat:
+            from channels.terminal.chat import chat
+
+            window = chat(
+                connect, agent=None, commands=gateway.menu, history_file=home.chat_history
+            )
+            await unless_stopped(window, stop)
+        else:
+            await stop.wait()
+        log.info("Stopping; what is unfinished goes on at the next start")
+
+
+async def offer_first_pairing(gateway: Gateway, settings: Settings) -> None:
+    """The code goes to the terminal alone: in the log file it would be a key to the gateway."""
+    owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
+    for channel in settings.channels.keys() - owned:
+        say(
+            f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
+            f"\n\n    {await gateway.pairing.invite_owner()}\n\n"
+            "It works once, within an hour; `roost pair --owner` makes another.\n"
+        )
+
+
+def stop_requests() -> asyncio.Event:
+    """Set by the first signal to stop. A second Ctrl-C ends the process at once."""
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def request(number: signal.Signals) -> None:
+        stop.set()
+        if number is signal.SIGINT:
+            signal.signal(number, signal.SIG_DFL)
+
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
+            loop.add_signal_handler(number, request, number)
+    return stop
+
+
+async def unless_stopped(work: Coroutine[Any, Any, T], stop: asyncio.Event) -> T | None:
+    task, stopping = asyncio.create_task(work), asyncio.create_task(stop.wait())
+    await asyncio.wait([task, stopping], return_when=asyncio.FIRST_COMPLETED)
+    for each in (task, stopping):
+        each.cancel()
+    await asyncio.wait([task, stopping])
+    return None if task.cancelled() else task.result()

@@ -1,0 +1,67 @@
+"""Slash commands. They are answered as they arrive, without waiting for the session's lane."""
+
+import re
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+
+from channels.base import MenuEntry
+from channels.messages import Inbound
+from config.rights import Rights
+from gateway.agents import Agent
+from gateway.items import InboxItem
+from gateway.store import Change
+
+_COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Call:
+    item: InboxItem  # what the message would have become; its text is the command's arguments
+    key: str
+    agent: Agent
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Committed together with the fact that the command has been seen, so it acts once."""
+
+    reply: str = ""
+    changes: list[Change] = field(default_factory=list)
+    signals: list[str] = field(default_factory=list)
+    released: Inbound | None = None  # an owner's message that waited for this command
+
+
+class Declined(Exception):
+    """The message tells the sender why, and what to do instead."""
+
+
+@dataclass(frozen=True)
+class Command:
+    name: str
+    description: str  # empty for one that is left out of menus
+    run: Callable[[Call], Awaitable[Outcome]]
+    rights: Rights = Rights.GUEST
+
+
+class Commands:
+    def __init__(self, commands: Iterable[Command]) -> None:
+        helping = (Command("help", "List the commands", self._help), Command("start", "", self._hi))
+        self._commands = {command.name: command for command in (*commands, *helping)}
+
+    @property
+    def menu(self) -> list[MenuEntry]:
+        return [MenuEntry(c.name, c.description) for c in self._commands.values() if c.description]
+
+    def find(self, text: str) -> tuple[Command, str] | None:
+        """The command and its arguments. Anything else, such as a path, is for the agent."""
+        match = _COMMAND.fullmatch(text.strip())
+        command = self._commands.get(match[1].lower()) if match else None
+        return (command, match[2] or "") if match and command else None
+
+    async def _help(self, call: Call) -> Outcome:
+        rights = call.item.origin.rights
+        usable = (c for c in self._commands.values() if c.description and rights.covers(c.rights))
+        return Outcome("\n".join(f"- /{c.name} – {c.description}" for c in usable))
+
+    async def _hi(self, call: Call) -> Outcome:
+        return Outcome("Hello. Write me anything to begin; /help lists the commands.")

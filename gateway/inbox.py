@@ -1,0 +1,147 @@
+"""Decides what the holder of a session's lane does next."""
+
+import asyncio
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from itertools import pairwise, takewhile
+
+from config.clock import Clock
+from config.rights import Rights
+from config.settings import QueueMode
+from gateway.agents import Agent
+from gateway.items import InboxItem, stop_key
+from gateway.outbox import Post
+from gateway.people import Roster
+from gateway.sessions import Session, Sessions, saving
+from gateway.store import Change, Finish, Lease, Store
+from gateway.turns import ALONE_AFTER, Batch, Turns
+
+log = logging.getLogger(__name__)
+
+MAX_BATCH = 50
+_PIECE_WAIT = 0.8  # for the rest of an album, or of a paste that was cut at the limit
+
+
+class Inbox:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        agents: Mapping[str, Agent],
+        roster: Roster,
+        sessions: Sessions,
+        turns: Turns,
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._agents = agents
+        self._roster = roster
+        self._sessions = sessions
+        self._turns = turns
+        self._quarantine = asyncio.Lock()
+
+    async def work(self, lease: Lease) -> None:
+        """Deal with the lane's first item, and with any that share its turn."""
+        waiting, (session, preferences) = await asyncio.gather(
+            self._waiting(lease), self._sessions.find(lease.lane.name)
+        )
+        if not waiting:
+            return
+        head = waiting[0]
+        if head.agent not in self._agents:
+            gone = "The agent that this was for has been removed, so it was not answered."
+            await self._store.commit(*_closing(head, gone), lease=lease)
+            return
+        if head.kind == "reset":
+            await self._reset(lease, session, head)
+            return
+
+        mode = self._sessions.queue_mode(preferences, head.origin.chat.address.channel)
+        if head.turn:
+            items = [item for item in waiting if item.turn == head.turn]
+        else:
+            items = await self._with_the_same_rights(_sharing_a_turn(waiting, mode))
+            wait = min(items[-1].at + _PIECE_WAIT - self._clock.now(), _PIECE_WAIT)
+            if items[-1].partial and items[-1] is waiting[-1] and wait > 0:
+                await self._clock.sleep(wait)
+                if len(await self._waiting(lease)) != len(waiting):
+                    return  # the lane comes round again, with the new piece in it
+
+        async def rights() -> Rights | None:
+            return await self._rights(items[0])
+
+        async def newcomers() -> list[InboxItem]:
+            if mode != "steer" or head.tries >= ALONE_AFTER:
+                return []
+            later = [item for item in await self._waiting(lease) if not item.turn]
+            joining = await self._with_the_same_rights(_sharing_a_turn([head, *later], mode))
+            return joining[1:]
+
+        agent = self._agents[head.agent]
+        batch = Batch(lease, agent, items, session, preferences, rights, newcomers)
+        # If one of several suspects brings the process down, the others must not share the blame.
+        async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
+            await self._turns.take(batch)
+
+    async def _waiting(self, lease: Lease) -> list[InboxItem]:
+        """The lane's items, once those that were stopped before their turn have been removed."""
+        items = [InboxItem.load(item) for item in await self._store.items(lease.lane, MAX_BATCH)]
+        stops = await self._store.read(*(stop_key(item.id) for item in items))
+        dropped = [item for item in items if stop_key(item.id) in stops and not item.turn]
+        changes: list[Change] = []
+        for item in dropped:
+            told_already = stops[stop_key(item.id)].value == str(item.origin.chat.address)
+            changes += [Finish(item.id)] if told_already else _closing(item, "(Stopped.)")
+        if changes:
+            await self._store.commit(*changes, lease=lease)
+        return [item for item in items if item not in dropped]
+
+    async def _rights(self, item: InboxItem) -> Rights | None:
+        """What the sender may do now, and never more than when they wrote."""
+        origin = item.origin
+        granted = (await self._roster.standing(origin.chat, origin.sender)).granted
+        if granted is None or (origin.private and granted is not Rights.OWNER):
+            return None
+        return granted.narrowed_to(origin.rights)
+
+    async def _with_the_same_rights(self, items: list[InboxItem]) -> list[InboxItem]:
+        senders = {item.origin.person: item for item in items}
+        if len(senders) == 1:
+            return items
+        now = {person: await self._rights(item) for person, item in senders.items()}
+        first = now[items[0].origin.person]
+        return list(takewhile(lambda item: now[item.origin.person] == first, items))
+
+    async def _reset(self, lease: Lease, old: Session | None, item: InboxItem) -> None:
+        session = await self._sessions.start(lease, old, item)
+        changes: list[Change] = [saving(lease.lane.name, session), Finish(item.id)]
+        if item.text:
+            post = Post(chat=item.origin.chat, text=item.text, reply_to=item.message_id)
+            changes.append(post.enqueue(item.id))
+        await self._store.commit(*changes, lease=lease)
+
+
+def _sharing_a_turn(waiting: Sequence[InboxItem], mode: QueueMode) -> list[InboxItem]:
+    batch = [waiting[0]]
+    for earlier, item in pairwise(waiting):
+        if (
+            item.kind != "message"
+            or max(earlier.tries, item.tries) >= ALONE_AFTER
+            or item.origin.rights != earlier.origin.rights
+            or item.origin.chat.address != earlier.origin.chat.address
+            or (mode == "followup" and not _continues(earlier, item))
+        ):
+            break
+        batch.append(item)
+    return batch
+
+
+def _continues(earlier: InboxItem, item: InboxItem) -> bool:
+    same_sender = earlier.origin.person == item.origin.person
+    return earlier.partial and same_sender and item.at - earlier.at <= _PIECE_WAIT
+
+
+def _closing(item: InboxItem, text: str) -> list[Change]:
+    post = Post(chat=item.origin.chat, text=text, tone="error", reply_to=item.message_id)
+    return [Finish(item.id), post.enqueue(item.id)]

@@ -1,0 +1,43 @@
+"""What waits in an outbox lane. Whatever leaves is one of these."""
+
+from channels.messages import Address, Button, Chat, Piece, Tone
+from config.frozen import Frozen
+from config.ids import derived_id
+from gateway.store import Enqueue, Lane
+
+
+class Post(Frozen):
+    chat: Chat
+    text: str  # Markdown
+    tone: Tone = "answer"
+    reply_to: str | None = None
+    buttons: tuple[Button, ...] = ()
+    overwrites: str | None = None  # one of our messages, which this takes the place of
+    turn: str | None = None  # the turn whose preview this starts or finishes
+    afresh: bool = False  # an edit of the preview may still land, so do not finish in place
+
+    # Progress. Pieces are stored so that a restart, even into a newer Roost, splits no differently.
+    pieces: tuple[Piece, ...] | None = None
+    sent: int = 0
+    in_doubt: bool = False  # the next piece may have arrived already
+
+    def enqueue(self, *id_parts: object) -> Enqueue:
+        """The id is derived from the cause, so that repeated work posts once."""
+        address = self.chat.address
+        lane = Lane(outbox_queue(address.channel), str(address))
+        return Enqueue(lane, derived_id("post", *id_parts), self.model_dump_json(exclude_none=True))
+
+
+def outbox_queue(channel: str) -> str:
+    """A queue for each channel: one that is down or switched off keeps its posts for later."""
+    return f"outbox:{channel}"
+
+
+def preview_key(turn: str) -> str:
+    """Holds the id of the turn's preview message, or nothing while that send is in doubt."""
+    return f"preview:{turn}"
+
+
+def newest_preview_key(address: Address) -> str:
+    """Holds a turn while its preview is young and is the chat's last message."""
+    return f"newest-preview:{address}"

@@ -1,0 +1,75 @@
+"""Keeps sends within a platform's rate limits ahead of time."""
+
+from collections import deque
+
+from channels.base import Capabilities, Rate
+from channels.messages import Chat
+from config.clock import MINUTE, Clock
+
+_MARGIN = 1.04  # requests do not arrive as evenly as they leave
+_EXTRAS_SPACING = 1.5  # previews use at most two thirds of a limit, so answers find room
+
+
+class _Window:
+    """The times of the latest sends, including those booked for the future."""
+
+    def __init__(self, rate: Rate) -> None:
+        self._seconds = rate.seconds * _MARGIN
+        self._gap = rate.seconds / rate.count * _EXTRAS_SPACING
+        self._times: deque[float] = deque(maxlen=rate.count)
+
+    def next_slot(self, now: float) -> float:
+        full = len(self._times) == self._times.maxlen
+        return max(now, self._times[0] + self._seconds) if full else now
+
+    def book(self, slot: float) -> None:
+        self._times.append(slot)
+
+    def is_quiet(self, now: float) -> bool:
+        return not self._times or max(self.next_slot(now), self._times[-1] + self._gap) <= now
+
+    def is_spent(self, now: float) -> bool:
+        return not self._times or self._times[-1] + self._seconds < now
+
+
+class Pacer:
+    def __init__(self, can: Capabilities, clock: Clock) -> None:
+        self._can = can
+        self._clock = clock
+        self._windows: dict[tuple[str, str], _Window] = {}
+        self._overall = [_Window(can.overall_rate)] if can.overall_rate else []
+        self._held_until = 0.0
+        self._swept = clock.monotonic()
+
+    async def wait(self, chat: Chat) -> None:
+        """Take the next free slot. A slow chat waits without using up everyone's allowance."""
+        while True:
+            now, own = self._clock.monotonic(), self._windows_of(chat)
+            if (free_at := max((window.next_slot(now) for window in own), default=now)) <= now:
+                break
+            await self._clock.sleep(free_at - now)
+        slot = max((window.next_slot(now) for window in self._overall), default=now)
+        for window in (*own, *self._overall):
+            window.book(slot)
+        await self._clock.sleep(slot - now)
+
+    def has_room(self, chat: Chat) -> bool:
+        """Whether something that can be dropped would go out now without delaying an answer."""
+        now = self._clock.monotonic()
+        windows = (*self._windows_of(chat), *self._overall)
+        return now >= self._held_until and all(window.is_quiet(now) for window in windows)
+
+    def hold_extras(self, seconds: float) -> None:
+        """The platform asked for a pause; spend nothing on what can be dropped until it is over."""
+        self._held_until = max(self._held_until, self._clock.monotonic() + seconds)
+
+    def _windows_of(self, chat: Chat) -> list[_Window]:
+        now = self._clock.monotonic()
+        if now - self._swept > MINUTE:
+            self._swept = now
+            self._windows = {k: w for k, w in self._windows.items() if not w.is_spent(now)}
+        rates = {
+            ("group", chat.address.chat): None if chat.kind == "dm" else self._can.group_rate,
+            ("chat", chat.address.chat): self._can.chat_rate,
+        }
+        return [self._windows.setdefault(key, _Window(rate)) for key, rate in rates.items() if rate]

@@ -1,0 +1,124 @@
+"""Signs of life during a turn: typing, a reaction when it is slow, and a streamed preview.
+
+Nothing here is needed for the answer to arrive, so all of it may fail or be dropped.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable
+from typing import Self
+
+from channels.base import Expressive, OutcomeUnknown, SendError, TryLater
+from channels.messages import Outbound
+from gateway.agents import Agent
+from gateway.delivery import Courier
+from gateway.items import InboxItem
+from gateway.outbox import Post, preview_key
+from gateway.store import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+_TYPING_AFTER = 0.4  # a quicker answer needs no announcement
+_SLOW_AFTER = 4.0
+_EDIT_GRACE = 1.0  # how long the answer waits for an edit that is under way
+_PLAIN_REACTION = "👀"
+
+
+class Presence:
+    def __init__(self, courier: Courier | None, agent: Agent, turn: str, asked: InboxItem) -> None:
+        self.shown = False  # part of the reply may be in view
+        self.edit_in_doubt = False
+        self._courier = courier
+        self._agent = agent
+        self._turn = turn
+        self._chat = asked.origin.chat
+        self._asked = asked.message_id
+        self._text = ""
+        self._changed = asyncio.Event()
+        self._no_edit = asyncio.Event()
+        self._no_edit.set()
+        self._tasks: list[asyncio.Task[None]] = []
+
+    def show(self, text: str) -> None:
+        """The whole reply so far."""
+        self._text = text
+        if text.strip():
+            self._changed.set()
+
+    async def __aenter__(self) -> Self:
+        if courier := self._courier:
+            work = [self._stream(courier)] if courier.editor else []
+            if isinstance(courier.channel, Expressive):
+                work.append(self._look_busy(courier, courier.channel))
+            self._tasks = [asyncio.create_task(each) for each in work]
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            if self._courier and not self._no_edit.is_set():
+                with contextlib.suppress(TimeoutError):
+                    async with self._courier.clock.timeout(_EDIT_GRACE):
+                        await self._no_edit.wait()
+        finally:
+            self.edit_in_doubt |= not self._no_edit.is_set()
+            for task in self._tasks:
+                task.cancel()
+
+    async def _look_busy(self, courier: Courier, channel: Expressive) -> None:
+        clock, can, at = courier.clock, courier.channel.can, self._chat.address
+        react_at, unacknowledged = clock.monotonic() + _SLOW_AFTER, self._asked
+        await clock.sleep(_TYPING_AFTER)
+        while True:
+            if unacknowledged and clock.monotonic() >= react_at:
+                emoji = (await self._agent.identity()).emoji.replace("\ufe0f", "")
+                allowed = emoji and (can.reactions is None or emoji in can.reactions)
+                reaction = channel.react(at, unacknowledged, emoji if allowed else _PLAIN_REACTION)
+                await self._try(courier, reaction)
+                unacknowledged = None
+            await self._try(courier, channel.typing(at))
+            await clock.sleep(can.typing_every)
+
+    async def _stream(self, courier: Courier) -> None:
+        can, key = courier.channel.can, preview_key(self._turn)
+        await self._changed.wait()
+        await courier.clock.sleep(can.preview_after)
+        while True:
+            await self._changed.wait()
+            if self._text.strip() and courier.pacer.has_room(self._chat):
+                with contextlib.suppress(StoreUnavailable):  # the store reports that itself
+                    if not self.shown:
+                        await self._start(courier)
+                    elif (sent := (await courier.store.read(key)).get(key)) and sent.value:
+                        await self._edit(courier, sent.value)
+            await courier.clock.sleep(can.edit_every)
+
+    async def _start(self, courier: Courier) -> None:
+        post = Post(
+            chat=self._chat, text=self._text, tone="preview", reply_to=self._asked, turn=self._turn
+        )
+        self.shown = True
+        await courier.store.commit(post.enqueue(self._turn, "preview"))
+
+    async def _edit(self, courier: Courier, message_id: str) -> None:
+        assert courier.editor
+        self._changed.clear()
+        if piece := await courier.render_preview(self._text):
+            await courier.pacer.wait(self._chat)
+            message = Outbound(id=self._turn, piece=piece, tone="preview", reply_to=self._asked)
+            self._no_edit.clear()
+            error = await self._try(
+                courier, courier.editor.edit(self._chat.address, message_id, message)
+            )
+            self.edit_in_doubt |= isinstance(error, OutcomeUnknown)
+            self._no_edit.set()
+
+    async def _try(self, courier: Courier, call: Awaitable[None]) -> SendError | None:
+        try:
+            await call
+        except SendError as error:
+            log.debug("Dropped a sign of life for %s: %s", self._chat.address, error)
+            if isinstance(error, TryLater):
+                courier.pacer.hold_extras(error.after or 0)
+            return error
+        return None

@@ -1,0 +1,140 @@
+"""Maps session keys to transcripts, and decides when a key moves on to a new one."""
+
+import asyncio
+from datetime import UTC, datetime, time, timedelta
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from config.clock import MINUTE
+from config.frozen import Frozen
+from config.ids import derived_id
+from config.settings import QueueMode, Settings
+from gateway.items import InboxItem
+from gateway.store import Lease, Put, Store
+from runtime import history
+from runtime.messages import AssistantMessage, Text, Usage, UserMessage
+from runtime.transcript import Carried, Header, Transcript, parse
+
+_LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
+_CARRIED_TURNS = 3
+_CARRIED_TEXT = 2_000
+_PARSE_INLINE = 200  # lines; any more would hold up the event loop
+
+
+class Session(Frozen):
+    id: str
+    agent: str
+    channel: str  # of the latest turn
+    started_at: float
+    updated_at: float
+    private: bool  # has held an owner's private chat
+    turns: int = 0
+    usage: Usage = Usage()
+    context_tokens: int = 0  # the size of the latest request
+    cursor: int = 0  # in the group's log
+
+
+class Preferences(Frozen):
+    """Set by commands, which do not wait for the lane; so kept apart from the `Session`."""
+
+    model: str | None = None
+    queue: QueueMode | None = None
+
+
+class Sessions:
+    def __init__(self, settings: Settings, store: Store) -> None:
+        self._settings = settings
+        self._store = store
+        self.zone = settings.gateway.zone
+
+    async def find(self, key: str) -> tuple[Session | None, Preferences]:
+        found = await self._store.read(f"session:{key}", f"preferences:{key}")
+        session, chosen = found.get(f"session:{key}"), found.get(f"preferences:{key}")
+        return (
+            Session.model_validate_json(session.value) if session else None,
+            Preferences.model_validate_json(chosen.value) if chosen else Preferences(),
+        )
+
+    def queue_mode(self, preferences: Preferences, channel: str) -> QueueMode:
+        return preferences.queue or self._settings.sessions.policy(channel).queue
+
+    async def continuing(self, lease: Lease, old: Session | None, item: InboxItem) -> Session:
+        """The session that a new turn belongs in: `old`, unless that is due for a reset."""
+        if old is None or (old.private and not item.origin.private):
+            return await self.start(lease, old, item)
+        if await self._is_over(lease.lane.name, old, item):
+            return await self.start(lease, old, item, carry=True)
+        return old
+
+    async def start(
+        self, lease: Lease, old: Session | None, item: InboxItem, *, carry: bool = False
+    ) -> Session:
+        """Begin a transcript. It becomes the key's own when the caller commits `saving`."""
+        session = Session(
+            id=f"{datetime.fromtimestamp(item.at, UTC):%Y%m%d-%H%M%S}-{derived_id(item.id)[:12]}",
+            agent=item.agent,
+            channel=item.origin.chat.address.channel,
+            started_at=item.at,
+            updated_at=item.at,
+            private=item.origin.private,
+            cursor=old.cursor if old else 0,
+        )
+        carried = _last_exchanges(await self.transcript(lease, old)) if old and carry else ()
+        await self.transcript(lease, session, carried)
+        return session
+
+    async def transcript(self, lease: Lease, session: Session, carried: Carried = ()) -> Transcript:
+        """One that does not exist yet is begun, with `carried` as its first messages."""
+        name = f"{session.agent}/{session.id}"
+        lines = await self._store.read_transcript(name)
+        long = len(lines) > _PARSE_INLINE
+        entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+        transcript = Transcript(entries, partial(self._store.append_transcript, lease, name))
+        if not lines:
+            header = Header(key=lease.lane.name, at=session.started_at, carried=carried)
+            await transcript.append(header)
+        return transcript
+
+    async def _is_over(self, key: str, session: Session, item: InboxItem) -> bool:
+        address = item.origin.chat.address
+        policy = self._settings.sessions.policy(address.channel)
+        pause = item.at - session.updated_at
+        idle = policy.idle_reset is not None and pause >= policy.idle_reset
+        new_day = (
+            policy.daily_reset is not None
+            and pause >= _LIVE
+            and session.started_at < latest(policy.daily_reset, self.zone, item.at)
+        )
+        if address.thread or not (idle or new_day):
+            return False
+        return not await self._store.scan(open_asks_prefix(key))
+
+
+def saving(key: str, value: Session | Preferences) -> Put:
+    kind = "session" if isinstance(value, Session) else "preferences"
+    return Put(f"{kind}:{key}", value.model_dump_json(exclude_none=True))
+
+
+def open_asks_prefix(key: str) -> str:
+    """Records under this prefix are things that the session waits to hear back about."""
+    return f"ask:{key} "
+
+
+def latest(time_of_day: time, zone: ZoneInfo, now: float) -> float:
+    """When the clocks in `zone` last showed `time_of_day`."""
+    today = datetime.fromtimestamp(now, zone).date()
+    moments = (datetime.combine(today - timedelta(days), time_of_day, zone) for days in range(3))
+    return next(moment.timestamp() for moment in moments if moment.timestamp() <= now)
+
+
+def _last_exchanges(transcript: Transcript) -> Carried:
+    said = [
+        (isinstance(message, UserMessage), history.shortened(message.text, _CARRIED_TEXT))
+        for turn in history.turns_of(transcript.entries)[-_CARRIED_TURNS:]
+        for message in turn
+        if isinstance(message, UserMessage | AssistantMessage) and message.text.strip()
+    ]
+    return tuple(
+        UserMessage(text=text) if by_user else AssistantMessage(parts=(Text(text=text),))
+        for by_user, text in said[-4 * _CARRIED_TURNS :]
+    )

@@ -1,0 +1,43 @@
+"""Durable lanes, records, logs and transcripts."""
+
+from gateway.store.protocol import (
+    Add,
+    Append,
+    Change,
+    Delete,
+    Enqueue,
+    Expect,
+    Finish,
+    Item,
+    Lane,
+    Lease,
+    LeaseLost,
+    LogEntry,
+    Put,
+    Record,
+    Revise,
+    Store,
+    StoreUnavailable,
+    once,
+)
+
+__all__ = [
+    "Add",
+    "Append",
+    "Change",
+    "Delete",
+    "Enqueue",
+    "Expect",
+    "Finish",
+    "Item",
+    "Lane",
+    "Lease",
+    "LeaseLost",
+    "LogEntry",
+    "Put",
+    "Record",
+    "Revise",
+    "Store",
+    "StoreUnavailable",
+    "once",
+]

@@ -1,0 +1,47 @@
+"""Append-only files of lines. A line exists once its newline does; a torn one never counted."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+
+def read_lines(path: Path) -> list[str]:
+    try:
+        data = path.read_bytes()
+    except FileNotFoundError:
+        return []
+    return data.decode("utf-8-sig", errors="replace").split("\n")[:-1]
+
+
+def append_lines(path: Path, lines: Sequence[str]) -> None:
+    """Write all of the lines durably, or raise OSError and leave the file as it was."""
+    data = "".join(f"{line}\n" for line in lines).encode()
+    try:
+        file = os.open(path, os.O_RDWR | os.O_APPEND)
+    except FileNotFoundError:
+        file = _create(path)
+    try:
+        end = os.fstat(file).st_size
+        if end and os.pread(file, 1, end - 1) != b"\n":
+            end = path.read_bytes().rfind(b"\n") + 1
+            os.ftruncate(file, end)
+        try:
+            while data:
+                data = data[os.write(file, data) :]
+            os.fsync(file)
+        except OSError:
+            os.ftruncate(file, end)
+            raise
+    finally:
+        os.close(file)
+
+
+def _create(path: Path) -> int:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(mode=0o600)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)  # or a power cut could lose the name, and the lines with it
+    finally:
+        os.close(folder)
+    return os.open(path, os.O_RDWR | os.O_APPEND)

@@ -1,0 +1,159 @@
+"""Everything that Roost must not forget goes through this protocol."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Protocol
+
+from config.clock import DAY
+
+
+@dataclass(frozen=True)
+class Lane:
+    """An ordered list of items that one holder at a time works through."""
+
+    queue: str
+    name: str
+
+
+@dataclass(frozen=True)
+class Lease:
+    lane: Lane
+    token: int
+
+
+@dataclass(frozen=True)
+class Item:
+    id: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Record:
+    value: str
+    version: int
+
+
+@dataclass(frozen=True)
+class LogEntry:
+    position: int
+    body: str
+
+
+@dataclass(frozen=True)
+class Enqueue:
+    """Add an item, unless one with this id waits. With `due`, it joins the lane at that time."""
+
+    lane: Lane
+    id: str
+    body: str
+    due: float | None = None
+
+
+@dataclass(frozen=True)
+class Revise:
+    """Replace an item's body; it keeps its place."""
+
+    id: str
+    body: str
+
+
+@dataclass(frozen=True)
+class Finish:
+    id: str
+
+
+@dataclass(frozen=True)
+class Put:
+    key: str
+    value: str
+    ttl: float | None = None
+
+
+@dataclass(frozen=True)
+class Delete:
+    key: str
+
+
+@dataclass(frozen=True)
+class Add:
+    """Raise a counter, which reads like a record. `ttl` counts from the latest change."""
+
+    key: str
+    amount: int = 1
+    ttl: float | None = None
+
+
+@dataclass(frozen=True)
+class Append:
+    """Add to a log, and forget all but its newest `keep` entries."""
+
+    log: str
+    body: str
+    keep: int
+
+
+@dataclass(frozen=True)
+class Expect:
+    """Commit only if the record is at this version; 0 means that there is no record."""
+
+    key: str
+    version: int
+
+
+Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Expect
+
+
+def once(key: str, ttl: float = 7 * DAY) -> list[Change]:
+    """Changes that let a commit through only the first time within `ttl`."""
+    return [Expect(f"seen:{key}", 0), Put(f"seen:{key}", "", ttl)]
+
+
+class StoreUnavailable(Exception):
+    """Nothing was written; the disk may be full."""
+
+
+class LeaseLost(Exception):
+    """The lane is no longer this holder's, so its write was refused."""
+
+
+class Store(Protocol):
+    """A write returns once it is durable.
+
+    While the store cannot write, a write without a lease raises `StoreUnavailable`, so that
+    nothing is acknowledged. A write under a lease waits instead: its work is already promised.
+    """
+
+    problem: str | None  # why the latest write failed, until one succeeds
+
+    async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
+        """Apply all of the changes, or none and return False if an `Expect` does not hold."""
+
+    async def claim(self, queue: str) -> Lease:
+        """Wait for a lane that has items and no holder. Lanes take turns, oldest first."""
+
+    async def release(self, lease: Lease) -> None: ...
+
+    async def items(self, lane: Lane, limit: int) -> list[Item]: ...
+
+    async def backlog(self) -> dict[str, int]:
+        """How many items wait in each queue, not counting those that are due later."""
+
+    async def read(self, *keys: str) -> dict[str, Record]: ...
+
+    async def scan(self, prefix: str) -> dict[str, Record]: ...
+
+    async def read_log(self, log: str, after: int = 0) -> list[LogEntry]: ...
+
+    async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None: ...
+
+    async def read_transcript(self, name: str) -> list[str]: ...
+
+    async def signal(self, topic: str) -> None:
+        """Nudge whoever listens right now. It may get lost, so store what it is about first."""
+
+    def listen(
+        self, topic: str, callback: Callable[[], object]
+    ) -> AbstractContextManager[None]: ...
+
+    async def close(self) -> None: ...

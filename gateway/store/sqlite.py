@@ -1,0 +1,233 @@
+"""The store for one machine: SQLite in WAL mode, and a JSONL file for each transcript.
+
+One process at a time holds the folder's lock, so leases and signals can live in memory: a crash
+frees every lane at once, with no timeout to wait for.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import itertools
+import logging
+import os
+import sqlite3
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Self, TypeVar
+
+from config.clock import MINUTE, Clock, backoff
+from config.errors import SetupError
+from gateway.store import jsonl, tables
+from gateway.store.database import Database
+from gateway.store.protocol import (
+    Change,
+    Enqueue,
+    Item,
+    Lane,
+    Lease,
+    LeaseLost,
+    LogEntry,
+    Record,
+    StoreUnavailable,
+)
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_FILE_THREADS = 4
+_IN_LANE = "FROM items WHERE queue = ? AND lane = ? AND due IS NULL"
+
+
+class HomeInUse(SetupError):
+    pass
+
+
+class SqliteStore:
+    @classmethod
+    async def open(cls, folder: Path, clock: Clock) -> Self:
+        lock = await asyncio.to_thread(_lock, folder)
+        try:
+            connection = await asyncio.to_thread(tables.connect, folder / "roost.db")
+        except BaseException:
+            os.close(lock)
+            raise
+        store = cls(folder, clock, Database(connection), lock)
+        await store._db.submit(tables.waiting_lanes, then=store._offer)
+        return store
+
+    def __init__(self, folder: Path, clock: Clock, db: Database, lock: int) -> None:
+        self.problem: str | None = None
+        self._transcripts = folder / "sessions"
+        self._clock = clock
+        self._db = db
+        self._lock = lock
+        self._tokens = itertools.count(time.time_ns())  # above any of an earlier process
+        self._held: dict[Lane, int] = {}
+        self._offered: set[Lane] = set()
+        self._claimable: dict[str, asyncio.Queue[Lane]] = defaultdict(asyncio.Queue)
+        self._listeners: dict[str, list[Callable[[], object]]] = {}
+        # A transcript always uses the same thread, so a read sees any append that began before.
+        self._file_threads = [ThreadPoolExecutor(1, "transcripts") for _ in range(_FILE_THREADS)]
+        self._newly_due = asyncio.Event()
+        self._tending = asyncio.create_task(self._tend())
+
+    async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
+        def announce(applied: bool) -> None:
+            added = [change for change in changes if applied and isinstance(change, Enqueue)]
+            self._offer([item.lane for item in added if item.due is None])
+            if any(item.due is not None for item in added):
+                self._newly_due.set()
+
+        def attempt() -> Awaitable[bool]:
+            now = self._clock.now()
+            return self._db.submit(
+                lambda db: tables.apply(db, changes, now), writes=True, then=announce
+            )
+
+        return await self._write(attempt, lease)
+
+    async def claim(self, queue: str) -> Lease:
+        lane = await self._claimable[queue].get()
+        self._offered.remove(lane)
+        self._held[lane] = next(self._tokens)
+        return Lease(lane, self._held[lane])
+
+    async def release(self, lease: Lease) -> None:
+        lane = lease.lane
+
+        def has_items(db: sqlite3.Connection) -> bool:
+            try:
+                query = db.execute(f"SELECT 1 {_IN_LANE} LIMIT 1", (lane.queue, lane.name))
+                return bool(query.fetchone())
+            except sqlite3.DatabaseError:
+                return True  # offering an empty lane is harmless; never freeing one is not
+
+        def free(more: bool) -> None:
+            if self._held.get(lane) == lease.token:
+                del self._held[lane]
+                self._offer([lane] if more else [])
+
+        await self._db.submit(has_items, then=free)
+
+    async def items(self, lane: Lane, limit: int) -> list[Item]:
+        query = f"SELECT id, body {_IN_LANE} ORDER BY position LIMIT ?"
+        return [Item(*row) for row in await self._rows(query, lane.queue, lane.name, limit)]
+
+    async def backlog(self) -> dict[str, int]:
+        query = "SELECT queue, count(*) FROM items WHERE due IS NULL GROUP BY 1"
+        return {row[0]: row[1] for row in await self._rows(query)}
+
+    async def read(self, *keys: str) -> dict[str, Record]:
+        now = self._clock.now()
+        return await self._db.submit(lambda db: tables.read(db, keys, now))
+
+    async def scan(self, prefix: str) -> dict[str, Record]:
+        now = self._clock.now()
+        return await self._db.submit(lambda db: tables.scan(db, prefix, now))
+
+    async def read_log(self, log: str, after: int = 0) -> list[LogEntry]:
+        query = "SELECT position, body FROM logs WHERE log = ? AND position > ? ORDER BY position"
+        return [LogEntry(*row) for row in await self._rows(query, log, after)]
+
+    async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None:
+        await self._write(
+            lambda: self._on_file(name, lambda path: jsonl.append_lines(path, lines)), lease
+        )
+
+    async def read_transcript(self, name: str) -> list[str]:
+        return await self._on_file(name, jsonl.read_lines)
+
+    async def signal(self, topic: str) -> None:
+        for callback in list(self._listeners.get(topic, ())):
+            callback()
+
+    @contextlib.contextmanager
+    def listen(self, topic: str, callback: Callable[[], object]) -> Iterator[None]:
+        self._listeners.setdefault(topic, []).append(callback)
+        try:
+            yield
+        finally:
+            self._listeners[topic].remove(callback)
+            if not self._listeners[topic]:
+                del self._listeners[topic]
+
+    async def close(self) -> None:
+        self._tending.cancel()
+        await asyncio.wait([self._tending])
+        self._held.clear()
+        await self._db.close()
+        for thread in self._file_threads:
+            await asyncio.to_thread(thread.shutdown)
+        os.close(self._lock)
+
+    def _offer(self, lanes: list[Lane]) -> None:
+        for lane in lanes:
+            if lane not in self._held and lane not in self._offered:
+                self._offered.add(lane)
+                self._claimable[lane.queue].put_nowait(lane)
+
+    async def _write(self, attempt: Callable[[], Awaitable[T]], lease: Lease | None) -> T:
+        waits = backoff(0.1, 2)
+        while True:
+            if lease and self._held.get(lease.lane) != lease.token:
+                raise LeaseLost(lease.lane.name)
+            try:
+                result = await attempt()
+            except StoreUnavailable as error:
+                if not self.problem:
+                    log.error("Cannot write to the store: %s. Work waits until it can.", error)
+                self.problem = str(error)
+                if lease is None:
+                    raise
+                await self._clock.sleep(next(waits))
+            else:
+                self.problem = None
+                return result
+
+    def _rows(self, query: str, *values: object) -> Awaitable[list[sqlite3.Row]]:
+        return self._db.submit(lambda db: db.execute(query, values).fetchall())
+
+    async def _on_file(self, name: str, action: Callable[[Path], T]) -> T:
+        thread = self._file_threads[hash(name) % _FILE_THREADS]
+        path = self._transcripts / f"{name}.jsonl"
+        try:
+            return await asyncio.get_running_loop().run_in_executor(thread, action, path)
+        except OSError as error:
+            raise StoreUnavailable(f"{path.name}: {error.strerror}") from error
+
+    async def _tend(self) -> None:
+        while True:
+            self._newly_due.clear()
+            wait: float = MINUTE  # also bounds the delay after the machine has been asleep
+            try:
+                lanes, upcoming = await self._db.submit(
+                    lambda db: tables.tend(db, self._clock.now()), writes=True
+                )
+            except StoreUnavailable as error:
+                log.warning("Cannot tidy the store: %s", error)
+            else:
+                self._offer(lanes)
+                if upcoming is not None:
+                    wait = min(wait, upcoming - self._clock.now())
+            with contextlib.suppress(TimeoutError):
+                async with self._clock.timeout(wait):
+                    await self._newly_due.wait()
+
+
+def _lock(folder: Path) -> int:
+    """The system drops the lock when its process ends, however that happens."""
+    lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        holder = os.read(lock, 32).decode(errors="replace").strip()
+        os.close(lock)
+        raise HomeInUse(
+            f"Roost is already running on {folder.parent} (process {holder or 'unknown'}). "
+            "Join it with `roost chat`, stop it first, or set ROOST_HOME to another folder."
+        ) from None
+    with contextlib.suppress(OSError):  # only for the message above; a full disk must not stop us
+        os.pwrite(lock, f"{os.getpid():<16}".encode(), 0)
+    return lock

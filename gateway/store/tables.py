@@ -1,0 +1,142 @@
+"""The database's tables, and how each change is written to them."""
+
+import sqlite3
+from collections.abc import Sequence
+from pathlib import Path
+from typing import assert_never
+
+from config.errors import SetupError
+from gateway.store.protocol import (
+    Add,
+    Append,
+    Change,
+    Delete,
+    Enqueue,
+    Expect,
+    Finish,
+    Lane,
+    Put,
+    Record,
+    Revise,
+)
+
+FORMAT_VERSION = 1  # of the tables and of every JSON value in them
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE items (
+    position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
+    queue TEXT NOT NULL, lane TEXT NOT NULL, body TEXT NOT NULL, due REAL
+);
+CREATE INDEX items_by_lane ON items (queue, lane, position) WHERE due IS NULL;
+CREATE INDEX items_by_due ON items (due) WHERE due IS NOT NULL;
+CREATE TABLE records (
+    key TEXT PRIMARY KEY, value TEXT NOT NULL, version INTEGER NOT NULL, expires REAL
+) WITHOUT ROWID;
+CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL;
+CREATE TABLE logs (
+    log TEXT NOT NULL, position INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (log, position)
+) WITHOUT ROWID;
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_LIVE = "SELECT key, value, version FROM records WHERE (expires IS NULL OR expires > ?) AND "
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    try:
+        path.touch(mode=0o600)
+        db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version > FORMAT_VERSION:
+            db.close()
+            raise SetupError(
+                f"{path} was written by a newer Roost (format {version}; this one reads "
+                f"{FORMAT_VERSION}). It has not been touched. Upgrade Roost."
+            )
+        db.execute("PRAGMA journal_mode = WAL")
+        db.execute("PRAGMA synchronous = FULL")  # what is acknowledged must outlive a power cut
+        if version == 0:
+            db.executescript(_SCHEMA)
+    except (sqlite3.Error, OSError) as error:
+        raise SetupError(
+            f"Cannot open {path}: {error}. Check that the disk has room and the file is yours; "
+            "if it is damaged, restore it from a backup."
+        ) from None
+    return db
+
+
+def read(db: sqlite3.Connection, keys: Sequence[str], now: float) -> dict[str, Record]:
+    rows = db.execute(f"{_LIVE} key IN ({','.join('?' * len(keys))})", (now, *keys))
+    return {key: Record(value, version) for key, value, version in rows}
+
+
+def scan(db: sqlite3.Connection, prefix: str, now: float) -> dict[str, Record]:
+    rows = db.execute(f"{_LIVE} key >= ? AND key < ?", (now, prefix, prefix + "\U0010ffff"))
+    return {key: Record(value, version) for key, value, version in rows}
+
+
+def apply(db: sqlite3.Connection, changes: Sequence[Change], now: float) -> bool:
+    for expect in changes:
+        if isinstance(expect, Expect):
+            record = read(db, [expect.key], now).get(expect.key)
+            if (record.version if record else 0) != expect.version:
+                return False
+    for change in changes:
+        _write(db, change, now)
+    return True
+
+
+def _write(db: sqlite3.Connection, change: Change, now: float) -> None:
+    match change:
+        case Enqueue(lane, item, body, due):
+            db.execute(
+                "INSERT OR IGNORE INTO items (id, queue, lane, body, due) VALUES (?, ?, ?, ?, ?)",
+                (item, lane.queue, lane.name, body, due),
+            )
+        case Revise(item, body):
+            db.execute("UPDATE items SET body = ? WHERE id = ?", (body, item))
+        case Finish(item):
+            db.execute("DELETE FROM items WHERE id = ?", (item,))
+        case Put(key, value, ttl):
+            db.execute(
+                "INSERT INTO records VALUES (?, ?, 1, ?) ON CONFLICT (key) DO UPDATE "
+                "SET value = excluded.value, version = version + 1, expires = excluded.expires",
+                (key, value, None if ttl is None else now + ttl),
+            )
+        case Delete(key):
+            db.execute("DELETE FROM records WHERE key = ?", (key,))
+        case Add(key, amount, ttl):
+            old = read(db, [key], now).get(key)
+            _write(db, Put(key, str(amount + (int(old.value) if old else 0)), ttl), now)
+        case Append(log, body, keep):
+            query = "SELECT coalesce(max(position), 0) + 1 FROM logs WHERE log = ?"
+            (position,) = db.execute(query, (log,)).fetchone()
+            db.execute("INSERT INTO logs VALUES (?, ?, ?)", (log, position, body))
+            db.execute("DELETE FROM logs WHERE log = ? AND position <= ?", (log, position - keep))
+        case Expect():
+            pass
+        case _:
+            assert_never(change)
+
+
+def waiting_lanes(db: sqlite3.Connection) -> list[Lane]:
+    query = "SELECT queue, lane FROM items WHERE due IS NULL GROUP BY 1, 2 ORDER BY min(position)"
+    return [Lane(*row) for row in db.execute(query)]
+
+
+def tend(db: sqlite3.Connection, now: float) -> tuple[list[Lane], float | None]:
+    """Forget expired records and move due items to the end of their lanes.
+
+    Returns those lanes, and when the next item is due.
+    """
+    db.execute("DELETE FROM records WHERE expires <= ?", (now,))
+    query = "SELECT id, queue, lane FROM items WHERE due <= ? ORDER BY due, position"
+    due = db.execute(query, (now,)).fetchall()
+    db.executemany(
+        "UPDATE items SET due = NULL, position = (SELECT max(position) + 1 FROM items) "
+        "WHERE id = ?",
+        [row[:1] for row in due],
+    )
+    (upcoming,) = db.execute("SELECT min(due) FROM items WHERE due IS NOT NULL").fetchone()
+    return [Lane(*row[1:]) for row in due], upcoming

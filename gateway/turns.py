@@ -1,0 +1,254 @@
+"""Takes a batch of inbox items through one turn, to the commit that replaces them with a reply.
+
+Every step looks at what is already stored, so recovery after a crash is this same path again.
+"""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+
+from config.clock import Clock
+from config.rights import Rights
+from gateway import chatlog, wording
+from gateway.agents import Agent
+from gateway.delivery import Courier
+from gateway.items import InboxItem, stop_key
+from gateway.outbox import Post
+from gateway.presence import Presence
+from gateway.sessions import Preferences, Session, Sessions, saving
+from gateway.store import Change, Expect, Finish, Lease, Store
+from runtime.messages import AssistantMessage, Text
+from runtime.models.base import Retrying, TextDelta
+from runtime.models.pool import Models
+from runtime.transcript import Entry, Input, Transcript, TurnEnd, TurnStart, Withdrawn
+from runtime.turn import Runtime, Turn
+from workspaces.persona import finish_bootstrap
+
+log = logging.getLogger(__name__)
+
+ALONE_AFTER = 2  # interruptions
+_SET_ASIDE_AFTER = ALONE_AFTER + 3
+_PARKING_TIME = 2.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    lease: Lease
+    agent: Agent
+    items: list[InboxItem]
+    session: Session | None
+    preferences: Preferences
+    rights: Callable[[], Awaitable[Rights | None]]
+    newcomers: Callable[[], Awaitable[list[InboxItem]]]  # later items that may join in
+
+
+@dataclass(frozen=True)
+class Turns:
+    store: Store
+    clock: Clock
+    sessions: Sessions
+    models: Models
+    runtime: Runtime
+    couriers: Mapping[str, Courier]
+
+    async def take(self, batch: Batch) -> None:
+        head, session = batch.items[0], batch.session
+        if not (session and head.turn):
+            session = await self.sessions.continuing(batch.lease, session, head)
+        transcript = await self.sessions.transcript(batch.lease, session)
+        await _Run(self, batch, session, transcript).complete()
+
+
+class _Run:
+    def __init__(self, turns: Turns, batch: Batch, session: Session, transcript: Transcript):
+        self._turns = turns
+        self._batch = batch
+        self._session = session
+        self._transcript = transcript
+        self._items = list(batch.items)
+        self._head = batch.items[0]
+        self._id = self._head.turn or self._head.id
+        self._key = batch.lease.lane.name
+        self._streamed = ""  # text that has not reached the transcript yet
+        courier = turns.couriers.get(self._head.origin.chat.address.channel)
+        self._presence = Presence(courier, batch.agent, self._id, batch.items[-1])
+
+    async def complete(self) -> None:
+        if not (self._has_started and self._transcript.ending):
+            attempt = asyncio.create_task(self._attempt())
+            try:
+                with self._turns.store.listen(stop_key(self._head.id), attempt.cancel):
+                    early_end = await attempt
+            except asyncio.CancelledError:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    await self._park()
+                    raise
+                early_end = TurnEnd(reason="stopped")
+            if early_end:
+                await self._end_early(early_end)
+        await self._finish()
+
+    @property
+    def _has_started(self) -> bool:
+        return any(
+            isinstance(entry, TurnStart) and entry.turn == self._id
+            for entry in self._transcript.latest_turn[:1]
+        )
+
+    async def _attempt(self) -> TurnEnd | None:
+        """Run the turn; return an ending only if the runtime did not get to record its own."""
+        if self._head.tries >= ALONE_AFTER and len(self._items) > 1:
+            await self._go_on_alone()
+        if self._head.tries >= _SET_ASIDE_AFTER:
+            log.error("Setting aside %s in %s: it keeps being interrupted", self._id, self._key)
+            return TurnEnd(reason="set_aside")
+        if not (rights := await self._batch.rights()):
+            return TurnEnd(reason="not_allowed")
+        origin = self._head.origin
+        private = self._session.private or origin.private
+        self._session = self._session.model_copy(update={"private": private})
+        if not await self._take(self._items, Expect(stop_key(self._head.id), 0)):
+            return TurnEnd(reason="stopped")
+
+        agent = self._batch.agent
+        turn = Turn(
+            transcript=self._transcript,
+            persona=agent.persona,
+            model=self._turns.models.get(agent.model_for(self._batch.preferences.model)),
+            workspace=agent.workspace(origin),
+            rights=rights,
+            private=origin.private,
+            max_steps=agent.settings.max_steps,
+            current_rights=self._batch.rights,
+            steer=self._steer,
+        )
+        try:
+            await self._follow(turn)
+        except TimeoutError:
+            return TurnEnd(reason="stalled")
+        return None
+
+    async def _follow(self, turn: Turn) -> None:
+        said = wording.said_in(self._transcript.replies)
+        async with (
+            self._presence,
+            self._turns.clock.timeout(self._batch.agent.settings.stall_timeout) as progress,
+            contextlib.aclosing(self._turns.runtime.run(turn)) as events,
+        ):
+            async for event in events:
+                progress()
+                if isinstance(event, TextDelta):
+                    self._streamed += event.text
+                    self._presence.show(f"{said}\n\n{self._streamed}" if said else self._streamed)
+                elif isinstance(event, Retrying | AssistantMessage):
+                    said, self._streamed = wording.said_in(self._transcript.replies), ""
+
+    async def _take(self, items: list[InboxItem], *guards: Expect) -> bool:
+        """Count the try before it begins: a crash leaves no chance to count it afterwards."""
+        taken = [item.revise(turn=self._id, tries=item.tries + 1) for item in items]
+        if not await self._commit(*guards, *taken, saving(self._key, self._session)):
+            return False
+        await self._transcript.append(*await self._missing_inputs())
+        return True
+
+    async def _steer(self) -> None:
+        if joining := await self._batch.newcomers():
+            self._items += joining
+            await self._take(joining)
+
+    async def _missing_inputs(self) -> list[Entry]:
+        overheard = await self._overheard()
+        if self._has_started:
+            known = {e.item for e in self._transcript.latest_turn if isinstance(e, Input)}
+            opening: list[Entry] = []
+        else:
+            known, opening = set(), [TurnStart(turn=self._id, at=self._turns.clock.now())]
+        zone = self._turns.sessions.zone
+        return opening + [
+            wording.input_for(item, zone, overheard.before.get(item.id, ()))
+            for item in self._items
+            if item.id not in known
+        ]
+
+    async def _overheard(self) -> chatlog.Overheard:
+        cursor, ids = self._session.cursor, [item.id for item in self._items]
+        if self._head.origin.chat.kind == "dm":
+            return chatlog.Overheard({}, cursor)
+        return await chatlog.overhear(self._turns.store, self._key, self._head.agent, cursor, ids)
+
+    async def _go_on_alone(self) -> None:
+        self._items, others = self._items[:1], self._items[1:]
+        if self._has_started:
+            await self._transcript.append(Withdrawn(items=tuple(item.id for item in others)))
+        await self._commit(*(item.revise(turn=None, tries=ALONE_AFTER) for item in others))
+
+    async def _park(self) -> None:
+        """An orderly shutdown is no fault of the items', so it does not count as a try."""
+        with contextlib.suppress(TimeoutError):
+            async with self._turns.clock.timeout(_PARKING_TIME):
+                await self._take_without_counting()
+
+    async def _take_without_counting(self) -> None:
+        taken = (item.revise(turn=self._id) for item in self._items)
+        await self._commit(*taken, saving(self._key, self._session))
+
+    async def _end_early(self, ending: TurnEnd) -> None:
+        # An append that was cancelled may have reached the file all the same.
+        self._transcript = await self._turns.sessions.transcript(self._batch.lease, self._session)
+        if self._has_started and self._transcript.ending:
+            return
+        await self._take_without_counting()
+        entries = await self._missing_inputs()
+        recorded = wording.said_in(self._transcript.replies) if self._has_started else ""
+        if self._presence.shown and (seen := self._streamed.strip()) and seen not in recorded:
+            entries.append(AssistantMessage(parts=(Text(text=seen),)))
+        await self._transcript.append(*entries, ending)
+
+    async def _finish(self) -> None:
+        ending, replies = self._transcript.ending, self._transcript.replies
+        assert ending
+        origin, said = self._head.origin, wording.said_in(replies)
+        note = wording.closing_note(ending, replies, origin.rights)
+        if ending.reason == "stopped" and not said and await self._was_stopped_from_here():
+            note = ""  # the command has answered already
+        post = Post(
+            chat=origin.chat,
+            text=wording.joined(said, note),
+            tone="answer" if ending.reason == "done" else "error",
+            reply_to=self._items[-1].message_id,
+            turn=self._id,
+            afresh=self._presence.edit_in_doubt,
+        )
+        changes: list[Change] = [Finish(item.id) for item in self._items]
+        changes += [post.enqueue(self._id), saving(self._key, await self._session_after(replies))]
+        if said and origin.chat.kind != "dm":
+            speaker = (await self._batch.agent.identity()).name
+            line = chatlog.Line(speaker=speaker, text=said, seen_by=self._head.agent)
+            changes.append(chatlog.record(self._key, line))
+        if origin.private and self._transcript.results:
+            await asyncio.to_thread(finish_bootstrap, self._batch.agent.persona.folder)
+        await self._commit(*changes)
+        log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+
+    async def _was_stopped_from_here(self) -> bool:
+        stops = await self._turns.store.read(stop_key(self._head.id))
+        return any(stop.value == str(self._head.origin.chat.address) for stop in stops.values())
+
+    async def _session_after(self, replies: list[AssistantMessage]) -> Session:
+        old = self._session
+        usages = [reply.usage for reply in replies if reply.usage]
+        return old.model_copy(
+            update={
+                "channel": self._head.origin.chat.address.channel,
+                "updated_at": self._turns.clock.now(),
+                "turns": old.turns + 1,
+                "usage": sum(usages, old.usage),
+                "context_tokens": usages[-1].prompt if usages else old.context_tokens,
+                "cursor": (await self._overheard()).cursor,
+            }
+        )
+
+    async def _commit(self, *changes: Change) -> bool:
+        return await self._turns.store.commit(*changes, lease=self._batch.lease)

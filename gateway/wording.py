@@ -1,0 +1,82 @@
+"""How a turn's inputs are put to the model, and its ending to the person."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from channels.markdown import escape
+from config.rights import Rights
+from gateway.chatlog import Line
+from gateway.items import InboxItem
+from runtime.messages import AssistantMessage
+from runtime.transcript import Input, TurnEnd
+
+_MAX_QUOTE = 1_000
+
+
+def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line]) -> Input:
+    """Other people's words are JSON strings, so that none can pass for a heading or a speaker."""
+    origin, chat = item.origin, item.origin.chat
+    place = chat.address.channel
+    if chat.kind != "dm":
+        place += f" {chat.kind} {_literal(chat.title)}"
+    facts = [f"{datetime.fromtimestamp(item.at, zone):%a %Y-%m-%d %H:%M %Z}", place]
+    if not origin.private:
+        facts.append(f"from {_literal(origin.sender.name)} ({origin.rights})")
+    lines = []
+    if overheard:
+        lines.append("[Overheard in this chat, not addressed to you:]")
+        lines += (f"{_literal(line.speaker)}: {_literal(line.text)}" for line in overheard)
+        lines.append("[The message for you:]")
+    if item.quote:
+        quoted = _literal(item.quote.text[:_MAX_QUOTE])
+        lines.append(f"[Replying to {_literal(item.quote.author)}: {quoted}]")
+    heading = f"[{', '.join(facts)}]"
+    return Input(item=item.id, heading=heading, text="\n".join([*lines, item.text]))
+
+
+def said_in(replies: Sequence[AssistantMessage]) -> str:
+    return "\n\n".join(reply.text.strip("\n") for reply in replies if reply.text.strip())
+
+
+def joined(said: str, note: str) -> str:
+    """A reply that was cut off inside a code block must not pull the note in with it."""
+    if note and len(re.findall(r"^ {0,3}```", said, re.MULTILINE)) % 2:
+        said += "\n```"
+    return "\n\n".join(filter(None, (said, note)))
+
+
+def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: Rights) -> str:
+    """What the person is told besides the agent's own words; nothing after an ordinary turn."""
+    detail = escape(ending.detail)
+    cause = f" {detail}" if rights is Rights.OWNER else ""
+    match ending.reason:
+        case "done" if replies and replies[-1].stop == "length":
+            return "(Cut off at the model's output limit. Say “continue” for the rest.)"
+        case "done":
+            return "" if said_in(replies) else "(The model finished without saying anything.)"
+        case "stopped":
+            return "(Stopped.)"
+        case "stalled":
+            return "I gave up on that, because nothing had moved for too long. Please try again."
+        case "step_limit":
+            return f"I paused after {detail} steps. Say “continue” and I will carry on."
+        case "going_in_circles":
+            return f"I stopped, because the same step failed three times running. {detail}"
+        case "model_failed":
+            return f"I could not get an answer from the model. Please try again.{cause}"
+        case "rejected":
+            return f"The model would not take that, so I left it out of our conversation.{cause}"
+        case "set_aside":
+            return (
+                "I was interrupted five times while working on that, so I have set it aside. "
+                "Send it again if you still need it, perhaps in smaller parts."
+            )
+        case "not_allowed":
+            return "I did not work on that, because your access changed after you sent it."
+
+
+def _literal(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)

@@ -1,0 +1,70 @@
+"""Hands a queue's lanes to a function, several at a time."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+
+from config.clock import MINUTE, Clock
+from gateway.store import Lane, Lease, LeaseLost, Store
+
+log = logging.getLogger(__name__)
+
+
+class Workers:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        queue: str,
+        work: Callable[[Lease], Awaitable[None]],
+        limit: int,
+    ) -> None:
+        self._store = store
+        self._clock = clock
+        self._queue = queue
+        self._work = work
+        self._slots = asyncio.Semaphore(limit)
+        self._running: set[asyncio.Task[None]] = set()
+        self._faults: dict[Lane, int] = {}
+        self._claiming = asyncio.create_task(self._claim())
+
+    async def stop(self, grace: float, *, drain: bool = False) -> None:
+        """Give running work `grace` seconds, then cancel it. With `drain`, take more meanwhile."""
+        if not drain:
+            self._claiming.cancel()
+        try:
+            async with self._clock.timeout(grace):
+                await asyncio.sleep(0)  # lets a lane that was just offered be claimed
+                while self._running:
+                    await asyncio.wait(self._running)
+                    await asyncio.sleep(0)
+        except TimeoutError:
+            log.info("%s: %d left for the next start", self._queue, len(self._running))
+        finally:
+            tasks = [self._claiming, *self._running]
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+    async def _claim(self) -> None:
+        while True:
+            await self._slots.acquire()
+            task = asyncio.create_task(self._hold(await self._store.claim(self._queue)))
+            self._running.add(task)
+            task.add_done_callback(self._running.discard)
+
+    async def _hold(self, lease: Lease) -> None:
+        faults = self._faults.pop(lease.lane, 0)
+        try:
+            try:
+                await self._work(lease)
+            finally:
+                self._slots.release()
+        except LeaseLost:
+            log.warning("Lost hold of %s; its new holder carries on", lease.lane.name)
+        except Exception:  # the items are still stored, and other lanes must go on
+            log.exception("Work on %s failed, and will be tried again", lease.lane.name)
+            self._faults[lease.lane] = faults + 1
+            await self._clock.sleep(min(0.25 * 2 ** min(faults, 10), MINUTE))
+        finally:
+            await self._store.release(lease)

@@ -1,0 +1,58 @@
+"""Chooses the gentlest trim that lets a provider accept a conversation."""
+
+from collections.abc import Iterator
+
+from runtime.history import Turns, messages_of, size, trimmed
+from runtime.messages import AssistantMessage, Reasoning
+from runtime.models.base import Fault, Profile
+from runtime.transcript import Snapshot, Trim
+
+_BYTES_PER_TOKEN = 3.5
+_HEADROOM = 0.6  # a trim breaks the provider's cache, so go deep enough that the next is far off
+
+
+def trim_to_fit(turns: Turns, prompt: Snapshot, profile: Profile) -> Trim | None:
+    """None when the conversation fits as it is, or cannot be made smaller."""
+    fixed = len(prompt.system.encode()) + sum(len(tool.model_dump_json()) for tool in prompt.tools)
+    room = (profile.context_window - profile.max_output) * _BYTES_PER_TOKEN - fixed
+    return _shrink(turns, room * _HEADROOM) if size(messages_of(turns)) > room > 0 else None
+
+
+def trim_after(fault: Fault, turns: Turns) -> Trim | None:
+    """What to change after a refusal. None when nothing would make the request different."""
+    messages = messages_of(turns)
+    if fault == "too_long":
+        return _shrink(turns, size(messages) * _HEADROOM)
+    if fault == "invalid":
+        replies = [message for message in messages if isinstance(message, AssistantMessage)]
+        if any(isinstance(part, Reasoning) for reply in replies for part in reply.parts):
+            return Trim(drop_reasoning=True)
+        if any(reply.calls for reply in replies):
+            return Trim(flatten_tools=True)
+    return None
+
+
+def _shrink(turns: Turns, target: float) -> Trim | None:
+    best, smallest = None, size(messages_of(turns))
+    for trim in _ever_harsher(turns, target):
+        if (after := size(messages_of(trimmed(turns, trim)))) < smallest:
+            best, smallest = trim, after
+        if after <= target:
+            break
+    return best
+
+
+def _ever_harsher(turns: Turns, target: float) -> Iterator[Trim]:
+    """Tool output goes first, then old turns, then old tool rounds, and the request itself last."""
+    for cap in (30_000, 8_000, 2_000):
+        yield Trim(result_cap=cap)
+    earlier = len(turns) - 1
+    for share in range(1, 9):
+        yield Trim(result_cap=2_000, drop_turns=earlier * share // 8)
+    rounds = sum(isinstance(message, AssistantMessage) for message in turns[-1])
+    bare = Trim(result_cap=500, drop_turns=earlier)
+    for drop in (0, rounds // 2, rounds * 3 // 4, max(rounds - 1, 0)):
+        yield (bare := bare.model_copy(update={"drop_rounds": drop}))
+    for divisor in (2, 4, 16, 64):
+        harshest = {"text_cap": max(int(target / divisor), 200), "flatten_tools": True}
+        yield bare.model_copy(update=harshest)

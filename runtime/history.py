@@ -1,0 +1,143 @@
+"""Turns a transcript, in whatever state it was left, into messages that every provider accepts."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+
+from runtime.messages import (
+    AssistantMessage,
+    Message,
+    Reasoning,
+    Text,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
+from runtime.transcript import Entry, Header, Input, Trim, TurnEnd, TurnStart, Withdrawn
+
+Turns = list[list[Message]]
+
+INTERRUPTED = "Interrupted before a result came back, so the outcome is unknown."
+_UNFINISHED = {
+    "stopped": "[Stopped at the user's request.]",
+    "rejected": "[That could not be answered.]",
+}
+
+
+def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
+    """The conversation by turns, oldest first, with every recorded trim applied."""
+    turns: Turns = [[]]
+    withdrawn = _withdrawn_inputs(entries)
+    for index, entry in enumerate(entries):
+        match entry:
+            case Header():
+                turns[-1].extend(entry.carried)
+            case TurnStart() if turns[-1]:
+                turns.append([])
+            case Input() if index not in withdrawn:
+                text = f"{entry.heading}\n{entry.text}" if headings else entry.text
+                turns[-1].append(UserMessage(text=text))
+            case AssistantMessage() | ToolResult():
+                turns[-1].append(entry)
+            case Trim():
+                turns = trimmed(turns, entry)
+            case TurnEnd() if entry.reason != "done":
+                if entry.reason in ("rejected", "set_aside", "not_allowed"):
+                    turns[-1] = [UserMessage(text="[A message was left out here.]")]
+                note = _UNFINISHED.get(entry.reason, "[This turn ended before it was finished.]")
+                turns[-1].append(_says(note))
+    return turns
+
+
+def messages_of(turns: Turns) -> list[Message]:
+    """Starts with the user, has nothing blank, and follows each call with exactly one result."""
+    everything = list(chain.from_iterable(turns))
+    results = {result.call: result for result in everything if isinstance(result, ToolResult)}
+    messages: list[Message] = []
+    for message in everything:
+        if isinstance(message, UserMessage) and message.text.strip():
+            messages.append(message)
+        elif isinstance(message, AssistantMessage) and messages:
+            messages.append(message if message.calls or message.text.strip() else _says("…"))
+            messages += [
+                results.get(call.id) or ToolResult(call=call.id, text=INTERRUPTED, failed=True)
+                for call in message.calls
+            ]
+    return messages
+
+
+def trimmed(turns: Turns, trim: Trim) -> Turns:
+    *earlier, latest = turns
+    rounds = [message for message in latest if isinstance(message, AssistantMessage)]
+    dropped = {id(message) for message in rounds[: trim.drop_rounds]}
+    kept = [*earlier[trim.drop_turns :], [m for m in latest if id(m) not in dropped]]
+    if trim.flatten_tools:
+        kept = [flattened(turn) for turn in kept]
+    return [[_cut_down(message, trim) for message in turn] for turn in kept]
+
+
+def flattened(messages: Sequence[Message]) -> list[Message]:
+    """Tool exchanges retold as text: providers refuse the real ones in a request with no tools."""
+    calls: dict[str, ToolCall] = {}
+    told: list[Message] = []
+    for message in messages:
+        if isinstance(message, AssistantMessage) and message.calls:
+            calls |= {call.id: call for call in message.calls}
+            told.append(_says(message.text.strip() or "One moment."))
+        elif not isinstance(message, ToolResult):
+            told.append(message)
+        elif call := calls.get(message.call):
+            arguments = json.dumps(call.arguments, ensure_ascii=False)
+            told.append(UserMessage(text=f"[Tool {call.name} {arguments} gave:]\n{message.text}"))
+    return told
+
+
+def size(messages: Iterable[Message]) -> int:
+    """In UTF-8 bytes, which track tokens across languages far better than characters do."""
+    return sum(len(text.encode()) + 30 for message in messages for text in _texts(message))
+
+
+def shortened(text: str, cap: int | None) -> str:
+    if cap is None or len(text) <= cap + 100:  # the margin keeps a second trim off the marker
+        return text
+    head, tail = cap * 3 // 4, cap // 4
+    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out …]\n{text[-tail:]}"
+
+
+def _withdrawn_inputs(entries: Sequence[Entry]) -> set[int]:
+    latest: dict[str, int] = {}
+    withdrawn: set[int] = set()
+    for index, entry in enumerate(entries):
+        if isinstance(entry, Input):
+            latest[entry.item] = index
+        elif isinstance(entry, Withdrawn):
+            withdrawn.update(latest[item] for item in entry.items if item in latest)
+    return withdrawn
+
+
+def _says(text: str) -> AssistantMessage:
+    return AssistantMessage(parts=(Text(text=text),))
+
+
+def _texts(message: Message) -> Iterator[str]:
+    if not isinstance(message, AssistantMessage):
+        yield message.text
+        return
+    for part in message.parts:
+        if isinstance(part, Text):
+            yield part.text
+        else:
+            yield str(part.block if isinstance(part, Reasoning) else part.arguments)
+
+
+def _cut_down(message: Message, trim: Trim) -> Message:
+    if isinstance(message, ToolResult):
+        return message.model_copy(update={"text": shortened(message.text, trim.result_cap)})
+    if isinstance(message, UserMessage):
+        return UserMessage(text=shortened(message.text, trim.text_cap))
+    parts = [
+        Text(text=shortened(part.text, trim.text_cap)) if isinstance(part, Text) else part
+        for part in message.parts
+        if not (trim.drop_reasoning and isinstance(part, Reasoning))
+    ]
+    return message.model_copy(update={"parts": tuple(parts)})

@@ -1,0 +1,94 @@
+"""Roost's own runtime: ask the model, run its tools, repeat.
+
+Each step is decided from the transcript alone, so resuming after a crash is no special case.
+"""
+
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+
+from runtime import fitting, history
+from runtime.calls import run_calls
+from runtime.messages import AssistantMessage
+from runtime.models.base import ModelError, Profile, Request, Retrying
+from runtime.prompt import snapshot
+from runtime.tools.base import Tool
+from runtime.transcript import Snapshot, TurnEnd
+from runtime.turn import Event, Turn
+
+_MAX_TRIMS = 5  # for one model call
+_MAX_SAME_FAILURES = 3
+
+
+class Loop:
+    def __init__(self, tools: Sequence[Tool]) -> None:
+        self._tools = tools
+
+    async def run(self, turn: Turn) -> AsyncGenerator[Event]:
+        tools = {tool.name: tool for tool in self._tools if turn.rights.covers(tool.rights)}
+        try:
+            profile = await turn.model.profile()
+            prompt = await snapshot(turn, list(tools.values()), profile)
+            while True:
+                async for event in run_calls(turn, tools):
+                    yield event
+                if ending := _ending(turn):
+                    break
+                if turn.transcript.replies:
+                    await turn.steer()
+                async with aclosing(_ask(turn, prompt, profile)) as events:
+                    async for streamed in events:
+                        yield streamed
+        except ModelError as error:
+            rejected = error.fault in ("invalid", "too_long")
+            ending = TurnEnd(reason="rejected" if rejected else "model_failed", detail=str(error))
+        await turn.transcript.append(ending)
+        yield ending
+
+
+async def _ask(turn: Turn, prompt: Snapshot, profile: Profile) -> AsyncGenerator[Event]:
+    """One model call. Trims are recorded only with the reply, once they are known to help."""
+    turns = history.turns_of(turn.transcript.entries, headings=not profile.chat_only)
+    trims = []
+    trim = fitting.trim_to_fit(turns, prompt, profile)
+    while True:
+        if trim:
+            trims.append(trim)
+            turns = history.trimmed(turns, trim)
+        messages = history.messages_of(turns)
+        if not prompt.tools:
+            messages = history.flattened(messages)
+        request = Request(prompt.system, prompt.tools, messages)
+        try:
+            async with aclosing(turn.model.stream(request)) as events:
+                async for event in events:
+                    if isinstance(event, AssistantMessage):
+                        await turn.transcript.append(*trims, event)
+                    yield event
+            return
+        except ModelError as error:
+            if len(trims) == _MAX_TRIMS or not (trim := fitting.trim_after(error.fault, turns)):
+                raise
+            yield Retrying()
+
+
+def _ending(turn: Turn) -> TurnEnd | None:
+    replies, results = turn.transcript.replies, turn.transcript.results
+    if replies and replies[-1].stop == "refusal":
+        return TurnEnd(reason="rejected", detail="The model declined to answer.")
+    if replies and not replies[-1].calls:
+        return TurnEnd(reason="done")
+
+    failures = [
+        {
+            (call.name, repr(call.arguments), results[call.id].text)
+            for call in reply.calls
+            if results[call.id].failed
+        }
+        for reply in replies[-_MAX_SAME_FAILURES:]
+    ]
+    if len(failures) == _MAX_SAME_FAILURES and (repeated := set.intersection(*failures)):
+        name, _, error = min(repeated)
+        return TurnEnd(reason="going_in_circles", detail=f"{name}: {history.shortened(error, 300)}")
+    if len(replies) >= turn.max_steps:
+        return TurnEnd(reason="step_limit", detail=str(turn.max_steps))
+    return None

@@ -1,0 +1,39 @@
+"""What a runtime is given, and what it yields."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from config.rights import Rights
+from runtime.messages import AssistantMessage, ToolCall, ToolResult
+from runtime.models.base import Model, Retrying, TextDelta, Working
+from runtime.transcript import Transcript, TurnEnd
+from workspaces.workspace import Workspace
+
+# A ToolCall is yielded as it starts. Messages, results and the end are yielded once recorded.
+Event = TextDelta | Working | Retrying | AssistantMessage | ToolCall | ToolResult | TurnEnd
+
+
+@dataclass(frozen=True)
+class Persona:
+    name: str
+    folder: Path
+
+
+@dataclass(frozen=True)
+class Turn:
+    transcript: Transcript  # ends with this turn's start, its inputs and any progress made
+    persona: Persona
+    model: Model
+    workspace: Workspace
+    rights: Rights
+    private: bool  # an owner's private chat
+    max_steps: int
+    current_rights: Callable[[], Awaitable[Rights | None]]  # None once the sender is removed
+    steer: Callable[[], Awaitable[None]]  # may add newly arrived inputs to the transcript
+
+
+class Runtime(Protocol):
+    def run(self, turn: Turn) -> AsyncGenerator[Event]:
+        """Carry the turn on from wherever its transcript stands. The last event is a `TurnEnd`."""

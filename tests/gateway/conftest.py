@@ -1,0 +1,64 @@
+import pytest
+
+from config.paths import Home
+from tests.fakes.model import FakeModel
+from tests.fakes.telegram import FakeTelegram
+from tests.harness import GROUP, GUEST, OWNER, TRUSTED, Command, Roost
+
+
+@pytest.fixture
+def home(tmp_path):
+    return Home(tmp_path / "home")
+
+
+@pytest.fixture
+async def telegram():
+    async with FakeTelegram() as telegram:
+        yield telegram
+
+
+@pytest.fixture
+async def model():
+    async with FakeModel() as model:
+        yield model
+
+
+@pytest.fixture
+async def roost(home, telegram, model, clock, caplog):
+    roost = Roost(home, telegram, model, clock)
+    yield roost
+    await roost.stop()
+    crashes = [record for record in caplog.get_records("call") if record.exc_info]
+    assert not crashes, crashes[0].exc_text
+
+
+@pytest.fixture
+async def command(home):
+    command = Command(home)
+    yield command
+    await command.close()
+
+
+@pytest.fixture
+def owner(roost):
+    return roost.person(OWNER)
+
+
+@pytest.fixture
+def colleague(roost):
+    return roost.person(TRUSTED)
+
+
+@pytest.fixture
+def guest(roost):
+    return roost.person(GUEST)
+
+
+@pytest.fixture
+def owner_in_group(roost):
+    return roost.person(OWNER, GROUP)
+
+
+@pytest.fixture
+def guest_in_group(roost):
+    return roost.person(GUEST, GROUP)

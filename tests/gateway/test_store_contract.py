@@ -1,0 +1,220 @@
+"""What every store must do. To hold another to it, add a way of opening it to `STORES`."""
+
+import asyncio
+import random
+
+import pytest
+
+from config.clock import DAY
+from gateway.store import (
+    Add,
+    Append,
+    Delete,
+    Enqueue,
+    Expect,
+    Finish,
+    Item,
+    Lane,
+    LeaseLost,
+    Put,
+    Revise,
+    once,
+)
+from gateway.store.sqlite import SqliteStore
+from tests.fakes.clock import until
+
+STORES = {"sqlite": SqliteStore.open}
+A, B = Lane("inbox", "a"), Lane("inbox", "b")
+
+
+@pytest.fixture(params=STORES)
+async def reopen(request, tmp_path, clock):
+    """Each call is a new process's view: the earlier store goes without releasing anything."""
+    opened = []
+
+    async def reopen():
+        if opened:
+            await opened.pop().close()
+        opened.append(await STORES[request.param](tmp_path, clock))
+        return opened[0]
+
+    yield reopen
+    await opened[0].close()
+
+
+@pytest.fixture
+async def store(reopen):
+    return await reopen()
+
+
+async def ids(store, lane):
+    return [item.id for item in await store.items(lane, 1000)]
+
+
+async def test_a_lane_keeps_its_items_in_order_until_they_are_finished(store):
+    await store.commit(Enqueue(A, "z", "first"), Enqueue(A, "y", "second"), Enqueue(B, "x", ""))
+    await store.commit(Revise("z", "changed"), Enqueue(A, "w", "third"), Finish("y"))
+    assert await store.items(A, 10) == [Item("z", "changed"), Item("w", "third")]
+    assert await store.items(A, 1) == [Item("z", "changed")]
+    assert await store.backlog() == {"inbox": 3}
+
+
+async def test_an_id_that_already_waits_is_not_added_again(store):
+    await store.commit(Enqueue(A, "1", "original"))
+    await store.commit(Enqueue(A, "1", "repeat"))
+    assert await store.items(A, 10) == [Item("1", "original")]
+
+
+async def test_a_held_lane_is_given_to_nobody_else_and_holds_up_no_other(store):
+    await store.commit(Enqueue(A, "1", ""))
+    held = await store.claim("inbox")
+    await store.commit(Enqueue(A, "2", ""), Enqueue(B, "3", ""))
+    assert (await store.claim("inbox")).lane == B
+    waiting = asyncio.create_task(store.claim("inbox"))
+    await store.commit(Finish("1"), lease=held)
+    assert not waiting.done()
+    await store.release(held)
+    assert (await waiting).lane == A
+
+
+async def test_a_busy_lane_goes_to_the_back_and_an_empty_one_is_not_offered(store):
+    await store.commit(Enqueue(A, "1", ""), Enqueue(A, "2", ""), Enqueue(B, "3", ""))
+    order = []
+    for item in "132":
+        lease = await store.claim("inbox")
+        order.append(lease.lane)
+        await store.commit(Finish(item), lease=lease)
+        await store.release(lease)
+    await store.commit(Enqueue(Lane("inbox", "c"), "4", ""), Enqueue(Lane("other", "d"), "5", ""))
+    assert [*order, (await store.claim("inbox")).lane] == [A, B, A, Lane("inbox", "c")]
+
+
+async def test_an_earlier_holder_can_no_longer_write(store):
+    await store.commit(Enqueue(A, "1", ""))
+    old = await store.claim("inbox")
+    await store.release(old)
+    new = await store.claim("inbox")
+    assert new.token > old.token
+    with pytest.raises(LeaseLost):
+        await store.commit(Finish("1"), lease=old)
+    with pytest.raises(LeaseLost):
+        await store.append_transcript(old, "main/s", "late")
+    await store.release(old)  # does not free the new holder's lane
+    await store.append_transcript(new, "main/s", "kept")
+    assert (await ids(store, A), await store.read_transcript("main/s")) == (["1"], ["kept"])
+
+
+async def test_everything_is_there_after_a_crash_and_the_old_lease_is_void(reopen, clock):
+    store = await reopen()
+    await store.commit(Enqueue(A, "1", "é"), Put("k", "v"), Add("n", 2), Append("log", "x", 5))
+    old = await store.claim("inbox")
+    await store.append_transcript(old, "main/s", "one", "two\u2028still two")
+    store = await reopen()
+    claiming = asyncio.create_task(store.claim("inbox"))
+    await clock.until(claiming.done, step=1)
+    assert claiming.result().lane == A
+    assert {key: r.value for key, r in (await store.read("k", "n")).items()} == {"k": "v", "n": "2"}
+    assert [entry.body for entry in await store.read_log("log")] == ["x"]
+    assert await store.read_transcript("main/s") == ["one", "two\u2028still two"]
+    with pytest.raises(LeaseLost):
+        await store.commit(Finish("1"), lease=old)
+
+
+async def test_a_commit_is_all_or_nothing(store):
+    await store.commit(Put("k", "1"))
+    version = (await store.read("k"))["k"].version
+    assert await store.commit(Expect("k", version), Put("k", "2"))
+    assert not await store.commit(Enqueue(A, "1", ""), Put("k", "3"), Expect("k", version))
+    assert ((await store.read("k"))["k"].value, await ids(store, A)) == ("2", [])
+
+
+async def test_of_many_writers_expecting_one_version_one_wins(store):
+    attempts = (store.commit(Expect("k", 0), Put("k", str(n))) for n in range(50))
+    assert sum(await asyncio.gather(*attempts)) == 1
+
+
+async def test_a_repeat_is_harmless_for_a_week(store, clock):
+    assert await store.commit(*once("m"), Add("n"))
+    await clock.advance(7 * DAY - 1)
+    assert not await store.commit(*once("m"), Add("n"))
+    await clock.advance(2)
+    assert await store.commit(*once("m"), Add("n"))
+    assert (await store.read("n"))["n"].value == "2"
+
+
+async def test_records_expire_and_are_found_by_prefix(store, clock):
+    await store.commit(
+        Put("p:1", "a", ttl=10), Put("p:é%", "b"), Put("p:3", "c"), Put("q:1", "d"), Delete("p:3")
+    )
+    assert set(await store.scan("p:")) == {"p:1", "p:é%"}
+    assert not await store.scan("p_") and not await store.read()
+    await clock.advance(11)
+    assert set(await store.scan("p:")) == set(await store.read("p:1", "p:é%")) == {"p:é%"}
+
+
+async def test_a_counter_loses_no_addition_and_starts_again_once_expired(store, clock):
+    await asyncio.gather(*(store.commit(Add("n", 2, ttl=10)) for _ in range(100)))
+    assert (await store.read("n"))["n"].value == "200"
+    await clock.advance(11)
+    await store.commit(Add("n"))
+    assert (await store.read("n"))["n"].value == "1"
+
+
+async def test_a_log_keeps_its_newest_entries_and_is_read_from_a_cursor(store):
+    await store.commit(*(Append("log", str(n), keep=3) for n in range(5)), Append("other", "x", 3))
+    entries = await store.read_log("log")
+    assert [entry.body for entry in entries] == ["2", "3", "4"]
+    assert await store.read_log("log", entries[0].position) == entries[1:]
+
+
+async def test_an_item_joins_the_end_of_its_lane_when_due_also_after_a_restart(reopen, clock):
+    store = await reopen()
+    soon = clock.now() + 3600
+    await store.commit(
+        Enqueue(A, "later", "", soon + 1), Enqueue(A, "soon", "", soon), Enqueue(A, "off", "", soon)
+    )
+    await store.commit(Enqueue(A, "now", ""), Finish("off"))
+    store = await reopen()
+    assert (await ids(store, A), await store.backlog()) == (["now"], {"inbox": 1})
+    await clock.advance(3601)
+
+    async def arrived():
+        return await ids(store, A) == ["now", "soon", "later"]
+
+    await clock.until(arrived, step=1)
+
+
+async def test_a_signal_reaches_those_who_listen_at_the_time(store):
+    heard = []
+    await store.signal("t")
+    with store.listen("t", lambda: heard.append("t")), store.listen("u", lambda: heard.append("u")):
+        await store.signal("t")
+        await until(lambda: heard)
+    await store.signal("t")
+    assert heard == ["t"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_many_workers_finish_each_item_once_and_in_order(store, seed):
+    rng, done, held = random.Random(seed), {}, set()
+    sent = [(Lane("inbox", str(rng.randrange(8))), str(n)) for n in range(200)]
+
+    async def work():
+        while True:
+            lease = await store.claim("inbox")
+            assert lease.lane not in held
+            held.add(lease.lane)
+            for item in await store.items(lease.lane, rng.randint(1, 3)):
+                await store.commit(Finish(item.id), lease=lease)
+                done.setdefault(lease.lane, []).append(item.id)
+            held.remove(lease.lane)
+            await store.release(lease)
+
+    async with asyncio.TaskGroup() as tasks:
+        workers = [tasks.create_task(work()) for _ in range(5)]
+        for lane, item in sent:
+            await store.commit(Enqueue(lane, item, ""))
+        await until(lambda: sum(map(len, done.values())) == len(sent))
+        for worker in workers:
+            worker.cancel()
+    assert done == {lane: [item for at, item in sent if at == lane] for lane, _ in sent}

@@ -1,0 +1,177 @@
+"""A whole gateway between a fake Telegram and a fake model: in this process, or as `roost`."""
+
+import asyncio
+import json
+import os
+import sys
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import aiohttp
+
+from config import loading
+from gateway import contact, plugins
+from gateway.app import running
+from tests.fakes.clock import until
+
+OWNER, TRUSTED, GUEST, OTHER_GUEST, STRANGER = 1001, 1002, 1003, 1004, 6666
+GROUP = -100500
+ROOST = str(Path(sys.executable).with_name("roost"))
+
+
+def write_config(home, telegram, model, toml="", *, model_keys="", people=None, provider="openai"):
+    """`toml` continues the [channels.telegram] table."""
+    if people is None:
+        people = f"""
+            owners = [{OWNER}]
+            trusted = [{TRUSTED}]
+            allow_from = [{GUEST}, {OTHER_GUEST}]
+            chats = [{GROUP}]
+        """
+    home.create()
+    home.config_file.write_text(f"""
+        [gateway]
+        port = 0
+        timezone = "Europe/Berlin"
+
+        [model]
+        provider = "{provider}"
+        name = "claude-opus-4-6"
+        base_url = "{model.url}"
+        api_key = "{model.api_key}"
+        {model_keys}
+
+        [channels.telegram]
+        token = "{telegram.token}"
+        api_url = "{telegram.url}"
+        {people}
+        {toml}
+    """)
+
+
+async def get(home, path, *, token=True):
+    found = contact.find(home)
+    headers = {"Authorization": f"Bearer {found.token}"} if token else {}
+    async with aiohttp.request("GET", found.url + path, headers=headers) as response:
+        text = await response.text()
+        return response.status, json.loads(text) if text.startswith(("{", "[")) else text
+
+
+async def is_idle(home, telegram):
+    """Nothing waits at Telegram, in the inbox or in the outbox."""
+    if telegram.pending or not contact.find(home):
+        return False
+    _, report = await get(home, "/status")
+    return not report["unanswered"] and not any(report["undelivered"].values())
+
+
+class Roost:
+    """Runs in the test's own event loop, on the test's clock."""
+
+    def __init__(self, home, telegram, model, clock):
+        self.home, self.telegram, self.model, self.clock = home, telegram, model, clock
+        self.gateway = None
+        self._stack = AsyncExitStack()
+        self._people = {}
+
+    async def start(self, toml="", **options):
+        write_config(self.home, self.telegram, self.model, toml, **options)
+        await self.restart()
+
+    async def restart(self):
+        await self.stop()
+        settings = loading.load(self.home, {}, plugins.channel_settings())
+        context = running(settings, self.home, self.clock)
+        self.gateway = await self._stack.enter_async_context(context)
+
+    async def stop(self):
+        stopping = asyncio.create_task(self._stack.aclose())
+        await self.clock.until(stopping.done, step=0.2)
+        await stopping
+
+    async def settle(self, step=0.02):
+        await self.clock.until(lambda: is_idle(self.home, self.telegram), step)
+
+    async def received(self):
+        """Wait until all that was said has been stored."""
+        await until(lambda: not self.telegram.pending)
+
+    def person(self, user, chat=None):
+        return self._people.setdefault((user, chat), Person(self, user, chat or user))
+
+    def transcripts(self, agent="main"):
+        files = sorted((self.home.state / "sessions" / agent).glob("*.jsonl"))
+        return [[json.loads(line) for line in file.read_text().split("\n")[:-1]] for file in files]
+
+
+class Person:
+    def __init__(self, roost, user, chat):
+        self.roost, self.user, self.chat = roost, user, chat
+
+    def says(self, text, **how):
+        return self.roost.telegram.say(self.user, text, chat=self.chat, **how)
+
+    @property
+    def sees(self):
+        return self.roost.telegram.texts(self.chat)
+
+    @property
+    def last_message(self):
+        return self.roost.telegram.shown(self.chat)[-1]
+
+    async def hears(self, text, step=0.02):
+        def showing():
+            return next((m for m in self.roost.telegram.shown(self.chat) if text in m.text), None)
+
+        return await self.roost.clock.until(showing, step)
+
+    async def asks(self, text, **how):
+        """Say it, wait for everything that follows, and return the new messages' text."""
+        await self.roost.clock.advance(2)
+        before = self.roost.telegram.shown(self.chat)
+        self.says(text, **how)
+        await self.roost.settle()
+        now = self.roost.telegram.shown(self.chat)
+        return "\n".join(message.text for message in now if message not in before)
+
+    async def taps(self, label, message=None):
+        self.roost.telegram.press(self.user, message or self.last_message, label)
+        await self.roost.settle()
+
+
+class Command:
+    """The real `roost` command, in processes of its own."""
+
+    def __init__(self, home):
+        self.home = home
+        self.environment = os.environ | {"ROOST_HOME": str(home.root)}
+        self.log = home.root.parent / "server.log"
+        self._started = []
+
+    async def __call__(self, *arguments, stdin=b""):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
+        process = await self._spawn(arguments, **pipes)
+        out, err = await process.communicate(stdin)
+        return process.returncode, out.decode(), err.decode()
+
+    async def serve(self):
+        with self.log.open("ab") as log:
+            process = await self._spawn(
+                ["run"], stdin=asyncio.subprocess.DEVNULL, stdout=log, stderr=log
+            )
+        await until(lambda: contact.find(self.home) or process.returncode is not None, limit=90)
+        assert process.returncode is None, self.log.read_text()
+        return process
+
+    async def close(self):
+        for process in self._started:
+            if process.returncode is None:
+                process.kill()
+                await process.wait()
+
+    async def _spawn(self, arguments, **pipes):
+        process = await asyncio.create_subprocess_exec(
+            ROOST, *arguments, env=self.environment, **pipes
+        )
+        self._started.append(process)
+        return process
