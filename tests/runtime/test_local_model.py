@@ -315,7 +315,7 @@ async def test_the_server_survives_ctrl_c_but_not_a_killed_gateway(open_gateway,
 async def test_the_real_model_knows_a_capital_and_remembers_a_name(open_model, smollm):
     model = open_model(smollm)
     assert await model.profile() == Profile(context_window=4096, max_output=512, chat_only=True)
-    system = "You are a helpful AI assistant named Roost."
+    system = "You are a helpful AI assistant named Roost. Keep your answers short."
 
     async def answer(*history):
         message = await reply(model, Request(system, [], history))

@@ -138,6 +138,14 @@ def test_with_no_network_the_error_says_so(start, hub):
         start()
 
 
+def test_hub_settings_are_also_read_from_the_env_file(start, home, monkeypatch):
+    monkeypatch.delenv("HF_HUB_OFFLINE")
+    home.create()
+    home.env_file.write_text("HF_HUB_OFFLINE=1\n")
+    with pytest.raises(SetupError, match="HF_HUB_OFFLINE is set"):
+        start("a/b")
+
+
 def test_a_name_that_no_repository_can_have_is_explained(start):
     with pytest.raises(SetupError, match="owner/repository"):
         start("my model")

@@ -27,8 +27,7 @@ log = logging.getLogger(__name__)
 # A tiny model strays at any warmth, and loops when cold. DRY penalises only long repeats, so it
 # can still say a name back. Tools get no such penalty: their arguments must be copied exactly.
 _CHAT_SAMPLING = {
-    "temp": 0.2,
-    "top_p": 0.9,
+    "temp": 0,
     "dry_multiplier": 0.8,
     "dry_allowed_length": 6,
     "dry_penalty_last_n": 512,

@@ -11,6 +11,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from config.clock import Clock
+from config.environment import read_env
 from config.errors import SetupError
 from config.frozen import Frozen
 from config.paths import Home
@@ -96,7 +97,9 @@ async def _prepare_afresh(name: str | None, home: Home, clock: Clock, display: D
 async def _fetch(name: str | None, home: Home, display: Display) -> tuple[str, list[Path]]:
     path = await asyncio.to_thread(as_path, name, home)
     job = {"name": name, "path": path and str(path), "models": str(home.models)}
+    saved = await asyncio.to_thread(read_env, home)
     env = {
+        **{variable: value for variable, value in saved.items() if variable.startswith("HF_")},
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "HF_HUB_DISABLE_TELEMETRY": "1",

@@ -46,6 +46,7 @@ async def start_server(
     key = secrets.token_urlsafe(32)
     job = {"path": str(path), "key": key, "params": params, "sampling": sampling}
     env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
+    env.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads crawl on a busy machine
     child = await Child.start([_PROGRAM], job, env, log)
     ready = None
     try:
