@@ -38,6 +38,7 @@ class Pacer:
         self._clock = clock
         self._windows: dict[tuple[str, str], _Window] = {}
         self._overall = [_Window(can.overall_rate)] if can.overall_rate else []
+        self._typing = _Window(can.overall_rate) if can.overall_rate else None
         self._held_until = 0.0
         self._swept = clock.monotonic()
 
@@ -58,6 +59,15 @@ class Pacer:
         now = self._clock.monotonic()
         windows = (*self._windows_of(chat), *self._overall)
         return now >= self._held_until and all(window.is_quiet(now) for window in windows)
+
+    def may_type(self) -> bool:
+        """A typing notice is no message, but a crowd of them would still be a flood."""
+        now = self._clock.monotonic()
+        if now < self._held_until or (self._typing and self._typing.next_slot(now) > now):
+            return False
+        if self._typing:
+            self._typing.book(now)
+        return True
 
     def hold_extras(self, seconds: float) -> None:
         """The platform asked for a pause; spend nothing on what can be dropped until it is over."""

@@ -10,7 +10,7 @@ from collections.abc import Awaitable
 from typing import Self
 
 from channels.base import Expressive, OutcomeUnknown, SendError, TryLater
-from channels.messages import Outbound
+from channels.messages import Outbound, Piece
 from gateway.agents import Agent
 from gateway.delivery import Courier
 from gateway.items import InboxItem
@@ -35,6 +35,7 @@ class Presence:
         self._chat = asked.origin.chat
         self._asked = asked.message_id
         self._text = ""
+        self._last_piece: Piece | None = None
         self._changed = asyncio.Event()
         self._no_edit = asyncio.Event()
         self._no_edit.set()
@@ -76,7 +77,8 @@ class Presence:
                 reaction = channel.react(at, unacknowledged, emoji if allowed else _PLAIN_REACTION)
                 await self._try(courier, reaction)
                 unacknowledged = None
-            await self._try(courier, channel.typing(at))
+            if courier.pacer.may_type():
+                await self._try(courier, channel.typing(at))
             await clock.sleep(can.typing_every)
 
     async def _stream(self, courier: Courier) -> None:
@@ -103,7 +105,9 @@ class Presence:
     async def _edit(self, courier: Courier, message_id: str) -> None:
         assert courier.editor
         self._changed.clear()
-        if piece := await courier.render_preview(self._text):
+        piece = await courier.render_preview(self._text)
+        if piece and piece != self._last_piece:  # a long reply outgrows its preview
+            self._last_piece = piece
             await courier.pacer.wait(self._chat)
             message = Outbound(id=self._turn, piece=piece, tone="preview", reply_to=self._asked)
             self._no_edit.clear()

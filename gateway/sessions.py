@@ -13,7 +13,7 @@ from gateway.items import InboxItem
 from gateway.store import Lease, Put, Store
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
-from runtime.transcript import Carried, Header, Transcript, parse
+from runtime.transcript import Carried, Entry, Header, Transcript, parse
 
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
 _CARRIED_TURNS = 3
@@ -32,6 +32,10 @@ class Session(Frozen):
     usage: Usage = Usage()
     context_tokens: int = 0  # the size of the latest request
     cursor: int = 0  # in the group's log
+
+    @property
+    def transcript_name(self) -> str:
+        return f"{self.agent}/{self.id}"
 
 
 class Preferences(Frozen):
@@ -69,7 +73,7 @@ class Sessions:
     async def start(
         self, lease: Lease, old: Session | None, item: InboxItem, *, carry: bool = False
     ) -> Session:
-        """Begin a transcript. It becomes the key's own when the caller commits `saving`."""
+        """A new session. It becomes the key's own when the caller commits `saving`."""
         session = Session(
             id=f"{datetime.fromtimestamp(item.at, UTC):%Y%m%d-%H%M%S}-{derived_id(item.id)[:12]}",
             agent=item.agent,
@@ -79,21 +83,24 @@ class Sessions:
             private=item.origin.private,
             cursor=old.cursor if old else 0,
         )
-        carried = _last_exchanges(await self.transcript(lease, old)) if old and carry else ()
-        await self.transcript(lease, session, carried)
+        if old and carry and not await self._store.read_transcript(session.transcript_name):
+            carried = _last_exchanges(await self.transcript(lease, old))
+            header = Header(key=lease.lane.name, at=item.at, carried=carried)
+            await self._transcript(lease, session, []).append(header)
         return session
 
-    async def transcript(self, lease: Lease, session: Session, carried: Carried = ()) -> Transcript:
-        """One that does not exist yet is begun, with `carried` as its first messages."""
-        name = f"{session.agent}/{session.id}"
-        lines = await self._store.read_transcript(name)
+    async def transcript(self, lease: Lease, session: Session) -> Transcript:
+        lines = await self._store.read_transcript(session.transcript_name)
         long = len(lines) > _PARSE_INLINE
         entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
-        transcript = Transcript(entries, partial(self._store.append_transcript, lease, name))
+        transcript = self._transcript(lease, session, entries)
         if not lines:
-            header = Header(key=lease.lane.name, at=session.started_at, carried=carried)
-            await transcript.append(header)
+            transcript.note(Header(key=lease.lane.name, at=session.started_at))
         return transcript
+
+    def _transcript(self, lease: Lease, session: Session, entries: list[Entry]) -> Transcript:
+        write = partial(self._store.append_transcript, lease, session.transcript_name)
+        return Transcript(entries, write)
 
     async def _is_over(self, key: str, session: Session, item: InboxItem) -> bool:
         address = item.origin.chat.address

@@ -150,7 +150,7 @@ class _Run:
         taken = [item.revise(turn=self._id, tries=item.tries + 1) for item in items]
         if not await self._commit(*guards, *taken, saving(self._key, self._session)):
             return False
-        await self._transcript.append(*await self._missing_inputs())
+        self._transcript.note(*await self._missing_inputs())
         return True
 
     async def _steer(self) -> None:

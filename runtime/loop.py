@@ -62,7 +62,9 @@ async def _ask(turn: Turn, prompt: Snapshot, profile: Profile) -> AsyncGenerator
             async with aclosing(turn.model.stream(request)) as events:
                 async for event in events:
                     if isinstance(event, AssistantMessage):
-                        await turn.transcript.append(*trims, event)
+                        turn.transcript.note(*trims, event)
+                        if event.calls:  # otherwise the turn's end follows at once
+                            await turn.transcript.append()
                     yield event
             return
         except ModelError as error:

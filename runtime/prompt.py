@@ -9,7 +9,7 @@ from runtime.models.base import Profile
 from runtime.tools.base import Tool
 from runtime.transcript import Snapshot
 from runtime.turn import Turn
-from workspaces.persona import persona_text
+from workspaces.persona import persona_text, read_identity
 
 _BASICS = """\
 You are a personal agent that people reach through chat, by way of the Roost gateway. \
@@ -35,7 +35,8 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
         return recorded
 
     if profile.chat_only:
-        system = f"You are {turn.persona.name}, a friendly and helpful assistant. Answer briefly."
+        identity = await asyncio.to_thread(read_identity, turn.persona.folder, turn.persona.name)
+        system = f"You are a helpful AI assistant named {identity.name}. Keep your answers short."
     else:
         persona = await asyncio.to_thread(
             persona_text,
@@ -45,7 +46,7 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
         )
         system = "\n\n".join(filter(None, (_BASICS, persona, situation)))
     fresh = Snapshot(level=level, fingerprint=fingerprint, system=system, tools=specs)
-    await turn.transcript.append(fresh)
+    turn.transcript.note(fresh)
     return fresh
 
 

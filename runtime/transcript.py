@@ -133,12 +133,18 @@ class Transcript:
     def __init__(self, entries: list[Entry], write: Callable[..., Awaitable[None]]) -> None:
         self.entries = entries
         self._write = write
+        self._unwritten: list[Entry] = []
+
+    def note(self, *entries: Entry) -> None:
+        """Add entries that recovery would make again. They share the next append's disk sync."""
+        self.entries.extend(entries)
+        self._unwritten.extend(entries)
 
     async def append(self, *entries: Entry) -> None:
-        """Returns once the entries are durable."""
-        if entries:
-            await self._write(*(entry.model_dump_json(exclude_none=True) for entry in entries))
-            self.entries.extend(entries)
+        """Returns once these entries, and all before them, are durable."""
+        self.note(*entries)
+        unwritten, self._unwritten = self._unwritten, []
+        await self._write(*(entry.model_dump_json(exclude_none=True) for entry in unwritten))
 
     @property
     def latest_turn(self) -> list[Entry]:

@@ -11,7 +11,7 @@ from runtime.models.base import Model, Retrying, TextDelta, Working
 from runtime.transcript import Transcript, TurnEnd
 from workspaces.workspace import Workspace
 
-# A ToolCall is yielded as it starts. Messages, results and the end are yielded once recorded.
+# A ToolCall is yielded as it starts; messages, results and the end once in the transcript.
 Event = TextDelta | Working | Retrying | AssistantMessage | ToolCall | ToolResult | TurnEnd
 
 

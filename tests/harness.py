@@ -57,6 +57,11 @@ async def get(home, path, *, token=True):
         return response.status, json.loads(text) if text.startswith(("{", "[")) else text
 
 
+async def expect(child, pattern, limit=60):
+    """Wait for a program in a terminal to print something, while the fakes go on serving."""
+    await asyncio.to_thread(child.expect, pattern, timeout=limit)
+
+
 async def is_idle(home, telegram):
     """Nothing waits at Telegram, in the inbox or in the outbox."""
     if telegram.pending or not contact.find(home):

@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 from config.paths import Home
@@ -62,3 +64,11 @@ def owner_in_group(roost):
 @pytest.fixture
 def guest_in_group(roost):
     return roost.person(GUEST, GROUP)
+
+
+@pytest.fixture
+def no_ollama(command):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        command.environment["OLLAMA_HOST"] = f"127.0.0.1:{unused.getsockname()[1]}"
+        yield

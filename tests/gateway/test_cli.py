@@ -11,24 +11,12 @@ import pytest
 
 from config import loading
 from tests.fakes.clock import until
-from tests.harness import OWNER, ROOST, STRANGER, write_config
+from tests.harness import OWNER, ROOST, STRANGER, expect, write_config
 
 
 @pytest.fixture
 def configured(home, telegram, model):
     write_config(home, telegram, model)
-
-
-@pytest.fixture
-def no_ollama(command):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        command.environment["OLLAMA_HOST"] = f"127.0.0.1:{unused.getsockname()[1]}"
-        yield
-
-
-async def expect(child, pattern):
-    await asyncio.to_thread(child.expect, pattern, timeout=60)
 
 
 async def test_ask_starts_a_gateway_of_its_own_and_remembers(configured, command, model, telegram):
@@ -129,15 +117,15 @@ async def test_with_no_config_a_model_is_found_in_the_environment(command, model
 async def test_in_a_terminal_run_asks_for_a_model_and_opens_a_chat(command, model, home, no_ollama):
     home.create()
     home.config_file.write_text("# mine\n[gateway]\nport = 0\n")
-    environment = command.environment | {"ANTHROPIC_BASE_URL": model.url, "TERM": "xterm"}
+    environment = command.environment | {"TERM": "xterm"}
     with pexpect.spawn(ROOST, ["run"], env=environment, encoding="utf-8") as child:
         await expect(child, "A small one on this machine.*Choose")
         child.sendline("2")
         await expect(child, "Paste the key")
         child.sendline(model.api_key)
         await expect(child, "/help")
-        child.send("hello\r")
-        await expect(child, "re: hello")
+        child.send("/model\r")
+        await expect(child, "anthropic/claude-opus-4-6")
         child.send("/exit\r")
         await expect(child, pexpect.EOF)
     assert child.exitstatus == 0

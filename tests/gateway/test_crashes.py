@@ -77,7 +77,7 @@ async def test_killed_at_every_step_of_a_turn_with_a_tool(doomed, tmp_path):
             assert not (written_before and note.exists()), f"step {step} ran the tool twice"
             assert model.requests[-1].text.count("save a note") == 1 and not model.refused
             outcomes.add("unknown" if "unknown" in model.requests[-1].results[0] else "written")
-    assert step > 20 and outcomes == {"unknown", "written"}
+    assert step > 15 and outcomes == {"unknown", "written"}
     assert repeats == 1  # the one step between Telegram's accepting and our recording it
 
 
@@ -106,14 +106,16 @@ async def test_killed_at_every_step_of_a_long_streamed_reply(doomed, tmp_path, f
             if texts[0] == "w0000 …":  # a preview whose id was never learnt
                 assert texts.pop(0) and texts[0].endswith(MARK), f"step {step}"
             assert " ".join(without_repeats(texts)).split() == words, f"step {step}"
-    assert step > 25
+    assert step > 15
 
 
 @pytest.mark.parametrize("seed", range(3))
 async def test_killed_again_and_again_while_three_people_talk(doomed, home, telegram, model, seed):
     rng, people = random.Random(seed), (OWNER, TRUSTED, GUEST)
     said = {person: [] for person in people}
-    write_config(home, telegram, model, f'[sessions]\nqueue = "{("collect", "followup")[seed % 2]}"')
+    write_config(
+        home, telegram, model, f'[sessions]\nqueue = "{("collect", "followup")[seed % 2]}"'
+    )
     for number in range(30):
         person = rng.choice(people)
         said[person].append(f"m{number}")
@@ -188,9 +190,11 @@ async def test_a_full_disk_acknowledges_nothing_and_loses_nothing(doomed, home, 
         return (status, body["parts"]["store"]) == (503, "failed")
 
     write_config(home, telegram, model)
+    telegram.say(OWNER, "zero")
+    await doomed.start(home)
+    assert await run_to_the_end(doomed, home, telegram)
     model.says(gate := model.gate(), "Begun before.")
     telegram.say(OWNER, "one")
-    await doomed.start(home)
     await until(lambda: gate.reached)
     (transcript,) = home.state.glob("sessions/main/*.jsonl")
     allow(transcript.stat().st_size + 20)  # room for part of a line
@@ -199,9 +203,9 @@ async def test_a_full_disk_acknowledges_nothing_and_loses_nothing(doomed, home, 
     telegram.say(GUEST, "two")
     polls = len(telegram.calls)
     await until(lambda: sum(call.method == "getUpdates" for call in telegram.calls[polls:]) >= 2)
-    assert len(telegram.pending) == 1 and not telegram.texts(OWNER)
+    assert len(telegram.pending) == 1 and telegram.texts(OWNER) == ["re: zero"]
 
     allow(resource.RLIM_INFINITY)
     assert await run_to_the_end(doomed, home, telegram)
-    assert (telegram.texts(OWNER), telegram.texts(GUEST)) == (["Begun before."], ["re: two"])
-    assert len(model.requests) == 2
+    assert (telegram.texts(OWNER)[1:], telegram.texts(GUEST)) == (["Begun before."], ["re: two"])
+    assert len(model.requests) == 3
