@@ -40,12 +40,14 @@ class Quote(Frozen):
 class Inbound(Frozen):
     """A person's message."""
 
-    id: str  # the platform's own, unique within the chat
+    id: str  # the platform's own, unique within the chat for this `bot`
+    bot: str = ""  # who received it: with a new bot, a chat's ids may start afresh
     chat: Chat
     sender: Sender
     text: str  # without the mention of the bot; a command reads "/name arguments"
     sent_at: float
     mentioned: bool = False  # names the bot, replies to it, or is a command addressed to it
+    forwarded: bool = False  # somebody else's words, in which the agent's name calls nobody
     quote: Quote | None = None
     partial: bool = False  # visibly one piece of several: an album, a paste cut at the limit
     unreadable: str | None = None  # content that the adapter cannot pass on, like "a photo"

@@ -41,8 +41,13 @@ class Clock:
             timer.cancel()
 
     @asynccontextmanager
-    async def timeout(self, seconds: float) -> AsyncIterator[Callable[[], None]]:
-        """Raise TimeoutError after `seconds`. Calling the value it yields restarts the count."""
+    async def timeout(
+        self, seconds: float, *, unless: Callable[[], object] = bool
+    ) -> AsyncIterator[Callable[[], None]]:
+        """Raise TimeoutError after `seconds`.
+
+        The count restarts when the yielded value is called, or if `unless()` holds at its end.
+        """
         async with asyncio.timeout(None) as scope:
             deadline = self.monotonic() + seconds
             timer: Timer
@@ -53,6 +58,8 @@ class Clock:
 
             def check() -> None:
                 nonlocal timer
+                if unless():
+                    restart()
                 if (left := deadline - self.monotonic()) > 0:
                     timer = self.call_later(left, check)
                 else:

@@ -39,11 +39,14 @@ class Home:
     def models(self) -> Path:
         return self.state / "models"
 
-    @property
-    def guarded(self) -> tuple[Path, ...]:
-        """What belongs to Roost or to particular people, even when it lies inside a project."""
+    def guarded(self) -> list[Path]:
+        """What belongs to Roost or to particular people, even when it lies inside a project.
+
+        Resolved, since people link an agent's home to where they keep their notes.
+        """
         names = ("agents", "rooms", "media", "mcp.json")
-        return (self.config_file, self.env_file, self.state, *(self.root / n for n in names))
+        own = (self.config_file, self.env_file, self.state, *(self.root / n for n in names))
+        return [path.resolve() for path in (*own, *self.root.glob("agents/*"))]
 
     def agent(self, agent_id: str) -> Path:
         return self.root / "agents" / agent_id

@@ -84,6 +84,8 @@ class ModelSettings(Endpoint):
             return self
         if own.get("base_url", shared.base_url) != shared.base_url:
             own.setdefault("api_key", None)  # a key is for one server
+        if own.get("name", shared.name) != shared.name:
+            own.setdefault("price", None)
         return shared.model_copy(update=own)
 
 

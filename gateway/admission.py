@@ -81,11 +81,10 @@ class Admission:
 
         found = self.commands.find(message.text)
         call = await self._call(message, standing, found[1] if found else message.text)
-        addressed = bool(found) or await self._is_addressed(message, call.agent)
         admitting = found and found[0] in self.pairing.commands and standing.rights is Rights.OWNER
         if not (standing.admitted or admitting):
-            return await self._in_unknown_group(message, standing, addressed)
-        if not addressed:
+            return await self._in_unknown_group(message, standing)
+        if not (found or await self._is_addressed(message, call.agent)):
             return Outcome(changes=self._heard(message, call, addressed=False))
 
         count, refusal = await self._flood_check(message, call.item.origin.rights)
@@ -130,14 +129,12 @@ class Admission:
         return (
             message.chat.kind == "dm"
             or message.mentioned
-            or await agent.is_named_in(message.text)
+            or (not message.forwarded and await agent.is_named_in(message.text))
             or bool(await self.store.read(_piece_key(message)))
         )
 
-    async def _in_unknown_group(
-        self, message: Inbound, standing: Standing, addressed: bool
-    ) -> Outcome:
-        if addressed and standing.rights is Rights.OWNER:
+    async def _in_unknown_group(self, message: Inbound, standing: Standing) -> Outcome:
+        if message.mentioned and standing.rights is Rights.OWNER:
             return Outcome(changes=await self.pairing.offer_group(message))
         address = message.chat.address
         if await self.store.commit(*once(f"logged:{address}", 10 * MINUTE)):
@@ -158,12 +155,14 @@ class Admission:
         limit = self.settings.channels[message.chat.address.channel].messages_per_minute
         sender = account_of(message.chat, message.sender)
         key = f"flood:{sender}:{int(message.sent_at // MINUTE)}"
-        counted = sum(int(record.value) for record in (await self.store.read(key)).values())
+        found = await self.store.read(key, f"{key}:told")
+        counted = int(found[key].value) if key in found else 0
         count: list[Change] = [Add(key, ttl=5 * MINUTE)]
         if counted < limit or (counted <= 2 * limit and message.text.strip() == "/stop"):
             return count, None
-        if counted > limit:
+        if f"{key}:told" in found:
             return count, Outcome()
+        count.append(Put(f"{key}:told", "", ttl=5 * MINUTE))
         log.warning("%s sent over %d messages in a minute; ignoring the rest", sender, limit)
         told = f"That is more than {limit} messages in a minute, so I am skipping this one and any "
         return count, _refusal(message, f"{told}more until the minute is over.")
@@ -182,10 +181,16 @@ class Admission:
         if outcome.reply:
             reply = reply.model_copy(update={"text": outcome.reply, "overwrites": card})
             changes.append(reply.enqueue(item.id, "command"))
-        if held := outcome.released:
-            standing = await self.roster.standing(held.chat, held.sender)
-            changes += self._wake(held, await self._call(held, standing, held.text))
+        for held in outcome.released:
+            changes += await self._release(held)
         return Outcome(changes=changes, signals=outcome.signals)
+
+    async def _release(self, held: Inbound) -> list[Change]:
+        standing = await self.roster.standing(held.chat, held.sender)
+        if found := self.commands.find(held.text):
+            call = await self._call(held, standing, found[1])
+            return (await self._run(found[0], call, None)).changes
+        return self._wake(held, await self._call(held, standing, held.text))
 
     def _wake(self, message: Inbound, call: Call) -> list[Change]:
         changes = [call.item.enqueue(call.key), *self._heard(message, call, addressed=True)]
@@ -210,7 +215,7 @@ class Admission:
 
 def _id_of(message: Inbound) -> str:
     address = message.chat.address
-    return derived_id(address.channel, address.account, address.chat, message.id)
+    return derived_id(address.channel, address.account, address.chat, message.bot, message.id)
 
 
 def _piece_key(message: Inbound) -> str:

@@ -55,11 +55,15 @@ class Agent:
         return None
 
     def model_for(self, choice: str | None) -> ModelSettings:
-        """With `choice` first. One that is not configured is looked for at a provider that is."""
+        """With `choice` first. One that is not configured is looked for at a provider that is.
+
+        That one gets no fallbacks, which would hide a mistake in its name.
+        """
         if choice is None:
             return self.model
-        first = self.find_model(choice) or self._unlisted(choice)
-        others = tuple(endpoint for endpoint in self.endpoints if endpoint != first)
+        listed = self.find_model(choice)
+        others = tuple(endpoint for endpoint in self.endpoints if listed and endpoint != listed)
+        first = listed or self._unlisted(choice)
         return self.model.model_copy(update={**dict(first), "fallbacks": others})
 
     def _unlisted(self, choice: str) -> Endpoint:

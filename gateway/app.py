@@ -89,10 +89,13 @@ async def running(
         url = await stack.enter_async_context(
             serving(settings.gateway, token, monitor, commands.menu)
         )
-        for name, courier in couriers.items():
-            stack.push_async_callback(courier.channel.close)
-            senders = Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
-            stack.push_async_callback(senders.stop, _DELIVERY_GRACE, drain=True)
+        for channel in channels.values():
+            stack.push_async_callback(channel.close)
+        senders = [
+            Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
+            for name, courier in couriers.items()
+        ]
+        stack.push_async_callback(_drain, senders)
         if turns:
             answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
             stack.push_async_callback(answerers.stop, _TURN_GRACE)
@@ -113,6 +116,10 @@ def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
         raise SetupError(
             f"Cannot write in {home.root}: {error.strerror}. Check its disk space and permissions."
         ) from None
+
+
+async def _drain(senders: Sequence[Workers]) -> None:
+    await asyncio.gather(*(each.stop(_DELIVERY_GRACE, drain=True) for each in senders))
 
 
 def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

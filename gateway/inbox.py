@@ -6,14 +6,15 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from itertools import pairwise, takewhile
 
-from config.clock import Clock
+from channels.markdown import escape
+from config.clock import MINUTE, Clock
 from config.rights import Rights
 from config.settings import QueueMode
 from gateway.agents import Agent
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.people import Roster
-from gateway.sessions import Session, Sessions, saving
+from gateway.sessions import Session, Sessions, TranscriptUnreadable, saving
 from gateway.store import Change, Finish, Lease, Store
 from gateway.turns import ALONE_AFTER, Batch, Turns
 
@@ -81,8 +82,22 @@ class Inbox:
         agent = self._agents[head.agent]
         batch = Batch(lease, agent, items, session, preferences, rights, newcomers)
         # If one of several suspects brings the process down, the others must not share the blame.
-        async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
-            await self._turns.take(batch)
+        try:
+            async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
+                await self._turns.take(batch)
+        except TranscriptUnreadable as error:
+            await self._unreadable(lease, items, error)
+
+    async def _unreadable(self, lease: Lease, items: list[InboxItem], error: Exception) -> None:
+        """The fault may pass. If it does not, say so, and let a /new behind these get its turn."""
+        log.error("Cannot read the transcript of %s: %s", lease.lane.name, error)
+        if self._clock.now() - items[0].at < MINUTE:
+            await self._clock.sleep(10)
+            return
+        cause = f" ({escape(str(error))})" if items[0].origin.private else ""
+        told = f"I cannot read our conversation's record{cause}. /new starts a fresh one."
+        finished = (Finish(item.id) for item in items[:-1])
+        await self._store.commit(*finished, *_closing(items[-1], told), lease=lease)
 
     async def _waiting(self, lease: Lease) -> list[InboxItem]:
         """The lane's items, once those that were stopped before their turn have been removed."""

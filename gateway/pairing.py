@@ -21,6 +21,7 @@ _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # no 0, O, 1 or I
 _CODE = re.compile(r"(?:/(?:start|pair)\s+)?([A-Z2-9]{8})", re.IGNORECASE | re.ASCII)
 _LIFETIME = HOUR
 _MAX_PENDING = 20  # on one channel
+_MAX_HELD = 10
 _USAGE = (
     "`/pair CODE` lets someone in as a guest; add `trusted` for more rights, or `deny`. "
     "`/pair remove ACCOUNT` undoes it. `/pair owner` gives a code for another account of yours."
@@ -31,7 +32,7 @@ class Request(Frozen):
     code: str
     chat: Chat
     sender: Sender
-    held: Inbound | None = None  # for a group: the owner's message, to answer once it is admitted
+    held: tuple[Inbound, ...] = ()  # for a group: what owners asked, to answer once it is admitted
     denied: bool = False  # kept until it expires, so that asking again bothers nobody
 
     @property
@@ -63,6 +64,13 @@ class Pairing:
             return None
         chat, sender = message.chat, message.sender
         account = account_of(chat, sender)
+        if listed := self._roster.listed(chat, sender):
+            refusal = (
+                f"roost.toml gives this account {listed} rights, and outranks pairing. "
+                f"Move `{sender.id}` to `owners` there, and restart Roost."
+            )
+            post = Post(chat=chat, text=refusal, tone="error", reply_to=message.id)
+            return [post.enqueue(key, message.id)]
         reply = "You are paired as my owner. Say hello, or try /help."
         others = await self._roster.owners() - {account}
         if any(other.startswith(f"{chat.address.channel}:") for other in others):
@@ -106,7 +114,9 @@ class Pairing:
 
     async def offer_group(self, message: Inbound) -> list[Change]:
         """Ask an owner who has mentioned the agent in a group that is not admitted."""
-        request = Request(code=_new_code(), chat=message.chat, sender=message.sender, held=message)
+        request = Request(code=_new_code(), chat=message.chat, sender=message.sender)
+        request = next((r for r in await self._requests() if r.account == request.account), request)
+        request = request.model_copy(update={"held": (*request.held, message)[-_MAX_HELD:]})
         offer = Post(
             chat=message.chat,
             text="I am not in use in this group yet. Shall I join in? Anyone here could then talk "
@@ -115,7 +125,7 @@ class Pairing:
             reply_to=message.id,
             buttons=_buttons(request.code, {"Admit this group": "guest", "No": "deny"}),
         )
-        return [_saving(request), offer.enqueue(request.code)]
+        return [_saving(request), offer.enqueue(request.code, message.id)]
 
     async def _open(self, message: Inbound) -> Request | None:
         channel, account = message.chat.address.channel, account_of(message.chat, message.sender)

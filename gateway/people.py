@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from channels.messages import Chat, ChatMoved, Sender
 from config.frozen import Frozen
 from config.rights import Rights
-from config.settings import TERMINAL, ChannelSettings, Settings
+from config.settings import TERMINAL, Settings
 from gateway.items import account_of
 from gateway.store import Change, Delete, Put, Store
 
@@ -42,7 +42,7 @@ class Roster:
             return Standing(Rights.OWNER, True, chat_id)
         if not (lists := self._channels.get(channel)):
             return Standing(None, False, chat_id)
-        rights = _listed(lists, sender.id)
+        rights = self.listed(chat, sender)
         if rights and chat.kind == "dm":
             return Standing(rights, True, chat_id)
 
@@ -58,6 +58,15 @@ class Roster:
             *(f"{_MEMBER}{channel}:{each}" for each in ids)
         )
         return Standing(rights, bool(admitted), first_id)
+
+    def listed(self, chat: Chat, sender: Sender) -> Rights | None:
+        """The rights that the config gives this person by name."""
+        lists = self._channels[chat.address.channel]
+        if sender.id in lists.owners:
+            return Rights.OWNER
+        if sender.id in lists.trusted:
+            return Rights.TRUSTED
+        return Rights.GUEST if sender.id in lists.allow_from else None
 
     async def members(self) -> dict[str, Member]:
         """By `channel:id`."""
@@ -101,11 +110,3 @@ def remove_member(account: str) -> Change:
 
 def follow_move(move: ChatMoved) -> Change:
     return Put(f"moved:{move.channel}:{move.new}", move.old)
-
-
-def _listed(lists: ChannelSettings, sender_id: str) -> Rights | None:
-    if sender_id in lists.owners:
-        return Rights.OWNER
-    if sender_id in lists.trusted:
-        return Rights.TRUSTED
-    return Rights.GUEST if sender_id in lists.allow_from else None

@@ -10,15 +10,19 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from config.settings import QueueMode, Settings
 from gateway.items import InboxItem
-from gateway.store import Lease, Put, Store
+from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
-from runtime.transcript import Carried, Entry, Header, Transcript, parse
+from runtime.transcript import Carried, Entry, Header, NewerTranscript, Transcript, parse
 
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
 _CARRIED_TURNS = 3
 _CARRIED_TEXT = 2_000
 _PARSE_INLINE = 200  # lines; any more would hold up the event loop
+
+
+class TranscriptUnreadable(Exception):
+    pass
 
 
 class Session(Frozen):
@@ -90,9 +94,12 @@ class Sessions:
         return session
 
     async def transcript(self, lease: Lease, session: Session) -> Transcript:
-        lines = await self._store.read_transcript(session.transcript_name)
-        long = len(lines) > _PARSE_INLINE
-        entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+        try:
+            lines = await self._store.read_transcript(session.transcript_name)
+            long = len(lines) > _PARSE_INLINE
+            entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+        except (StoreUnavailable, NewerTranscript) as error:
+            raise TranscriptUnreadable(str(error)) from error
         transcript = self._transcript(lease, session, entries)
         if not lines:
             transcript.note(Header(key=lease.lane.name, at=session.started_at))

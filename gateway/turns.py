@@ -132,9 +132,10 @@ class _Run:
 
     async def _follow(self, turn: Turn) -> None:
         said = wording.said_in(self._transcript.replies)
+        store, patience = self._turns.store, self._batch.agent.settings.stall_timeout
         async with (
             self._presence,
-            self._turns.clock.timeout(self._batch.agent.settings.stall_timeout) as progress,
+            self._turns.clock.timeout(patience, unless=lambda: store.problem) as progress,
             contextlib.aclosing(self._turns.runtime.run(turn)) as events,
         ):
             async for event in events:

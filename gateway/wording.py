@@ -14,6 +14,7 @@ from runtime.messages import AssistantMessage
 from runtime.transcript import Input, TurnEnd
 
 _MAX_QUOTE = 1_000
+_LIKE_A_HEADING = re.compile(r"^[^\w\n\[]*\[", re.MULTILINE)
 
 
 def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line]) -> Input:
@@ -34,7 +35,9 @@ def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line]) -> Inp
         quoted = _literal(item.quote.text[:_MAX_QUOTE])
         lines.append(f"[Replying to {_literal(item.quote.author)}: {quoted}]")
     heading = f"[{', '.join(facts)}]"
-    return Input(item=item.id, heading=heading, text="\n".join([*lines, item.text]))
+    suspect = origin.rights is not Rights.OWNER and _LIKE_A_HEADING.search(item.text)
+    lines.append(_literal(item.text) if suspect else item.text)
+    return Input(item=item.id, heading=heading, text="\n".join(lines))
 
 
 def said_in(replies: Sequence[AssistantMessage]) -> str:

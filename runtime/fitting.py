@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from runtime.history import Turns, messages_of, size, trimmed
-from runtime.messages import AssistantMessage, Reasoning
+from runtime.messages import AssistantMessage, Reasoning, UserMessage
 from runtime.models.base import Fault, Profile
 from runtime.transcript import Snapshot, Trim
 
@@ -43,14 +43,22 @@ def _shrink(turns: Turns, target: float) -> Trim | None:
 
 
 def _ever_harsher(turns: Turns, target: float) -> Iterator[Trim]:
-    """Tool output goes first, then old turns, then old tool rounds, and the request itself last."""
+    """Tool output goes first, then old turns, then old tool rounds, and the request itself last.
+
+    A request that is too large even alone is cut at once: nothing else can make room for it.
+    """
+    request = [message for message in turns[-1] if isinstance(message, UserMessage)]
+    text_cap = None
+    if (bytes_asked := size(request)) > target:
+        longest = max(len(message.text) for message in request)
+        text_cap = max(int(longest * target / bytes_asked / 2), 200)
     for cap in (30_000, 8_000, 2_000):
-        yield Trim(result_cap=cap)
+        yield Trim(result_cap=cap, text_cap=text_cap)
     earlier = len(turns) - 1
     for share in range(1, 9):
-        yield Trim(result_cap=2_000, drop_turns=earlier * share // 8)
+        yield Trim(result_cap=2_000, text_cap=text_cap, drop_turns=earlier * share // 8)
     rounds = sum(isinstance(message, AssistantMessage) for message in turns[-1])
-    bare = Trim(result_cap=500, drop_turns=earlier)
+    bare = Trim(result_cap=500, text_cap=text_cap, drop_turns=earlier)
     for drop in (0, rounds // 2, rounds * 3 // 4, max(rounds - 1, 0)):
         yield (bare := bare.model_copy(update={"drop_rounds": drop}))
     for divisor in (2, 4, 16, 64):

@@ -18,6 +18,7 @@ from runtime.transcript import Entry, Header, Input, Trim, TurnEnd, TurnStart, W
 Turns = list[list[Message]]
 
 INTERRUPTED = "Interrupted before a result came back, so the outcome is unknown."
+_LEFT_OUT = UserMessage(text="[A message was left out here.]")
 _UNFINISHED = {
     "stopped": "[Stopped at the user's request.]",
     "rejected": "[That could not be answered.]",
@@ -28,6 +29,7 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
     """The conversation by turns, oldest first, with every recorded trim applied."""
     turns: Turns = [[]]
     withdrawn = _withdrawn_inputs(entries)
+    unfinished: list[str] = []  # why each turn since the last answer ended
     for index, entry in enumerate(entries):
         match entry:
             case Header():
@@ -41,11 +43,15 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
                 turns[-1].append(entry)
             case Trim():
                 turns = trimmed(turns, entry)
-            case TurnEnd() if entry.reason != "done":
-                if entry.reason in ("rejected", "set_aside", "not_allowed"):
-                    turns[-1] = [UserMessage(text="[A message was left out here.]")]
-                note = _UNFINISHED.get(entry.reason, "[This turn ended before it was finished.]")
-                turns[-1].append(_says(note))
+            case TurnEnd(reason="done"):
+                unfinished = []
+            case TurnEnd():
+                unfinished.append(entry.reason)
+                turns[-1] = _closed(turns[-1], entry)
+                if unfinished[-2:] == ["rejected", "rejected"]:
+                    # Leaving one message out did not help: the cause is in a turn cut short before.
+                    turns[-len(unfinished) :] = [[_LEFT_OUT, _says(_UNFINISHED["rejected"])]]
+                    unfinished = ["rejected"]
     return turns
 
 
@@ -102,6 +108,16 @@ def shortened(text: str, cap: int | None) -> str:
         return text
     head, tail = cap * 3 // 4, cap // 4
     return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out …]\n{text[-tail:]}"
+
+
+def _closed(turn: list[Message], ending: TurnEnd) -> list[Message]:
+    note = _UNFINISHED.get(ending.reason, "[This turn ended before it was finished.]")
+    if ending.reason not in ("rejected", "set_aside", "not_allowed"):
+        return [*turn, _says(note)]
+    calls = [call for reply in turn if isinstance(reply, AssistantMessage) for call in reply.calls]
+    if made := ", ".join(call.gist for call in calls[-20:]):  # their effects are still there
+        note += f" [Tools called before that: {made}]"
+    return [_LEFT_OUT, _says(note)]
 
 
 def _withdrawn_inputs(entries: Sequence[Entry]) -> set[int]:

@@ -28,6 +28,12 @@ class ToolCall(Frozen):
     arguments: Json
     malformed: bool = False  # the model's arguments were not a JSON object
 
+    @property
+    def gist(self) -> str:
+        """The tool and its first argument, on one short line."""
+        first = str(next(iter(self.arguments.values()), ""))
+        return " ".join(f"{self.name} {first[:200]}".split())[:80]
+
 
 Part = Annotated[Text | Reasoning | ToolCall, Field(discriminator="type")]
 

@@ -9,6 +9,9 @@ from pathlib import Path
 
 import aiohttp
 
+from channels.terminal.client import Client
+from channels.terminal.plain import PlainView
+from channels.terminal.wire import LASTING_CHAT
 from config import loading
 from gateway import contact, plugins
 from gateway.app import running
@@ -101,6 +104,16 @@ class Roost:
         """Wait until all that was said has been stored."""
         await until(lambda: not self.telegram.pending)
 
+    async def pass_time(self, seconds, step=0.5):
+        end = self.clock.monotonic() + seconds
+        await self.clock.until(lambda: self.clock.monotonic() >= end, step)
+
+    def terminal(self):
+        async def connect():
+            return self.gateway.contact.url, self.gateway.contact.token
+
+        return Client(connect, LASTING_CHAT, PlainView(), self.clock)
+
     def person(self, user, chat=None):
         return self._people.setdefault((user, chat), Person(self, user, chat or user))
 
@@ -139,6 +152,13 @@ class Person:
         now = self.roost.telegram.shown(self.chat)
         return "\n".join(message.text for message in now if message not in before)
 
+    async def keeps_busy(self, **how):
+        """Start a turn that goes on until the returned gate is opened."""
+        self.roost.model.says(gate := self.roost.model.gate(), "too late")
+        self.says("long job", **how)
+        await until(lambda: gate.reached)
+        return gate
+
     async def taps(self, label, message=None):
         self.roost.telegram.press(self.user, message or self.last_message, label)
         await self.roost.settle()
@@ -153,9 +173,12 @@ class Command:
         self.log = home.root.parent / "server.log"
         self._started = []
 
-    async def __call__(self, *arguments, stdin=b""):
+    async def begin(self, *arguments):
         pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
-        process = await self._spawn(arguments, **pipes)
+        return await self._spawn(arguments, **pipes)
+
+    async def __call__(self, *arguments, stdin=b""):
+        process = await self.begin(*arguments)
         out, err = await process.communicate(stdin)
         return process.returncode, out.decode(), err.decode()
 

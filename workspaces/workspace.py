@@ -23,7 +23,7 @@ class Workspace:
     def holds(self, resolved: Path) -> bool:
         if resolved.is_relative_to(self.own.resolve()):
             return True
-        if any(within(resolved, guarded.resolve()) for guarded in self.home.guarded):
+        if any(within(resolved, guarded) for guarded in self.home.guarded()):
             return False
         return resolved.is_relative_to(self.root.resolve())
 

@@ -82,11 +82,13 @@ def _inbound(message: Json, me: User) -> Inbound | None:
     replied = _replied_to(message)
     return Inbound(
         id=str(message["message_id"]),
+        bot=str(me.id),
         chat=_chat(message),
         sender=_sender(message),
         text=text,
         sent_at=message["date"],
         mentioned=mentioned or replied.get("from", {}).get("id") == me.id,
+        forwarded=bool(origin),
         quote=_quote(message, replied),
         partial="media_group_id" in message or _looks_cut(body.text),
         unreadable=unreadable,

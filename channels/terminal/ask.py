@@ -1,5 +1,7 @@
 """`roost ask`: one question and one answer, for scripts."""
 
+import asyncio
+import contextlib
 import json
 import sys
 
@@ -11,6 +13,8 @@ from channels.terminal.wire import TRANSIENT_PREFIX
 from config.clock import Clock
 from config.errors import SetupError
 from config.ids import new_id
+
+_TAKING_BACK = 3  # seconds
 
 
 class _Answer(PlainView):
@@ -35,8 +39,21 @@ async def ask(connect: Connect, text: str, *, agent: str | None, as_json: bool) 
     """Print the answer, and return the exit code: 1 if the turn failed or was stopped."""
     if not text.strip():
         raise SetupError('There is nothing to ask. Try: roost ask "What can you do?"')
-    answer = _Answer(as_json)
-    client = Client(connect, TRANSIENT_PREFIX + new_id(), answer, Clock())
+    answer, clock = _Answer(as_json), Clock()
+    client = Client(connect, TRANSIENT_PREFIX + new_id(), answer, clock)
     answer.question = client.say(text, agent)
-    await client.run_during(client.until_answered())
+    try:
+        await client.run_during(client.until_answered())
+    except asyncio.CancelledError:
+        if client.connected:
+            await _take_back(client, agent, clock)
+        raise
     return 0 if answer.ok else 1
+
+
+async def _take_back(client: Client, agent: str | None, clock: Clock) -> None:
+    """The question is stored, so unless it is stopped it will be worked on at the next start."""
+    client.say("/stop here", agent)
+    with contextlib.suppress(TimeoutError):
+        async with clock.timeout(_TAKING_BACK):
+            await client.run_during(client.until_answered())

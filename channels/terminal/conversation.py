@@ -5,10 +5,12 @@ from collections.abc import Collection
 
 from channels.messages import Button, Outbound
 
+_STOPPING = ("/stop", "/new", "/reset")
+
 
 class Conversation:
     def __init__(self, commands: Collection[str]) -> None:
-        self._commands = {f"/{name}" for name in (*commands, "stop")}
+        self._commands = {*_STOPPING, *(f"/{name}" for name in commands)}
         self._waiting: dict[str, str | None] = {}  # oldest first; the command, if it is one
         self._drafts: dict[str, Outbound] = {}
         self._done: deque[str] = deque(maxlen=4096)  # ids of whatever must not come back
@@ -50,7 +52,7 @@ class Conversation:
     def answered(self, message_id: str) -> None:
         """Stop waiting for this message, and for earlier ones that its answer covers.
 
-        A command is answered out of turn, so it covers no other, except that /stop ends them all.
+        A command is answered out of turn, so it covers no other, unless it stops them all.
         """
         self._done.append(message_id)
         if message_id not in self._waiting:
@@ -58,7 +60,7 @@ class Conversation:
         earlier = self.waiting[: self.waiting.index(message_id)]
         command = self._waiting.pop(message_id)
         for other in earlier:
-            if command == "/stop" or (command is None and self._waiting[other] is None):
+            if command in _STOPPING or (command is None and self._waiting[other] is None):
                 del self._waiting[other]
 
     def forget_drafts(self) -> None:

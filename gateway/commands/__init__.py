@@ -28,7 +28,7 @@ class Outcome:
     reply: str = ""
     changes: list[Change] = field(default_factory=list)
     signals: list[str] = field(default_factory=list)
-    released: Inbound | None = None  # an owner's message that waited for this command
+    released: tuple[Inbound, ...] = ()  # an owner's messages that waited for this command
 
 
 class Declined(Exception):

@@ -7,6 +7,7 @@ from config.ids import derived_id
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.items import InboxItem, inbox_lane, stop_key
+from gateway.outbox import Post
 from gateway.sessions import Sessions, saving
 from gateway.store import Change, Put, Store
 from runtime.models.names import label_of
@@ -34,8 +35,14 @@ class ConversationCommands:
     async def _new(self, call: Call) -> Outcome:
         _check_may_change(call)
         item, text = call.item, call.item.text
-        running = [each for each in await self._items(call) if each.turn]
-        changes = _stopping(running, call)
+        earlier = await self._messages(call)
+        others = any(each.origin.person != item.origin.person for each in earlier)
+        if others and item.origin.rights is Rights.GUEST:
+            raise Declined("Somebody else is waiting for an answer here. Try again in a moment.")
+        changes = _stopping(earlier, call)
+        if dropped := _dropped(earlier):
+            notice = Post(chat=item.origin.chat, text=f"Stopped{dropped}.", tone="notice")
+            changes.append(notice.enqueue(item.id, "dropped"))
         greeting = "New conversation. What shall we do?"
         first, *rest = text.split(maxsplit=1) or [""]
         if item.origin.rights is not Rights.GUEST and (model := call.agent.find_model(first)):
@@ -46,21 +53,21 @@ class ConversationCommands:
         changes.append(item.model_copy(update=reset).enqueue(call.key))
         if text:
             changes.append(item.model_copy(update={"text": text}).enqueue(call.key))
-        return Outcome(changes=changes, signals=[stop_key(each.id) for each in running])
+        return Outcome(changes=changes, signals=[stop_key(each.id) for each in earlier])
 
     async def _stop(self, call: Call) -> Outcome:
         origin = call.item.origin
-        items = [item for item in await self._items(call) if item.kind == "message"]
+        items = await self._messages(call)
+        if call.item.text.strip().lower() == "here":
+            items = [item for item in items if item.origin.chat.address == origin.chat.address]
         if origin.rights is Rights.GUEST:
             shared = {item.turn for item in items if item.origin.person != origin.person} - {None}
             items = [i for i in items if i.origin.person == origin.person and i.turn not in shared]
         if not items:
             yours = " of yours" if origin.rights is Rights.GUEST else ""
             return Outcome(f"Nothing{yours} is running.")
-        waiting = sum(not item.turn for item in items[1:])
-        also = f", and dropped {waiting} waiting message{'s' * (waiting > 1)}" if waiting else ""
         signals = [stop_key(item.id) for item in items]
-        return Outcome(f"Stopped{also}.", _stopping(items, call), signals)
+        return Outcome(f"Stopped{_dropped(items)}.", _stopping(items, call), signals)
 
     async def _model(self, call: Call) -> Outcome:
         agent, wanted = call.agent, call.item.text.strip()
@@ -92,9 +99,9 @@ class ConversationCommands:
         change = await self._prefer(call, queue=wanted)
         return Outcome(f"**{wanted}** it is: {_QUEUE_MODES[wanted]}.", [change])
 
-    async def _items(self, call: Call) -> list[InboxItem]:
+    async def _messages(self, call: Call) -> list[InboxItem]:
         stored = await self._store.items(inbox_lane(call.key), _MAX_STOPPED)
-        return [InboxItem.load(item) for item in stored]
+        return [item for item in map(InboxItem.load, stored) if item.kind == "message"]
 
     async def _prefer(self, call: Call, **choices: object) -> Change:
         _, preferences = await self._sessions.find(call.key)
@@ -104,6 +111,11 @@ class ConversationCommands:
 def _stopping(items: list[InboxItem], call: Call) -> list[Change]:
     here = str(call.item.origin.chat.address)
     return [Put(stop_key(item.id), here, ttl=30 * DAY) for item in items]
+
+
+def _dropped(items: list[InboxItem]) -> str:
+    waiting = sum(not item.turn for item in items[1:])
+    return f", and dropped {waiting} waiting message{'s' * (waiting > 1)}" if waiting else ""
 
 
 def _check_may_change(call: Call) -> None:

@@ -51,6 +51,7 @@ class FakeModel:
         self.requests = []
         self.refused = []  # the requests that broke a provider's rule, each with its `error`
         self._steps = deque()
+        self._rejections = []
         self._gates = []
         self._signed = set()
 
@@ -96,6 +97,10 @@ class FakeModel:
             headers["retry-after"] = str(retry_after)
         self._steps.append(_Failure(status, message, times, headers))
 
+    def rejects(self, condition, status, message):
+        """Fail every request for which `condition(request)` holds."""
+        self._rejections.append((condition, status, message))
+
     def recover(self):
         self._steps = deque(step for step in self._steps if not isinstance(step, _Failure))
 
@@ -119,6 +124,9 @@ class FakeModel:
         if reason := next(refusals(request, self._signed, self.context_window), None):
             self.refused.append(request)
             return _error(request, 400, reason)
+        for condition, status, message in self._rejections:
+            if condition(request):
+                return _error(request, status, message)
 
         step = self._next_step() or await self._scripted(request)
         if isinstance(step, _Failure):

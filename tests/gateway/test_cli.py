@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import signal
 import socket
 import stat
 
@@ -132,3 +133,14 @@ async def test_in_a_terminal_run_asks_for_a_model_and_opens_a_chat(command, mode
     text = home.config_file.read_text()
     assert "# mine" in text and model.api_key not in text
     assert loading.load(home, {}, {}).model.api_key.get_secret_value() == model.api_key
+
+
+async def test_an_interrupted_ask_is_not_carried_out_later(configured, command, model):
+    model.says(gate := model.gate(), "never")
+    interrupted = await command.begin("ask", "overwrite my notes")
+    await until(lambda: gate.reached, limit=60)
+    interrupted.send_signal(signal.SIGINT)
+    assert await interrupted.communicate() == (b"", b"Stopped.\n")
+    assert interrupted.returncode == 130
+    assert await command("ask", "and now?") == (0, "re: and now?\n", "")
+    assert len(model.requests) == 2

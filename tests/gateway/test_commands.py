@@ -4,16 +4,9 @@ from tests.fakes.clock import until
 from tests.harness import GROUP, OTHER_GUEST
 
 
-async def busy(person, model, **how):
-    model.says(gate := model.gate(), "too late")
-    person.says("long job", **how)
-    await until(lambda: gate.reached)
-    return gate
-
-
 async def test_stop_ends_the_turn_and_clears_the_queue_with_no_time_passing(roost, owner, model):
     await roost.start()
-    await busy(owner, model)
+    await owner.keeps_busy()
     owner.says("queued")
     owner.says("/stop")
     await until(lambda: owner.sees)
@@ -27,7 +20,7 @@ async def test_stop_ends_the_turn_and_clears_the_queue_with_no_time_passing(roos
 async def test_a_guest_stops_only_their_own_work(roost, guest_in_group, owner_in_group, model):
     await roost.start()
     other = roost.person(OTHER_GUEST, GROUP)
-    gate = await busy(other, model, mention=True)
+    gate = await other.keeps_busy(mention=True)
     guest_in_group.says("/stop")
     await guest_in_group.hears("Nothing of yours is running.")
     guest_in_group.says("mine", mention=True)
@@ -37,14 +30,14 @@ async def test_a_guest_stops_only_their_own_work(roost, guest_in_group, owner_in
     await roost.settle()
     assert other.sees[-1] == "too late" and len(model.requests) == 1
 
-    await busy(other, model, mention=True)
+    await other.keeps_busy(mention=True)
     assert await owner_in_group.asks("/stop") == "Stopped."
 
 
 @pytest.mark.parametrize("command", ["/status", "/whoami", "/help", "/queue", "/model"])
 async def test_a_command_that_only_looks_leaves_the_turn_running(roost, owner, model, command):
     await roost.start()
-    gate = await busy(owner, model)
+    gate = await owner.keeps_busy()
     owner.says(command)
     await until(lambda: owner.sees)
     gate.open()
@@ -56,7 +49,7 @@ async def test_a_command_that_only_looks_leaves_the_turn_running(roost, owner, m
 async def test_new_stops_the_turn_and_starts_empty(roost, owner, model, command):
     await roost.start()
     await owner.asks("parsnips")
-    await busy(owner, model)
+    await owner.keeps_busy()
     assert await owner.asks(command) == "New conversation. What shall we do?"
     await owner.asks("hi")
     assert "parsnips" not in model.requests[-1].text and "long job" not in model.requests[-1].text
@@ -98,7 +91,7 @@ async def test_the_queue_mode_can_be_changed_from_chat(roost, owner, model):
     await roost.start()
     assert "I don't know that mode" in await owner.asks("/queue sideways")
     await owner.asks("/queue followup")
-    gate = await busy(owner, model)
+    gate = await owner.keeps_busy()
     owner.says("b")
     owner.says("c")
     await roost.received()
@@ -127,3 +120,48 @@ async def test_the_menu_lists_the_commands(roost, telegram):
     await until(lambda: telegram.menu)
     names = {entry["command"] for entry in telegram.menu}
     assert names >= {"new", "reset", "stop", "status", "model", "queue", "whoami", "help"}
+
+
+async def test_new_is_answered_at_once_with_a_message_waiting(roost, owner, model):
+    await roost.start()
+    await owner.keeps_busy()
+    owner.says("queued")
+    told = await owner.asks("/new")
+    assert told == "Stopped, and dropped 1 waiting message.\nNew conversation. What shall we do?"
+    assert len(model.requests) == 1
+
+
+async def test_new_in_a_terminal_ends_the_wait_for_the_stopped_message(roost, model):
+    await roost.start()
+    client = roost.terminal()
+
+    async def work():
+        model.says(gate := model.gate(), "too late")
+        client.say("long job", None)
+        await until(lambda: gate.reached)
+        client.say("/new", None)
+        await client.until_stored()
+        await roost.settle()
+        await roost.pass_time(5)
+
+    await client.run_during(work())
+    assert not client.conversation.waiting
+
+
+async def test_a_guest_cannot_stop_another_guests_work_with_new(roost, guest, model):
+    await roost.start('[sessions]\ndm_scope = "main"')
+    other = roost.person(OTHER_GUEST)
+    gate = await other.keeps_busy()
+    guest.says("/new")
+    await roost.received()
+    await roost.pass_time(3)
+    gate.open()
+    await roost.settle()
+    assert other.sees == ["too late"]
+
+
+async def test_no_fallback_hides_a_mistyped_model(roost, owner, model):
+    await roost.start()
+    model.rejects(lambda request: request.model == "clade", 404, "model not found")
+    await owner.asks("/model clade")
+    assert "clade" in await owner.asks("hi")

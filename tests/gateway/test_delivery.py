@@ -5,7 +5,7 @@ import logging
 import pytest
 
 from tests.fakes.clock import until
-from tests.harness import GROUP, OWNER, get
+from tests.harness import GROUP, OWNER, STRANGER, get
 
 
 def sends(telegram):
@@ -200,3 +200,28 @@ async def test_the_probes_tell_the_truth_about_a_stalled_channel(roost, telegram
 async def test_everything_but_the_probes_needs_the_token(roost, path):
     await roost.start()
     assert (await get(roost.home, path, token=False))[0] == 401
+
+
+@pytest.mark.parametrize(
+    "reply", ["[1]: https://example.com/a", "#", "<!-- x -->", "```\n```", "-", "![]()", "&nbsp;"]
+)
+async def test_a_reply_never_vanishes(roost, owner, model, reply):
+    await roost.start()
+    model.says(reply)
+    assert await owner.asks("hi")
+
+
+async def test_stopping_takes_under_ten_seconds(roost, owner, guest, model, telegram, clock):
+    await roost.start()
+    client = roost.terminal()
+    client.say("hi", None)
+    await client.run_during(client.until_answered())
+    roost.person(STRANGER).says("let me in")  # the owner's notice waits for a terminal
+    await roost.person(STRANGER).hears("code")
+    await owner.keeps_busy()
+    telegram.fail("sendMessage", 502, times=None)
+    guest.says("/help")
+    await roost.received()
+    began = clock.monotonic()
+    await roost.stop()
+    assert clock.monotonic() - began < 10

@@ -64,3 +64,17 @@ async def test_a_trusted_person_works_in_their_own_room(roost, use, colleague):
     await roost.start()
     await use("write", by=colleague, path="mine.txt", content="x")
     assert (roost.home.room("main", f"telegram-dm-{TRUSTED}") / "mine.txt").exists()
+
+
+async def test_a_linked_agent_home_inside_the_project_stays_private(
+    roost, colleague, model, tmp_path
+):
+    project = tmp_path / "project"
+    (project / "assistant").mkdir(parents=True)
+    (project / "assistant" / "USER.md").write_text("private parsnip")
+    (roost.home.root / "agents").mkdir(parents=True)
+    roost.home.agent("main").symlink_to(project / "assistant")
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    model.calls("read", path="assistant/USER.md")
+    await colleague.asks("read it")
+    assert "parsnip" not in model.requests[-1].results[0]

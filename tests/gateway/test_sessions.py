@@ -1,5 +1,6 @@
 """Automatic resets. The clock starts at 11:00 in Berlin, the configured zone."""
 
+import errno
 import json
 from datetime import datetime, time
 from zoneinfo import ZoneInfo
@@ -10,7 +11,8 @@ from hypothesis import strategies as st
 
 from config.clock import HOUR, MINUTE
 from gateway.sessions import latest, open_asks_prefix
-from gateway.store import Put
+from gateway.store import Put, jsonl
+from tests.fakes.clock import until
 from tests.harness import OWNER
 
 
@@ -113,3 +115,31 @@ def test_the_reset_time_is_local_and_within_the_last_day_through_clock_changes(n
     assert 0 <= now - moment < 25 * HOUR
     shown = datetime.fromtimestamp(moment, ZoneInfo(name))
     assert shown.minute == at.minute and (shown.hour - at.hour) % 24 in (0, 1)  # 1: a skipped hour
+
+
+async def test_a_long_full_disk_only_delays_an_answer(roost, owner, model, monkeypatch):
+    await roost.start()
+    gate = await owner.keeps_busy()
+
+    def full(path, lines):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(jsonl, "append_lines", full)
+        gate.open()
+        await until(lambda: roost.gateway.store.problem)
+        await roost.pass_time(11 * 60, step=5)
+    await roost.settle(step=0.5)
+    assert owner.sees == ["too late"]
+
+
+async def test_an_unreadable_transcript_does_not_wedge_the_lane_in_silence(roost, owner):
+    await roost.start()
+    await owner.asks("hi")
+    (file,) = (roost.home.state / "sessions" / "main").glob("*.jsonl")
+    file.unlink()
+    file.mkdir()  # any OSError on reading, as from a file that `sudo roost` left to root
+    owner.says("anyone?")
+    await owner.hears("/new starts a fresh one", step=2)
+    await owner.asks("/new")
+    assert await owner.asks("now?") == "re: now?"

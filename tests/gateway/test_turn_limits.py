@@ -216,3 +216,37 @@ async def test_a_person_who_is_removed_mid_turn_gets_no_more_tools(roost, owner,
     await roost.settle()
     assert not list(roost.home.root.rglob("late.txt"))
     assert "access changed" in colleague.sees[-1] and "this too" not in model.requests[-1].text
+
+
+async def test_a_stopped_message_that_the_provider_refuses_cannot_break_the_session(
+    roost, guest_in_group, owner_in_group, model
+):
+    await roost.start()
+    model.says(gate := model.gate(), "x")
+    guest_in_group.says("poison", mention=True)
+    await until(lambda: gate.reached)
+    await guest_in_group.asks("/stop")
+    model.rejects(lambda request: "poison" in request.text, 400, "content is not allowed")
+    replies = [await owner_in_group.asks(f"hello {n}", mention=True) for n in range(3)]
+    assert replies[-1] == "re: hello 2", replies
+
+
+async def test_a_paste_that_can_never_fit_does_not_cost_the_conversation(roost, owner, model):
+    model.context_window = 8_000
+    await roost.start(model_keys="context_window = 8000")
+    await owner.asks("remember parsnip")
+    client = roost.terminal()
+    client.say("log line\n" * 20_000, None)
+    await client.run_during(client.until_answered())
+    await owner.asks("which word?")
+    assert "parsnip" in model.requests[-1].text, f"though only {model.requests[-1].tokens} tokens"
+
+
+async def test_a_refusal_does_not_erase_what_a_turn_did(roost, owner, model):
+    await roost.start()
+    model.calls("write", path="plan.txt", content="new")
+    model.says("", stop="refusal")
+    await owner.asks("replace the plan")
+    await owner.asks("did you change anything?")
+    assert (roost.home.agent("main") / "plan.txt").exists()
+    assert "plan.txt" in str(model.requests[-1].body["messages"])
