@@ -1,10 +1,12 @@
 """Where things live under Roost's home."""
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from config.errors import SetupError
+from config.ids import derived_id
 
 
 @dataclass(frozen=True)
@@ -40,10 +42,22 @@ class Home:
         return self.state / "models"
 
     @property
-    def guarded(self) -> tuple[Path, ...]:
-        """What belongs to Roost or to particular people, even when it lies inside a project."""
-        names = ("agents", "rooms", "media", "mcp.json")
-        return (self.config_file, self.env_file, self.state, *(self.root / n for n in names))
+    def skills(self) -> Path:
+        return self.root / "skills"
+
+    @property
+    def secrets(self) -> tuple[Path, ...]:
+        return self.config_file, self.env_file, self.root / "mcp.json", self.state
+
+    @property
+    def personal(self) -> tuple[Path, ...]:
+        """Folders whose parts each belong to one agent, audience or session."""
+        return self.root / "agents", self.root / "rooms", self.root / "media"
+
+    def media(self, session_key: str) -> Path:
+        """A session's attachments and command logs."""
+        readable = re.sub(r"[^a-z0-9]+", "-", session_key.removeprefix("agent:"))[:48]
+        return self.root / "media" / f"{readable}-{derived_id(session_key)[:10]}"
 
     def agent(self, agent_id: str) -> Path:
         return self.root / "agents" / agent_id

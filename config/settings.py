@@ -32,10 +32,15 @@ Provider = Literal["anthropic", "bedrock", "openai", "local"]
 QueueMode = Literal["collect", "followup", "steer"]
 DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Thinking = Literal["auto", "off", "low", "medium", "high"]
+Mode = Literal["standard", "extended", "full"]
 
 
 class Table(Frozen):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, hide_input_in_errors=True)
+
+    def overridden_by(self, own: "Table") -> Self:
+        """This table, with whatever a narrower one sets on top."""
+        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
 
 
 class GatewaySettings(Table):
@@ -100,10 +105,7 @@ class SessionSettings(SessionPolicy):
 
     def policy(self, channel: str) -> SessionPolicy:
         """These settings with what the channel's own table sets on top."""
-        own = self.channels.get(channel)
-        if own is None:
-            return self
-        return self.model_copy(update={key: getattr(own, key) for key in own.model_fields_set})
+        return self.overridden_by(self.channels[channel]) if channel in self.channels else self
 
 
 class ChannelSettings(Table):
@@ -114,11 +116,37 @@ class ChannelSettings(Table):
     messages_per_minute: Whole = Field(default=30, ge=1)
 
 
+class PermissionSettings(Table):
+    mode: Choice[Mode] = "standard"
+    network: bool = True  # inside the sandbox
+
+
+class SearchSettings(Table):
+    provider: Choice[Literal["brave", "searxng"]] = "brave"
+    api_key: Secret | None = None
+    base_url: Url | None = None
+
+
+class ToolSettings(Table):
+    enable: tuple[Choice[str], ...] = ()
+    allow: tuple[Choice[str], ...] | None = None
+    deny: tuple[Choice[str], ...] = ()
+    allow_hosts: tuple[str, ...] = ()
+    pass_env: tuple[Name, ...] = ()
+    web_search: SearchSettings = Field(default_factory=SearchSettings)
+
+
+class SkillSettings(Table):
+    pass_env: tuple[Name, ...] = ()
+
+
 class AgentSettings(Table):
     name: Name | None = None
     runtime: Choice[Literal["roost"]] = "roost"
     workspace: Folder | None = None
     model: ModelSettings | None = None
+    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
     max_steps: Whole = Field(default=100, ge=1, le=10_000)
     stall_timeout: Duration = 600
 
@@ -153,6 +181,9 @@ class Settings(Table):
         default_factory=lambda: {"main": AgentSettings()}, min_length=1
     )
     routes: tuple[Route, ...] = ()
+    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
+    tools: ToolSettings = Field(default_factory=ToolSettings)
+    skills: dict[Name, SkillSettings] = Field(default_factory=dict)
 
     @property
     def default_agent(self) -> str:

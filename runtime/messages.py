@@ -75,11 +75,18 @@ class AssistantMessage(Frozen):
         return [part for part in self.parts if isinstance(part, ToolCall)]
 
 
+class Image(Frozen):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str  # base64
+
+
 class ToolResult(Frozen):
     type: Literal["result"] = "result"
     call: str
     text: str
     failed: bool = False
+    images: tuple[Image, ...] = ()
+    stamps: dict[str, str] | None = None  # by path, the state in which the call saw or left a file
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -4,7 +4,16 @@ import os
 import shutil
 import subprocess
 
-PACKAGES = {"git": "git", "make": "make"}  # program: Debian package
+PACKAGES = {  # program: Debian package
+    "bwrap": "bubblewrap",
+    "dash": "dash",
+    "git": "git",
+    "ksh": "ksh",
+    "make": "make",
+    "npm": "npm",
+    "rg": "ripgrep",
+    "zsh": "zsh",
+}
 
 
 def missing(programs=PACKAGES):

@@ -1,33 +1,85 @@
-"""Where a turn works, and what it may reach from there."""
+"""Where a turn works, and what each path is to it. Every method here blocks."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Literal
 
 from config.paths import Home
+from workspaces.secrets import is_secret
+
+Zone = Literal[
+    "inside",  # read and write
+    "readable",  # attachments, command logs and skills
+    "protected",  # read freely, but what is written here runs later, outside any sandbox
+    "outside",
+    "secret",
+    "forbidden",  # Roost's own files and other people's, anywhere but in an owner's private chat
+]
+
+PROTECTED = (".git/hooks", ".git/config", ".roost/mcp.json")
+_PROTECTED = re.compile(
+    r"(^|/)(\.git(/(modules|worktrees)/.+)?/(hooks(/|$)|(config(\.worktree)?|commondir)$)"
+    r"|\.git$|\.roost/mcp\.json$)",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Workspace:
     home: Home
-    own: Path  # the agent's home in an owner's private chat, else the audience's room
+    agent: str
+    audience: str | None  # None in an owner's private chat
+    media: Path  # the session's attachments and command logs
     project: Path | None = None
 
     @property
+    def private(self) -> bool:
+        return self.audience is None
+
+    @cached_property
+    def own(self) -> Path:
+        """The agent's home in an owner's private chat, else the audience's room."""
+        if self.audience is None:
+            return self.home.agent(self.agent).resolve()
+        return self.home.room(self.agent, self.audience).resolve()
+
+    @cached_property
     def root(self) -> Path:
-        return self.project or self.own
+        return self.project.resolve() if self.project else self.own
+
+    @cached_property
+    def readable(self) -> tuple[Path, ...]:
+        folders = self.media, self.home.skills, self.home.agent(self.agent) / "skills"
+        return tuple(folder.resolve() for folder in folders)
+
+    @cached_property
+    def guarded(self) -> tuple[Path, ...]:
+        """Not part of the project even when they lie inside it; `own` and `readable` excepted."""
+        return tuple(path.resolve() for path in (*self.home.secrets, *self.home.personal))
 
     def resolve(self, path: str) -> Path:
         """The file that `path` really names, once `~`, `..` and links are followed."""
         return (self.root / Path(path).expanduser()).resolve()
 
-    def holds(self, resolved: Path) -> bool:
-        if resolved.is_relative_to(self.own.resolve()):
-            return True
-        if any(within(resolved, guarded.resolve()) for guarded in self.home.guarded):
-            return False
-        return resolved.is_relative_to(self.root.resolve())
+    def zone(self, resolved: Path) -> Zone:
+        if not resolved.is_relative_to(self.own):
+            if any(resolved.is_relative_to(folder) for folder in self.readable):
+                return "secret" if is_secret(resolved) else "readable"
+            if guard := next((path for path in self.guarded if within(resolved, path)), None):
+                if not self.private:
+                    return "forbidden"
+                return "secret" if guard in self.guarded[: len(self.home.secrets)] else "outside"
+            if not self.private and within(resolved, Path("/proc")):  # it shows the gateway's keys
+                return "forbidden"
+        if is_secret(resolved):
+            return "secret"
+        if not (resolved.is_relative_to(self.own) or resolved.is_relative_to(self.root)):
+            return "outside"
+        return "protected" if _PROTECTED.search(str(resolved)) else "inside"
 
 
 def within(path: Path, folder: Path) -> bool:
     """Ignores letter case, as some file systems do. Use it to refuse, never to allow."""
-    return Path(str(path).casefold()).is_relative_to(str(folder).casefold())
+    return f"{str(path).casefold()}/".startswith(f"{str(folder).casefold().rstrip('/')}/")

@@ -5,15 +5,15 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
+from config.clock import MINUTE
 from config.rights import Rights
-from runtime.messages import Json, ToolSpec
-
-if TYPE_CHECKING:
-    from runtime.turn import Turn
+from runtime.messages import Image, Json, ToolSpec
+from runtime.permissions.actions import Action
+from runtime.tools.context import Context, Toolkit
 
 # What happens when a crash cuts a call off: "read" and "repeatable" run again, "unsafe" does not.
 Effect = Literal["read", "repeatable", "unsafe"]
@@ -24,10 +24,24 @@ class ToolError(Exception):
 
 
 @dataclass(frozen=True)
+class Output:
+    """For a tool that has more to return than text."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+    stamps: dict[str, str] | None = None
+
+
+@dataclass(frozen=True)
 class Tool:
     function: Callable[..., Any]
     effect: Effect
     rights: Rights
+    check: Callable[..., Action | None] | None
+    available: Callable[[Toolkit], bool] | None
+    together: bool
+    off_by_default: bool
+    timeout: float
 
     @property
     def name(self) -> str:
@@ -38,20 +52,28 @@ class Tool:
         import docstring_parser
 
         doc = docstring_parser.parse(self.function.__doc__ or "", docstring_parser.Style.GOOGLE)
-        schema = _lean(self._arguments.model_json_schema())
+        whole = self._arguments.model_json_schema()
+        schema = _lean(whole, whole.pop("$defs", {}))
         for parameter in doc.params:
             schema["properties"][parameter.arg_name]["description"] = _joined(parameter.description)
         return ToolSpec(name=self.name, description=_joined(doc.description), parameters=schema)
 
-    async def __call__(self, turn: "Turn", arguments: Json) -> str:
+    def parse(self, arguments: Json) -> Json:
         try:
-            checked = dict(self._arguments.model_validate(arguments))
+            return dict(self._arguments.model_validate(arguments))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Bad arguments. {'; '.join(faults)}") from None
+
+    async def action(self, context: Context, parsed: Json) -> Action | None:
+        return await asyncio.to_thread(self.check, context, **parsed) if self.check else None
+
+    async def run(self, context: Context, parsed: Json) -> Output:
         if inspect.iscoroutinefunction(self.function):
-            return str(await self.function(turn, **checked))
-        return str(await asyncio.to_thread(self.function, turn, **checked))
+            output = await self.function(context, **parsed)
+        else:
+            output = await asyncio.to_thread(self.function, context, **parsed)
+        return output if isinstance(output, Output) else Output(str(output))
 
     @cached_property
     def _arguments(self) -> type[BaseModel]:
@@ -63,25 +85,49 @@ class Tool:
 
 
 def tool(
-    *, effect: Effect, rights: Rights = Rights.TRUSTED
+    *,
+    effect: Effect,
+    rights: Rights = Rights.TRUSTED,
+    check: Callable[..., Action | None] | None = None,
+    available: Callable[[Toolkit], bool] | None = None,
+    together: bool = False,
+    off_by_default: bool = False,
+    timeout: float = 5 * MINUTE,
 ) -> Callable[[Callable[..., Any]], Tool]:
-    """The function takes the `Turn` first. One that is not async runs in a thread."""
-    return lambda function: Tool(function, effect, rights)
+    """The function takes a `Context` first. One that is not async runs in a thread.
+
+    Args:
+        check: Takes the same arguments, in a thread, and says what the call would do, so that the
+            permission rules can judge it first.
+        available: Whether the tool can work here; asked once, at start.
+        together: It may run beside neighbouring calls, as tools that only read always do.
+        off_by_default: It is offered only when listed under `enable`.
+    """
+    together = together or effect == "read"
+    return lambda function: Tool(
+        function, effect, rights, check, available, together, off_by_default, timeout
+    )
 
 
 def _joined(text: str | None) -> str:
     return " ".join((text or "").split())
 
 
-def _lean(schema: Json) -> Json:
-    """Drop what costs tokens on every turn and tells the model nothing."""
+def _lean(schema: Json, definitions: Json) -> Json:
+    """Drop what costs tokens and says nothing, and inline references, which some servers refuse."""
     lean = {key: value for key, value in schema.items() if key != "title"}
-    if lean.get("additionalProperties") is False:
-        del lean["additionalProperties"]
-    for key in {"properties", "$defs"} & lean.keys():
-        lean[key] = {name: _lean(inner) for name, inner in lean[key].items()}
     if "default" in lean and lean["default"] is None:
         del lean["default"]
         choices = [choice for choice in lean.pop("anyOf", []) if choice != {"type": "null"}]
         lean |= choices[0] if len(choices) == 1 else {"anyOf": choices} if choices else {}
+    if reference := lean.pop("$ref", None):
+        return _lean(definitions[reference.rpartition("/")[2]] | lean, definitions)
+    if lean.get("additionalProperties") is False:
+        del lean["additionalProperties"]
+    if "properties" in lean:
+        lean["properties"] = {key: _lean(s, definitions) for key, s in lean["properties"].items()}
+    if "items" in lean:
+        lean["items"] = _lean(lean["items"], definitions)
+    if "anyOf" in lean:
+        lean["anyOf"] = [_lean(choice, definitions) for choice in lean["anyOf"]]
     return lean

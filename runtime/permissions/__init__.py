@@ -1,0 +1,1 @@
+"""Judges what a tool call would do, and whether an owner has to be asked first."""

@@ -1,0 +1,63 @@
+"""What a call is about to do, and what is worrying about it."""
+
+from pathlib import Path
+from typing import Literal
+
+from config.frozen import Frozen
+from workspaces.workspace import Workspace
+
+Kind = Literal[
+    "escape",  # reaches outside the workspace
+    "sensitive",  # touches secrets, or files that run later outside the sandbox
+    "destructive",
+    "catastrophic",
+    "opaque",  # cannot be analysed; worth a question only where there is no sandbox
+    "forbidden",  # nobody can allow it here
+]
+
+# How a cleared command is confined: to the workspace, only kept from secrets, or not at all.
+Confinement = Literal["workspace", "secrets", "none"]
+
+
+class Concern(Frozen):
+    kind: Kind
+    reason: str  # completes "This …", like "deletes a folder and all that is in it"
+    part: str = ""  # the worrying words, exactly as they stand in the stage
+    stage: int | None = None  # an index into `Action.stages`
+
+
+class Stage(Frozen):
+    text: str
+    joiner: str = ""  # what leads into it, like "|" or "&&"
+
+
+class Action(Frozen):
+    kind: Literal["command", "read", "write"]
+    subject: str  # the command line, or the resolved path
+    folder: str = ""  # where a command runs
+    stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
+    concerns: tuple[Concern, ...] = ()
+    unsandboxed: bool = False  # the agent asks to run this command outside the sandbox
+
+
+def path_concern(workspace: Workspace, resolved: Path, *, write: bool) -> Concern | None:
+    verb = "changes" if write else "reads"
+    match workspace.zone(resolved):
+        case "forbidden":
+            return Concern(kind="forbidden", reason="is private, and out of this chat's reach")
+        case "secret":
+            return Concern(kind="sensitive", reason=f"{verb} a file that may hold secrets")
+        case "protected" if write:
+            return Concern(kind="sensitive", reason="changes what runs later, outside the sandbox")
+        case "readable" if write:
+            kind: Kind = "escape" if workspace.private else "forbidden"
+            return Concern(kind=kind, reason="changes an attachment, a log or a skill")
+        case "outside":
+            return Concern(kind="escape", reason=f"{verb} something outside the workspace")
+    return None
+
+
+def file_action(workspace: Workspace, resolved: Path, *, write: bool) -> Action:
+    concern = path_concern(workspace, resolved, write=write)
+    kind: Literal["read", "write"] = "write" if write else "read"
+    return Action(kind=kind, subject=str(resolved), concerns=(concern,) if concern else ())

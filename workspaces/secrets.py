@@ -1,0 +1,30 @@
+"""Files that hold keys and passwords, known by their names."""
+
+import re
+from pathlib import Path
+
+_FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".docker", ".kube", ".azure", ".password-store"})
+_NAMES = re.compile(
+    r"\.env(\.(?!(example|sample|template)$).*)?|\.netrc|\.npmrc|\.pypirc|\.pgpass"
+    r"|\.git-credentials|secrets\.json|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(pem|key|p12|pfx|jks)",
+    re.IGNORECASE | re.DOTALL,
+)
+_PUBLIC = frozenset({"cacert.pem", "cert.pem", "roots.pem"})  # trust lists, which pip needs
+_PLACES = re.compile(
+    r"^/(private/)?etc/(g?shadow-?|sudoers(\.d/.*)?)$|^/proc/.+/(environ|mem)$"
+    r"|/\.config/(gh|gcloud)(/|$)",
+    re.IGNORECASE,
+)
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a file or folder of this name is a secret wherever it lies."""
+    return name.lower() in _FOLDERS or (name not in _PUBLIC and bool(_NAMES.fullmatch(name)))
+
+
+def is_secret(resolved: Path) -> bool:
+    return (
+        is_secret_name(resolved.name)
+        or not _FOLDERS.isdisjoint(part.lower() for part in resolved.parts)
+        or bool(_PLACES.search(str(resolved)))
+    )
