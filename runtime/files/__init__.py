@@ -1,0 +1,1 @@
+"""The machinery of the file tools. Everything here blocks, and fails with an `OSError`."""

@@ -1,0 +1,83 @@
+"""Opens resolved paths without following a link in any part of them.
+
+A path is judged first and used later, perhaps hours later. Were links followed, a command could
+swap one in meanwhile and have the gateway open what the judgement never saw.
+"""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+_PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)  # needs no right to list the folder
+_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
+_FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
+
+
+@contextmanager
+def open_folder(resolved: Path, *, create: bool = False) -> Iterator[int]:
+    """A descriptor that can be listed, locked and synced."""
+    with _reach(resolved, create) as reached:
+        folder = os.open(".", os.O_RDONLY | _FOLDER, dir_fd=reached)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def open_file(resolved: Path) -> BinaryIO:
+    with _reach(resolved.parent, create=False) as folder:
+        return open_in(folder, resolved.name or ".")
+
+
+def open_in(folder: int, name: str) -> BinaryIO:
+    _require_regular(os.lstat(name, dir_fd=folder))  # merely opening a device can set it off
+    descriptor = os.open(name, _FILE, dir_fd=folder)
+    try:
+        _require_regular(os.fstat(descriptor))
+    except OSError:
+        os.close(descriptor)
+        raise
+    return os.fdopen(descriptor, "rb")
+
+
+@contextmanager
+def _reach(resolved: Path, create: bool) -> Iterator[int]:
+    folder = os.open(resolved.anchor, _PASS_THROUGH | _FOLDER)
+    try:
+        for name in resolved.parts[1:]:
+            parent, folder = folder, _enter(folder, name, create)
+            os.close(parent)
+        yield folder
+    finally:
+        os.close(folder)
+
+
+def _enter(parent: int, name: str, create: bool) -> int:
+    try:
+        return os.open(name, _PASS_THROUGH | _FOLDER, dir_fd=parent)
+    except FileNotFoundError:
+        if not create:
+            raise
+    except OSError:
+        _refuse_link(os.lstat(name, dir_fd=parent))
+        raise
+    with suppress(FileExistsError):  # another writer was quicker
+        os.mkdir(name, dir_fd=parent)
+    return _enter(parent, name, create=False)
+
+
+def _require_regular(status: os.stat_result) -> None:
+    _refuse_link(status)
+    if stat.S_ISDIR(status.st_mode):
+        raise OSError(errno.EISDIR, "It is a folder, not a file")
+    if not stat.S_ISREG(status.st_mode):
+        raise OSError(errno.EINVAL, "It is a pipe, a socket or a device, not a regular file")
+
+
+def _refuse_link(status: os.stat_result) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        raise OSError(errno.ELOOP, "It leads through a link that loops or has just changed")

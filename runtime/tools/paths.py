@@ -1,0 +1,65 @@
+"""How a tool's `path` is judged, and how the tool then opens exactly what was judged."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from runtime.files.handles import open_file
+from runtime.permissions.actions import Action, file_action
+from runtime.tools.base import ToolError
+from runtime.tools.context import Context
+
+MAX_PATH = 4096
+
+
+def reads(context: Context, path: str, **_: object) -> Action:
+    return file_action(context.workspace, _resolved(context, path), write=False)
+
+
+def writes(context: Context, path: str, **_: object) -> Action:
+    return file_action(context.workspace, _resolved(context, path), write=True)
+
+
+def cleared(context: Context) -> Path:
+    assert context.action, "the tool has no check"
+    return Path(context.action.subject)
+
+
+def open_cleared(context: Context) -> BinaryIO:
+    """The regular file that the call was cleared for. Blocks; fails with a `ToolError`."""
+    with explained(context, "read"):
+        return open_file(cleared(context))
+
+
+def shown(context: Context, resolved: Path) -> str:
+    """The shortest way to name a path to the tools."""
+    root = context.workspace.root
+    name = str(resolved.relative_to(root) if resolved.is_relative_to(root) else resolved)
+    return f"./{name}" if name.startswith("~") else name
+
+
+@contextmanager
+def explained(context: Context, verb: str) -> Iterator[None]:
+    """Turns what the system says about the cleared path into an error for the model."""
+    name = shown(context, cleared(context))
+    try:
+        yield
+    except FileNotFoundError:
+        raise ToolError(f"There is nothing at {name}. Look for it with glob.") from None
+    except OSError as error:
+        raise ToolError(f"Cannot {verb} {name}. {error.strerror or error}.") from None
+
+
+def _resolved(context: Context, path: str) -> Path:
+    if len(path) > MAX_PATH:
+        raise ToolError(f"That is not a usable path: it has over {MAX_PATH:,} characters.")
+    try:
+        resolved = context.workspace.resolve(path)
+        str(resolved).encode()  # it will be stored, and shown to a person
+    except (OSError, RuntimeError, ValueError):
+        raise ToolError(
+            "That is not a usable path: it has a NUL or an invalid character, "
+            "a link that loops, or an unknown ~user."
+        ) from None
+    return resolved
