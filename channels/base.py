@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from channels.messages import Address, Arrival, Outbound
+from channels.messages import Address, Arrival, Attachment, Outbound
 from config.clock import Clock
 from config.frozen import Frozen
 from config.settings import ChannelSettings
@@ -24,6 +24,7 @@ class Capabilities:
     max_text: int  # in UTF-16 units
     max_spans: int = 100
     formatting: Literal["spans", "markdown"] = "spans"  # "markdown" is passed on as written
+    buttons: bool = False  # without them, a message says what to type instead
     thread_word: str = "thread"  # what session keys call a thread here
     overall_rate: Rate | None = None
     chat_rate: Rate | None = None
@@ -103,6 +104,12 @@ class Expressive(Protocol):
     async def typing(self, at: Address) -> None: ...
 
     async def react(self, at: Address, message_id: str, emoji: str) -> None: ...
+
+
+@runtime_checkable
+class Fetching(Protocol):
+    async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        """Make one attempt, or raise `SendError`; `Refused` if it has over `limit` bytes."""
 
 
 @runtime_checkable

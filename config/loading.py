@@ -53,15 +53,21 @@ def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChan
     problems += mistakes.messages(home.config_file, text)
     if problems or settings is None:
         raise SetupError("\n".join(problems))
-    return _with_inherited_models(settings)
+    return _with_inherited(settings)
 
 
-def _with_inherited_models(settings: Settings) -> Settings:
-    agents = dict(settings.agents)
-    for agent_id, agent in settings.agents.items():
-        if agent.model and settings.model:
-            model = agent.model.on_top_of(settings.model)
-            agents[agent_id] = agent.model_copy(update={"model": model})
+def _with_inherited(settings: Settings) -> Settings:
+    """Each agent's tables, on top of the shared ones."""
+    agents = {}
+    for agent_id, own in settings.agents.items():
+        tools = settings.tools.overridden_by(own.tools)
+        inherited = {
+            "model": own.model
+            and (own.model.on_top_of(settings.model) if settings.model else own.model),
+            "permissions": settings.permissions.overridden_by(own.permissions),
+            "tools": tools.model_copy(update={"deny": settings.tools.deny + own.tools.deny}),
+        }
+        agents[agent_id] = own.model_copy(update=inherited)
     return settings.model_copy(update={"agents": agents})
 
 

@@ -52,7 +52,11 @@ class Home:
     @property
     def personal(self) -> tuple[Path, ...]:
         """Folders whose parts each belong to one agent, audience or session."""
-        return self.root / "agents", self.root / "rooms", self.root / "media"
+        return self.root / "agents", self.root / "rooms", self.root / "media", self.cache
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
 
     def media(self, session_key: str) -> Path:
         """A session's attachments and command logs."""

@@ -89,6 +89,8 @@ class ModelSettings(Endpoint):
             return self
         if own.get("base_url", shared.base_url) != shared.base_url:
             own.setdefault("api_key", None)  # a key is for one server
+        if own.get("name", shared.name) != shared.name:
+            own.setdefault("price", None)
         return shared.model_copy(update=own)
 
 
@@ -125,6 +127,12 @@ class SearchSettings(Table):
     provider: Choice[Literal["brave", "searxng"]] = "brave"
     api_key: Secret | None = None
     base_url: Url | None = None
+
+    @model_validator(mode="after")
+    def _searxng_needs_an_address(self) -> Self:
+        if self.provider == "searxng" and not self.base_url:
+            raise ValueError("SearXNG needs `base_url`, the address of your instance")
+        return self
 
 
 class ToolSettings(Table):

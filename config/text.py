@@ -26,18 +26,24 @@ _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 def decode(data: bytes) -> str:
     """UTF-8, UTF-16, UTF-32 or Windows-1252 as text with \\n line ends. Never fails."""
-    if encoding := _wide_encoding(data):
+    if encoding := wide_encoding(data):
         text = data.decode(encoding, "replace")
     else:
         try:
             text = data.decode()
         except UnicodeDecodeError:
             # Byte by byte, because a file edited on two systems can hold both encodings.
-            text = data.decode(errors="surrogateescape").translate(_STRAY_BYTES)
+            text = mended(data.decode(errors="surrogateescape"))
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _wide_encoding(data: bytes) -> str | None:
+def mended(text: str) -> str:
+    """Text decoded with `surrogateescape`, its stray bytes read as Windows-1252, one for one."""
+    return text if text.isascii() else text.translate(_STRAY_BYTES)
+
+
+def wide_encoding(data: bytes) -> str | None:
+    """The kind of UTF-16 or UTF-32 that a file beginning like this is in, if any."""
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return encoding

@@ -36,9 +36,9 @@ class Agent:
         pattern = rf"(?<![{_WORD}/.])(?:{'|'.join(map(re.escape, names))})(?![{_WORD}])"
         return re.search(pattern, text, re.IGNORECASE) is not None
 
-    def workspace(self, origin: Origin) -> Workspace:
-        own = self.home.room(self.id, origin.audience) if origin.audience else self.persona.folder
-        return Workspace(self.home, own, self.settings.workspace)
+    def workspace(self, origin: Origin, session_key: str) -> Workspace:
+        media = self.home.media(session_key)
+        return Workspace(self.home, self.id, origin.audience, media, self.settings.workspace)
 
     @property
     def endpoints(self) -> list[Endpoint]:
@@ -55,11 +55,15 @@ class Agent:
         return None
 
     def model_for(self, choice: str | None) -> ModelSettings:
-        """With `choice` first. One that is not configured is looked for at a provider that is."""
+        """With `choice` first. One that is not configured is looked for at a provider that is.
+
+        That one gets no fallbacks, which would hide a mistake in its name.
+        """
         if choice is None:
             return self.model
-        first = self.find_model(choice) or self._unlisted(choice)
-        others = tuple(endpoint for endpoint in self.endpoints if endpoint != first)
+        listed = self.find_model(choice)
+        others = tuple(endpoint for endpoint in self.endpoints if listed and endpoint != listed)
+        first = listed or self._unlisted(choice)
         return self.model.model_copy(update={**dict(first), "fallbacks": others})
 
     def _unlisted(self, choice: str) -> Endpoint:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,8 +18,11 @@ from gateway import contact, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
 from gateway.commands import Commands
+from gateway.commands.asks import AskCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.information import InformationCommands
+from gateway.commands.permissions import PermissionCommands
+from gateway.conversation import report_lost
 from gateway.delivery import Courier
 from gateway.health import Monitor
 from gateway.inbox import Inbox
@@ -30,13 +33,15 @@ from gateway.people import Roster
 from gateway.routing import Router
 from gateway.server import serving
 from gateway.sessions import Sessions
-from gateway.store import Store
+from gateway.store import Store, StoreUnavailable
 from gateway.store.sqlite import SqliteStore
+from gateway.toolkits import toolkits_of
 from gateway.turns import Turns
 from gateway.workers import Workers
 from runtime.loop import Loop
 from runtime.models.base import Model, ModelError
 from runtime.models.pool import Models
+from runtime.shell import Shell
 from workspaces.persona import seed
 
 log = logging.getLogger(__name__)
@@ -54,6 +59,7 @@ class Gateway:
     roster: Roster
     pairing: Pairing
     menu: Sequence[MenuEntry]
+    shell: Shell
 
 
 @asynccontextmanager
@@ -66,6 +72,8 @@ async def running(
         stack.push_async_callback(store.close)
         models = Models(home, clock)
         stack.push_async_callback(models.close)
+        shell = Shell(home, os.environ)
+        stack.push_async_callback(shell.close)
         agents = agents_of(settings, home)
         token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
 
@@ -79,21 +87,30 @@ async def running(
         commands = Commands(
             ConversationCommands(store, sessions).commands
             + InformationCommands(store, sessions, monitor).commands
+            + AskCommands(store, agents).commands
+            + PermissionCommands(store, sessions, shell).commands
             + pairing.commands
         )
         admission = Admission(settings, store, clock, agents, roster, router, pairing, commands)
-        taker = Turns(store, clock, sessions, models, Loop(plugins.tools()), couriers)
+        tools = plugins.tools()
+        toolkits = toolkits_of(settings, tools, shell, clock)
+        taker = Turns(store, clock, sessions, models, Loop(tools), couriers, toolkits, roster)
         inbox = Inbox(store, clock, agents, roster, sessions, taker)
 
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
         url = await stack.enter_async_context(
             serving(settings.gateway, token, monitor, commands.menu)
         )
-        for name, courier in couriers.items():
-            stack.push_async_callback(courier.channel.close)
-            senders = Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
-            stack.push_async_callback(senders.stop, _DELIVERY_GRACE, drain=True)
+        for channel in channels.values():
+            stack.push_async_callback(channel.close)
+        senders = [
+            Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
+            for name, courier in couriers.items()
+        ]
+        stack.push_async_callback(_drain, senders)
         if turns:
+            with suppress(StoreUnavailable):  # then it is done at the next start
+                await report_lost(store)
             answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
             stack.push_async_callback(answerers.stop, _TURN_GRACE)
             _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
@@ -101,7 +118,7 @@ async def running(
             _spawn(stack, _receive(name, channel, admission.accept, commands.menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
-        yield Gateway(here, store, roster, pairing, commands.menu)
+        yield Gateway(here, store, roster, pairing, commands.menu, shell)
 
 
 def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
@@ -113,6 +130,10 @@ def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
         raise SetupError(
             f"Cannot write in {home.root}: {error.strerror}. Check its disk space and permissions."
         ) from None
+
+
+async def _drain(senders: Sequence[Workers]) -> None:
+    await asyncio.gather(*(each.stop(_DELIVERY_GRACE, drain=True) for each in senders))
 
 
 def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

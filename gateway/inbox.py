@@ -6,14 +6,16 @@ from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from itertools import pairwise, takewhile
 
-from config.clock import Clock
+from channels.markdown import escape
+from config.clock import MINUTE, Clock
 from config.rights import Rights
 from config.settings import QueueMode
+from gateway import asks
 from gateway.agents import Agent
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.people import Roster
-from gateway.sessions import Session, Sessions, saving
+from gateway.sessions import Session, Sessions, TranscriptUnreadable, saving
 from gateway.store import Change, Finish, Lease, Store
 from gateway.turns import ALONE_AFTER, Batch, Turns
 
@@ -51,10 +53,16 @@ class Inbox:
         head = waiting[0]
         if head.agent not in self._agents:
             gone = "The agent that this was for has been removed, so it was not answered."
-            await self._store.commit(*_closing(head, gone), lease=lease)
+            closing = _closing(head, gone) if head.wakes_the_model else [Finish(head.id)]
+            await self._store.commit(*closing, lease=lease)
             return
         if head.kind == "reset":
             await self._reset(lease, session, head)
+            return
+
+        if head.kind == "expiry":
+            expiring = await asks.expiring(self._store, head, self._clock.now())
+            await self._store.commit(*expiring, lease=lease)
             return
 
         mode = self._sessions.queue_mode(preferences, head.origin.chat.address.channel)
@@ -81,8 +89,22 @@ class Inbox:
         agent = self._agents[head.agent]
         batch = Batch(lease, agent, items, session, preferences, rights, newcomers)
         # If one of several suspects brings the process down, the others must not share the blame.
-        async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
-            await self._turns.take(batch)
+        try:
+            async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
+                await self._turns.take(batch)
+        except TranscriptUnreadable as error:
+            await self._unreadable(lease, items, error)
+
+    async def _unreadable(self, lease: Lease, items: list[InboxItem], error: Exception) -> None:
+        """The fault may pass. If it does not, say so, and let a /new behind these get its turn."""
+        log.error("Cannot read the transcript of %s: %s", lease.lane.name, error)
+        if self._clock.now() - items[0].at < MINUTE:
+            await self._clock.sleep(10)
+            return
+        cause = f" ({escape(str(error))})" if items[0].origin.private else ""
+        told = f"I cannot read our conversation's record{cause}. /new starts a fresh one."
+        finished = (Finish(item.id) for item in items[:-1])
+        await self._store.commit(*finished, *_closing(items[-1], told), lease=lease)
 
     async def _waiting(self, lease: Lease) -> list[InboxItem]:
         """The lane's items, once those that were stopped before their turn have been removed."""
@@ -126,7 +148,7 @@ def _sharing_a_turn(waiting: Sequence[InboxItem], mode: QueueMode) -> list[Inbox
     batch = [waiting[0]]
     for earlier, item in pairwise(waiting):
         if (
-            item.kind != "message"
+            {earlier.kind, item.kind} != {"message"}
             or max(earlier.tries, item.tries) >= ALONE_AFTER
             or item.origin.rights != earlier.origin.rights
             or item.origin.chat.address != earlier.origin.chat.address

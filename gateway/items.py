@@ -2,10 +2,14 @@
 
 from typing import Literal, Self
 
-from channels.messages import Chat, Quote, Sender
+from channels.messages import Attachment, Chat, Quote, Sender
 from config.frozen import Frozen
+from config.ids import derived_id
 from config.rights import Rights
+from config.settings import Mode
 from gateway.store import Enqueue, Item, Lane, Revise
+from runtime.messages import ToolCall
+from runtime.permissions.actions import Action
 
 INBOX = "inbox"
 
@@ -21,6 +25,7 @@ class Origin(Frozen):
     root: str  # the item made from the person's message
     parent: str | None = None
     hops: int = 0
+    mode: Mode | None = None  # for work that has a permission mode of its own, like a job
 
     @property
     def private(self) -> bool:
@@ -31,15 +36,33 @@ class Origin(Frozen):
         return account_of(self.chat, self.sender)
 
 
+class Answer(Frozen):
+    """The outcome of an ask."""
+
+    ask: str
+    call: ToolCall
+    allowed: Action | None = None
+    denied: bool = False
+
+
 class InboxItem(Frozen):
     id: str
-    kind: Literal["message", "reset"] = "message"
+    kind: Literal[
+        "message",
+        "answer",
+        "news",  # from Roost, like the end of a command
+        "note",  # the same, but it wakes no model
+        "expiry",  # the ask that its text names has run out
+        "reset",
+    ] = "message"
     agent: str
     origin: Origin
     at: float
     message_id: str | None = None
     text: str = ""
     quote: Quote | None = None
+    attachments: tuple[Attachment, ...] = ()
+    answer: Answer | None = None
     partial: bool = False
     turn: str | None = None  # the turn that has taken it
     tries: int = 0  # turns begun on it that never ended
@@ -48,8 +71,20 @@ class InboxItem(Frozen):
     def load(cls, stored: Item) -> Self:
         return cls.model_validate_json(stored.body)
 
-    def enqueue(self, key: str) -> Enqueue:
-        return Enqueue(inbox_lane(key), self.id, self.model_dump_json())
+    @property
+    def wakes_the_model(self) -> bool:
+        return self.kind in ("message", "answer", "news")
+
+    def sequel(self, cause: str, **fields: object) -> Self:
+        """Work that this item leads to, on the same authority."""
+        origin = self.origin.model_copy(update={"parent": self.id, "hops": self.origin.hops + 1})
+        same = {"agent": self.agent, "at": self.at, "message_id": self.message_id}
+        return self.model_validate(
+            {"id": derived_id(self.id, cause), "origin": origin} | same | fields
+        )
+
+    def enqueue(self, key: str, due: float | None = None) -> Enqueue:
+        return Enqueue(inbox_lane(key), self.id, self.model_dump_json(), due)
 
     def revise(self, **changes: object) -> Revise:
         return Revise(self.id, self.model_copy(update=changes).model_dump_json())
@@ -66,3 +101,8 @@ def inbox_lane(session_key: str) -> Lane:
 def stop_key(item_id: str) -> str:
     """Names the record that stops an item (it holds where that was asked), and its signal."""
     return f"stopped:{item_id}"
+
+
+def halt_key(session_key: str) -> str:
+    """Names the signal that kills a session's commands."""
+    return f"halt:{session_key}"

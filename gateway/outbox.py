@@ -13,6 +13,7 @@ class Post(Frozen):
     reply_to: str | None = None
     buttons: tuple[Button, ...] = ()
     overwrites: str | None = None  # one of our messages, which this takes the place of
+    board: str | None = None  # posts with the same one are versions of one message
     turn: str | None = None  # the turn whose preview this starts or finishes
     afresh: bool = False  # an edit of the preview may still land, so do not finish in place
 
@@ -20,6 +21,11 @@ class Post(Frozen):
     pieces: tuple[Piece, ...] | None = None
     sent: int = 0
     in_doubt: bool = False  # the next piece may have arrived already
+
+    def gives_way_to(self, later: "Post") -> bool:
+        if self.tone == "preview":
+            return later.turn == self.turn
+        return self.board is not None and later.board == self.board and self.pieces is None
 
     def enqueue(self, *id_parts: object) -> Enqueue:
         """The id is derived from the cause, so that repeated work posts once."""

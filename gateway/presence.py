@@ -1,4 +1,5 @@
-"""Signs of life during a turn: typing, a reaction when it is slow, and a streamed preview.
+"""Signs of life during a turn: typing, a reaction when it is slow, and a streamed preview
+that also says which tool is at work.
 
 Nothing here is needed for the answer to arrive, so all of it may fail or be dropped.
 """
@@ -10,12 +11,15 @@ from collections.abc import Awaitable
 from typing import Self
 
 from channels.base import Expressive, OutcomeUnknown, SendError, TryLater
+from channels.markdown import code
 from channels.messages import Outbound, Piece
+from config.clock import Timer
 from gateway.agents import Agent
 from gateway.delivery import Courier
 from gateway.items import InboxItem
 from gateway.outbox import Post, preview_key
 from gateway.store import StoreUnavailable
+from gateway.wording import joined
 
 log = logging.getLogger(__name__)
 
@@ -34,18 +38,36 @@ class Presence:
         self._turn = turn
         self._chat = asked.origin.chat
         self._asked = asked.message_id
-        self._text = ""
+        self._reply = self._activity = ""
+        self._is_slow = False
         self._last_piece: Piece | None = None
         self._changed = asyncio.Event()
         self._no_edit = asyncio.Event()
         self._no_edit.set()
-        self._tasks: list[asyncio.Task[None]] = []
+        self._tasks: list[asyncio.Task[None] | Timer] = []
 
     def show(self, text: str) -> None:
         """The whole reply so far."""
-        self._text = text
-        if text.strip():
+        self._reply, self._activity = text, ""
+        self._refresh()
+
+    def doing(self, activity: str) -> None:
+        """Shown under the reply so far, once the turn is slow."""
+        self._activity = activity
+        self._refresh()
+
+    @property
+    def _text(self) -> str:
+        shown = self._is_slow and self._activity
+        return joined(self._reply, f"⚙️ {code(self._activity)}" if shown else "")
+
+    def _refresh(self) -> None:
+        if self._reply.strip() or (self._is_slow and self._activity):
             self._changed.set()
+
+    def _turn_slow(self) -> None:
+        self._is_slow = True
+        self._refresh()
 
     async def __aenter__(self) -> Self:
         if courier := self._courier:
@@ -53,6 +75,7 @@ class Presence:
             if isinstance(courier.channel, Expressive):
                 work.append(self._look_busy(courier, courier.channel))
             self._tasks = [asyncio.create_task(each) for each in work]
+            self._tasks.append(courier.clock.call_later(_SLOW_AFTER, self._turn_slow))
         return self
 
     async def __aexit__(self, *_: object) -> None:

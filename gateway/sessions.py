@@ -8,17 +8,21 @@ from zoneinfo import ZoneInfo
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
-from config.settings import QueueMode, Settings
-from gateway.items import InboxItem
-from gateway.store import Lease, Put, Store
+from config.settings import Mode, QueueMode, Settings
+from gateway.items import InboxItem, halt_key
+from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
-from runtime.transcript import Carried, Entry, Header, Transcript, parse
+from runtime.transcript import Carried, Entry, Header, NewerTranscript, Transcript, parse
 
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
 _CARRIED_TURNS = 3
 _CARRIED_TEXT = 2_000
 _PARSE_INLINE = 200  # lines; any more would hold up the event loop
+
+
+class TranscriptUnreadable(Exception):
+    pass
 
 
 class Session(Frozen):
@@ -43,6 +47,7 @@ class Preferences(Frozen):
 
     model: str | None = None
     queue: QueueMode | None = None
+    mode: Mode | None = None
 
 
 class Sessions:
@@ -66,7 +71,7 @@ class Sessions:
         """The session that a new turn belongs in: `old`, unless that is due for a reset."""
         if old is None or (old.private and not item.origin.private):
             return await self.start(lease, old, item)
-        if await self._is_over(lease.lane.name, old, item):
+        if item.kind == "message" and await self._is_over(lease.lane.name, old, item):
             return await self.start(lease, old, item, carry=True)
         return old
 
@@ -83,6 +88,7 @@ class Sessions:
             private=item.origin.private,
             cursor=old.cursor if old else 0,
         )
+        await self._store.signal(halt_key(lease.lane.name))
         if old and carry and not await self._store.read_transcript(session.transcript_name):
             carried = _last_exchanges(await self.transcript(lease, old))
             header = Header(key=lease.lane.name, at=item.at, carried=carried)
@@ -90,9 +96,12 @@ class Sessions:
         return session
 
     async def transcript(self, lease: Lease, session: Session) -> Transcript:
-        lines = await self._store.read_transcript(session.transcript_name)
-        long = len(lines) > _PARSE_INLINE
-        entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+        try:
+            lines = await self._store.read_transcript(session.transcript_name)
+            long = len(lines) > _PARSE_INLINE
+            entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+        except (StoreUnavailable, NewerTranscript) as error:
+            raise TranscriptUnreadable(str(error)) from error
         transcript = self._transcript(lease, session, entries)
         if not lines:
             transcript.note(Header(key=lease.lane.name, at=session.started_at))

@@ -9,20 +9,27 @@ import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
+from channels.messages import Tone
 from config.clock import Clock
 from config.rights import Rights
 from gateway import chatlog, wording
 from gateway.agents import Agent
+from gateway.attachments import Attachments
+from gateway.conversation import StoredConversation
 from gateway.delivery import Courier
+from gateway.inputs import Inputs
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
+from gateway.parking import parking
+from gateway.people import Roster
 from gateway.presence import Presence
 from gateway.sessions import Preferences, Session, Sessions, saving
 from gateway.store import Change, Expect, Finish, Lease, Store
-from runtime.messages import AssistantMessage, Text
+from runtime.messages import AssistantMessage, Text, ToolCall
 from runtime.models.base import Retrying, TextDelta
 from runtime.models.pool import Models
-from runtime.transcript import Entry, Input, Transcript, TurnEnd, TurnStart, Withdrawn
+from runtime.tools.context import Toolkit
+from runtime.transcript import Entry, Reason, Transcript, TurnEnd, Withdrawn
 from runtime.turn import Runtime, Turn
 from workspaces.persona import finish_bootstrap
 
@@ -30,7 +37,8 @@ log = logging.getLogger(__name__)
 
 ALONE_AFTER = 2  # interruptions
 _SET_ASIDE_AFTER = ALONE_AFTER + 3
-_PARKING_TIME = 2.0
+_PUTTING_BACK = 2.0
+_TONES: dict[Reason, Tone] = {"done": "answer", "parked": "notice"}  # a card follows a parked one
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class Turns:
     models: Models
     runtime: Runtime
     couriers: Mapping[str, Courier]
+    toolkits: Mapping[str, Toolkit]  # by agent
+    roster: Roster
 
     async def take(self, batch: Batch) -> None:
         head, session = batch.items[0], batch.session
@@ -74,6 +84,10 @@ class _Run:
         self._streamed = ""  # text that has not reached the transcript yet
         courier = turns.couriers.get(self._head.origin.chat.address.channel)
         self._presence = Presence(courier, batch.agent, self._id, batch.items[-1])
+        self._workspace = batch.agent.workspace(self._head.origin, self._key)
+        files = Attachments(courier and courier.channel, self._workspace.media, turns.clock)
+        zone = turns.sessions.zone
+        self._inputs = Inputs(turns.store, turns.clock, zone, batch.lease, files, self._id)
 
     async def complete(self) -> None:
         if not (self._has_started and self._transcript.ending):
@@ -83,7 +97,7 @@ class _Run:
                     early_end = await attempt
             except asyncio.CancelledError:
                 if (task := asyncio.current_task()) and task.cancelling():
-                    await self._park()
+                    await self._put_back()
                     raise
                 early_end = TurnEnd(reason="stopped")
             if early_end:
@@ -92,13 +106,12 @@ class _Run:
 
     @property
     def _has_started(self) -> bool:
-        return any(
-            isinstance(entry, TurnStart) and entry.turn == self._id
-            for entry in self._transcript.latest_turn[:1]
-        )
+        return self._inputs.has_started(self._transcript)
 
     async def _attempt(self) -> TurnEnd | None:
         """Run the turn; return an ending only if the runtime did not get to record its own."""
+        if not self._head.wakes_the_model:
+            return TurnEnd(reason="noted")
         if self._head.tries >= ALONE_AFTER and len(self._items) > 1:
             await self._go_on_alone()
         if self._head.tries >= _SET_ASIDE_AFTER:
@@ -112,14 +125,19 @@ class _Run:
         if not await self._take(self._items, Expect(stop_key(self._head.id), 0)):
             return TurnEnd(reason="stopped")
 
-        agent = self._batch.agent
+        turns, agent, workspace = self._turns, self._batch.agent, self._workspace
+        conversation = StoredConversation(
+            turns.store, turns.clock, turns.sessions, self._key, self._session.id, agent,
+            workspace, self._items[-1],
+        )  # fmt: skip
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
             model=self._turns.models.get(agent.model_for(self._batch.preferences.model)),
-            workspace=agent.workspace(origin),
+            workspace=workspace,
             rights=rights,
-            private=origin.private,
+            kit=turns.toolkits[agent.id],
+            conversation=conversation,
             max_steps=agent.settings.max_steps,
             current_rights=self._batch.rights,
             steer=self._steer,
@@ -132,14 +150,21 @@ class _Run:
 
     async def _follow(self, turn: Turn) -> None:
         said = wording.said_in(self._transcript.replies)
+        store, patience = self._turns.store, self._batch.agent.settings.stall_timeout
+        in_a_tool = False  # which has a time limit of its own
         async with (
             self._presence,
-            self._turns.clock.timeout(self._batch.agent.settings.stall_timeout) as progress,
+            self._turns.clock.timeout(
+                patience, unless=lambda: in_a_tool or store.problem
+            ) as progress,
             contextlib.aclosing(self._turns.runtime.run(turn)) as events,
         ):
             async for event in events:
                 progress()
-                if isinstance(event, TextDelta):
+                in_a_tool = isinstance(event, ToolCall)
+                if isinstance(event, ToolCall):
+                    self._presence.doing(event.gist)
+                elif isinstance(event, TextDelta):
                     self._streamed += event.text
                     self._presence.show(f"{said}\n\n{self._streamed}" if said else self._streamed)
                 elif isinstance(event, Retrying | AssistantMessage):
@@ -150,7 +175,7 @@ class _Run:
         taken = [item.revise(turn=self._id, tries=item.tries + 1) for item in items]
         if not await self._commit(*guards, *taken, saving(self._key, self._session)):
             return False
-        self._transcript.note(*await self._missing_inputs())
+        self._transcript.note(*await self._missing_inputs(fetch=True))
         return True
 
     async def _steer(self) -> None:
@@ -158,19 +183,9 @@ class _Run:
             self._items += joining
             await self._take(joining)
 
-    async def _missing_inputs(self) -> list[Entry]:
+    async def _missing_inputs(self, *, fetch: bool) -> list[Entry]:
         overheard = await self._overheard()
-        if self._has_started:
-            known = {e.item for e in self._transcript.latest_turn if isinstance(e, Input)}
-            opening: list[Entry] = []
-        else:
-            known, opening = set(), [TurnStart(turn=self._id, at=self._turns.clock.now())]
-        zone = self._turns.sessions.zone
-        return opening + [
-            wording.input_for(item, zone, overheard.before.get(item.id, ()))
-            for item in self._items
-            if item.id not in known
-        ]
+        return await self._inputs.missing(self._transcript, self._items, overheard, fetch=fetch)
 
     async def _overheard(self) -> chatlog.Overheard:
         cursor, ids = self._session.cursor, [item.id for item in self._items]
@@ -184,10 +199,10 @@ class _Run:
             await self._transcript.append(Withdrawn(items=tuple(item.id for item in others)))
         await self._commit(*(item.revise(turn=None, tries=ALONE_AFTER) for item in others))
 
-    async def _park(self) -> None:
+    async def _put_back(self) -> None:
         """An orderly shutdown is no fault of the items', so it does not count as a try."""
         with contextlib.suppress(TimeoutError):
-            async with self._turns.clock.timeout(_PARKING_TIME):
+            async with self._turns.clock.timeout(_PUTTING_BACK):
                 await self._take_without_counting()
 
     async def _take_without_counting(self) -> None:
@@ -200,7 +215,7 @@ class _Run:
         if self._has_started and self._transcript.ending:
             return
         await self._take_without_counting()
-        entries = await self._missing_inputs()
+        entries = await self._missing_inputs(fetch=False)
         recorded = wording.said_in(self._transcript.replies) if self._has_started else ""
         if self._presence.shown and (seen := self._streamed.strip()) and seen not in recorded:
             entries.append(AssistantMessage(parts=(Text(text=seen),)))
@@ -216,13 +231,18 @@ class _Run:
         post = Post(
             chat=origin.chat,
             text=wording.joined(said, note),
-            tone="answer" if ending.reason == "done" else "error",
+            tone=_TONES.get(ending.reason, "error"),
             reply_to=self._items[-1].message_id,
             turn=self._id,
             afresh=self._presence.edit_in_doubt,
         )
         changes: list[Change] = [Finish(item.id) for item in self._items]
         changes += [post.enqueue(self._id), saving(self._key, await self._session_after(replies))]
+        if ending.reason == "parked":
+            roster, now, last = self._turns.roster, self._turns.clock.now(), self._items[-1]
+            changes += await parking(
+                roster, self._transcript, self._key, self._session.id, last, now
+            )
         if said and origin.chat.kind != "dm":
             speaker = (await self._batch.agent.identity()).name
             line = chatlog.Line(speaker=speaker, text=said, seen_by=self._head.agent)
@@ -238,6 +258,8 @@ class _Run:
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
         old = self._session
+        if not self._head.wakes_the_model:
+            return old
         usages = [reply.usage for reply in replies if reply.usage]
         return old.model_copy(
             update={

@@ -14,15 +14,21 @@ from runtime.messages import AssistantMessage
 from runtime.transcript import Input, TurnEnd
 
 _MAX_QUOTE = 1_000
+_LIKE_A_HEADING = re.compile(r"^[^\w\n\[]*\[", re.MULTILINE)
 
 
-def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line]) -> Input:
+def input_for(
+    item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], files: Sequence[str]
+) -> Input:
     """Other people's words are JSON strings, so that none can pass for a heading or a speaker."""
     origin, chat = item.origin, item.origin.chat
     place = chat.address.channel
     if chat.kind != "dm":
         place += f" {chat.kind} {_literal(chat.title)}"
     facts = [f"{datetime.fromtimestamp(item.at, zone):%a %Y-%m-%d %H:%M %Z}", place]
+    if item.kind != "message":
+        about = f"[About your earlier call, {item.answer.call.gist}] " if item.answer else ""
+        return Input(item=item.id, heading=f"[{facts[0]}]", text=about + item.text)
     if not origin.private:
         facts.append(f"from {_literal(origin.sender.name)} ({origin.rights})")
     lines = []
@@ -34,7 +40,9 @@ def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line]) -> Inp
         quoted = _literal(item.quote.text[:_MAX_QUOTE])
         lines.append(f"[Replying to {_literal(item.quote.author)}: {quoted}]")
     heading = f"[{', '.join(facts)}]"
-    return Input(item=item.id, heading=heading, text="\n".join([*lines, item.text]))
+    suspect = origin.rights is not Rights.OWNER and _LIKE_A_HEADING.search(item.text)
+    lines += filter(None, [*files, _literal(item.text) if suspect else item.text])
+    return Input(item=item.id, heading=heading, text="\n".join(lines))
 
 
 def said_in(replies: Sequence[AssistantMessage]) -> str:
@@ -57,6 +65,12 @@ def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: R
             return "(Cut off at the model's output limit. Say “continue” for the rest.)"
         case "done":
             return "" if said_in(replies) else "(The model finished without saying anything.)"
+        case "parked" | "noted":
+            return ""
+        case "denied":
+            return (
+                "That was denied three times running, so I have stopped. What shall I do instead?"
+            )
         case "stopped":
             return "(Stopped.)"
         case "stalled":

@@ -1,53 +1,96 @@
-"""Runs a model's tool calls so that each gets exactly one recorded result."""
+"""Runs a model's tool calls so that each gets exactly one recorded result, or waits for one."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from dataclasses import replace
 from itertools import groupby
 
+from config.ids import derived_id
+from runtime.asks import Approval, Waiting
 from runtime.history import INTERRUPTED, shortened
 from runtime.messages import ToolCall, ToolResult
-from runtime.tools.base import Tool, ToolError
-from runtime.transcript import CallStarted
+from runtime.permissions import policy
+from runtime.permissions.actions import Action, Confinement
+from runtime.tools.base import Output, Tool, ToolError
+from runtime.tools.context import Context
+from runtime.transcript import Answered, Asked, CallStarted, TurnStart
 from runtime.turn import Turn
 
 log = logging.getLogger(__name__)
 _MAX_RESULT = 100_000
 
 
-async def run_calls(turn: Turn, tools: Mapping[str, Tool]) -> AsyncIterator[ToolCall | ToolResult]:
-    """Neighbouring calls that only read run together; the others keep their order."""
+async def run_calls(
+    turn: Turn, tools: Mapping[str, Tool]
+) -> AsyncGenerator[ToolCall | ToolResult | Asked]:
+    """Neighbouring calls run together if they may. Nothing overtakes a call that waits."""
 
     def company(call: ToolCall) -> str:
-        return "readers" if call.name in tools and tools[call.name].effect == "read" else call.id
+        tool = tools.get(call.name)
+        if not (tool and tool.together):
+            return call.id
+        return "readers" if tool.effect == "read" else tool.name
 
     for _, group in groupby(turn.transcript.open_calls, company):
-        calls = list(group)
+        together, waiting = list(group), turn.transcript.unanswered
+        calls = [call for call in together if call.id not in waiting]
         for call in calls:
             yield call
         async with asyncio.TaskGroup() as tasks:
             running = [tasks.create_task(_settle(turn, call, tools)) for call in calls]
         for task in running:
             yield task.result()
+        if any(call.id in turn.transcript.unanswered for call in together):
+            return
 
 
-async def _settle(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult:
+async def _settle(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> ToolResult | Asked:
+    failed = False
     try:
-        tool = await _clear(turn, call, tools)
-        text, failed = await _invoke(turn, call, tool), False
+        output = await _attempt(turn, call, tools)
+    except Waiting as waiting:
+        start = turn.transcript.latest_turn[0]
+        assert isinstance(start, TurnStart)
+        asked = Asked(ask=derived_id(start.turn, call.id)[:8], call=call, need=waiting.need)
+        await turn.transcript.append(asked)
+        return asked
     except ToolError as error:
-        text, failed = str(error), True
-    text = shortened(text, _MAX_RESULT).encode(errors="replace").decode()
-    result = ToolResult(call=call.id, text=text, failed=failed)
+        output, failed = Output(str(error)), True
+    text = shortened(output.text, _MAX_RESULT).encode(errors="replace").decode()
+    result = ToolResult(
+        call=call.id, text=text, failed=failed, images=output.images, stamps=output.stamps
+    )
     await turn.transcript.append(result)
     return result
 
 
-async def _clear(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool:
-    """The tool, once it is certain that this call may run, and has not run before."""
-    started = CallStarted(call=call.id)
-    if started in turn.transcript.latest_turn:
+async def _attempt(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Output:
+    exchange, started = turn.transcript.exchange, CallStarted(call=call.id)
+    if started in exchange:
         raise ToolError(f"{INTERRUPTED} Check before you try again.")
+    answers = (entry for entry in reversed(exchange) if isinstance(entry, Answered))
+    answer = next((answer for answer in answers if answer.call == call.id), None)
+    if answer and answer.denied:
+        raise ToolError(answer.text)
+    if answer and not answer.allowed:
+        return Output(answer.text)
+
+    tool = await _usable(turn, call, tools)
+    context, arguments = _context(turn, call), tool.parse(call.arguments)
+    async with _contained(tool, turn):
+        action = await tool.action(context, arguments)
+    if action:
+        confinement = await _clear(turn, action, answer.allowed if answer else None)
+        context = replace(context, action=action, confinement=confinement)
+    if tool.effect == "unsafe":
+        await turn.transcript.append(started)
+    async with _contained(tool, turn):
+        return await tool.run(context, arguments)
+
+
+async def _usable(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool:
     if not (tool := tools.get(call.name)):
         raise ToolError(f"There is no tool {call.name} here. Tools: {', '.join(tools) or 'none'}.")
     if call.malformed:
@@ -55,18 +98,51 @@ async def _clear(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool:
     rights = await turn.current_rights()
     if not (rights and rights.covers(turn.rights)):
         raise ToolError("The sender no longer has the rights that this turn began with.")
-    if tool.effect == "unsafe":
-        await turn.transcript.append(started)
     return tool
 
 
-async def _invoke(turn: Turn, call: ToolCall, tool: Tool) -> str:
+def _context(turn: Turn, call: ToolCall) -> Context:
+    results = (entry for entry in turn.transcript.entries if isinstance(entry, ToolResult))
+    stamps = {path: stamp for result in results for path, stamp in (result.stamps or {}).items()}
+    first = turn.transcript.exchange[0]
+    assert isinstance(first, TurnStart)
+    unique = derived_id(first.turn, call.id)  # some providers number their calls from 0
+    return Context(unique, turn.rights, turn.workspace, turn.kit, turn.conversation, stamps)
+
+
+async def _clear(turn: Turn, action: Action, allowed: Action | None) -> Confinement:
+    """An approval holds only for what its card showed; if a link has changed, it asks again."""
+    conversation = turn.conversation
+    sandbox = action.kind == "command" and not await turn.kit.shell.sandbox_problem()
+    mode = await conversation.mode()
+    verdict = policy.judge(action, turn.workspace, turn.rights, mode, sandbox=sandbox)
+    if verdict.decision == "refuse":
+        await conversation.record(action, "refused")
+        concern = verdict.concerns[0]
+        raise ToolError(f"Refused: {concern.part or 'this'} {concern.reason}.")
+    if verdict.decision == "allow":
+        if action.kind == "command" or action.concerns:
+            await conversation.record(action, f"allowed by {mode} mode")
+    elif action != allowed:
+        if not (policy.may_be_remembered(action) and await conversation.is_granted(action)):
+            sandboxed = verdict.confinement != "none"
+            raise Waiting(Approval(action=action, concerns=verdict.concerns, sandboxed=sandboxed))
+        await conversation.record(action, "allowed by a grant")
+    return verdict.confinement
+
+
+@asynccontextmanager
+async def _contained(tool: Tool, turn: Turn) -> AsyncIterator[None]:
+    """A faulty tool must not take the conversation down with it."""
     try:
-        return await tool(turn, call.arguments)
-    except ToolError:
+        async with turn.kit.clock.timeout(tool.timeout):
+            yield
+    except (ToolError, Waiting):
         raise
+    except TimeoutError:
+        raise ToolError(f"{tool.name} timed out.") from None
     except OSError as error:
-        raise ToolError(f"{call.name} failed: {error.strerror or error}") from error
-    except Exception as error:  # a faulty tool must not take the conversation down with it
-        log.exception("The tool %s crashed", call.name)
-        raise ToolError(f"{call.name} crashed with {type(error).__name__}.") from error
+        raise ToolError(f"{tool.name} failed: {error.strerror or error}") from error
+    except Exception as error:
+        log.exception("The tool %s crashed", tool.name)
+        raise ToolError(f"{tool.name} crashed with {type(error).__name__}.") from error

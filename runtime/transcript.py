@@ -8,7 +8,9 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from config.frozen import Frozen
+from runtime.asks import Need
 from runtime.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, UserMessage
+from runtime.permissions.actions import Action
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
@@ -38,6 +40,7 @@ class TurnStart(Frozen):
     type: Literal["turn"] = "turn"
     turn: str
     at: float
+    resumes: bool = False  # it carries on from where the turn before it parked
 
 
 class Input(Frozen):
@@ -61,6 +64,22 @@ class CallStarted(Frozen):
     call: str
 
 
+class Asked(Frozen):
+    type: Literal["asked"] = "asked"
+    ask: str
+    call: ToolCall
+    need: Need
+
+
+class Answered(Frozen):
+    type: Literal["answered"] = "answered"
+    item: str
+    call: str
+    allowed: Action | None = None  # what may now be done, once
+    text: str = ""  # otherwise, the call's result
+    denied: bool = False
+
+
 class Trim(Frozen):
     """How everything before this entry is cut down for the model. The transcript keeps it all."""
 
@@ -69,12 +88,16 @@ class Trim(Frozen):
     drop_rounds: int = 0  # the open turn's oldest tool exchanges
     result_cap: int | None = None
     text_cap: int | None = None
+    drop_images: bool = False
     drop_reasoning: bool = False
     flatten_tools: bool = False
 
 
 Reason = Literal[
     "done",
+    "parked",
+    "noted",  # its input only had to be recorded
+    "denied",
     "stopped",
     "stalled",
     "step_limit",
@@ -99,6 +122,8 @@ Entry = (
     | Input
     | Withdrawn
     | AssistantMessage
+    | Asked
+    | Answered
     | CallStarted
     | ToolResult
     | Trim
@@ -149,10 +174,12 @@ class Transcript:
     @property
     def latest_turn(self) -> list[Entry]:
         """The entries from the last `TurnStart` on."""
-        for index in reversed(range(len(self.entries))):
-            if isinstance(self.entries[index], TurnStart):
-                return self.entries[index:]
-        return []
+        return self._since(lambda start: True)
+
+    @property
+    def exchange(self) -> list[Entry]:
+        """The latest turn, with those that it resumes."""
+        return self._since(lambda start: not start.resumes)
 
     @property
     def replies(self) -> list[AssistantMessage]:
@@ -160,13 +187,36 @@ class Transcript:
 
     @property
     def results(self) -> dict[str, ToolResult]:
-        return {entry.call: entry for entry in self.latest_turn if isinstance(entry, ToolResult)}
+        return {entry.call: entry for entry in self.exchange if isinstance(entry, ToolResult)}
 
     @property
     def open_calls(self) -> list[ToolCall]:
         results = self.results
-        return [call for reply in self.replies for call in reply.calls if call.id not in results]
+        replies = (entry for entry in self.exchange if isinstance(entry, AssistantMessage))
+        return [call for reply in replies for call in reply.calls if call.id not in results]
+
+    @property
+    def unanswered(self) -> dict[str, Asked]:
+        """By call."""
+        asks: dict[str, Asked] = {}
+        for entry in self.exchange:
+            if isinstance(entry, Asked):
+                asks[entry.call.id] = entry
+            elif isinstance(entry, Answered):
+                asks.pop(entry.call, None)
+        return asks
 
     @property
     def ending(self) -> TurnEnd | None:
         return next((entry for entry in self.latest_turn if isinstance(entry, TurnEnd)), None)
+
+    @property
+    def parked_on(self) -> list[Asked]:
+        parked = self.ending and self.ending.reason == "parked"
+        return list(self.unanswered.values()) if parked else []
+
+    def _since(self, begins: Callable[[TurnStart], bool]) -> list[Entry]:
+        for index in reversed(range(len(self.entries))):
+            if isinstance(entry := self.entries[index], TurnStart) and begins(entry):
+                return self.entries[index:]
+        return []

@@ -15,6 +15,13 @@ _PLACES = re.compile(
     r"|/\.config/(gh|gcloud)(/|$)",
     re.IGNORECASE,
 )
+# Much the same names, as git writes them.
+IGNORE_PATTERNS = (
+    *sorted(_FOLDERS),
+    *(".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", ".netrc", ".npmrc"),
+    *(".pypirc", ".pgpass", ".git-credentials", "secrets.json", "id_rsa", "id_ed25519"),
+    *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", *(f"!{name}" for name in sorted(_PUBLIC))),
+)
 
 
 def is_secret_name(name: str) -> bool:

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from config.ids import derived_id
 from config.paths import Home
 from workspaces.secrets import is_secret
 
@@ -18,7 +19,6 @@ Zone = Literal[
     "forbidden",  # Roost's own files and other people's, anywhere but in an owner's private chat
 ]
 
-PROTECTED = (".git/hooks", ".git/config", ".roost/mcp.json")
 _PROTECTED = re.compile(
     r"(^|/)(\.git(/(modules|worktrees)/.+)?/(hooks(/|$)|(config(\.worktree)?|commondir)$)"
     r"|\.git$|\.roost/mcp\.json$)",
@@ -57,15 +57,34 @@ class Workspace:
     @cached_property
     def guarded(self) -> tuple[Path, ...]:
         """Not part of the project even when they lie inside it; `own` and `readable` excepted."""
-        return tuple(path.resolve() for path in (*self.home.secrets, *self.home.personal))
+        homes = self.home.root.glob("agents/*")  # people link these to where they keep their notes
+        return tuple(path.resolve() for path in (*self.home.secrets, *self.home.personal, *homes))
+
+    @cached_property
+    def id(self) -> str:
+        """Differs by audience too, so that nothing carries over from one person to another."""
+        return derived_id(self.root, self.audience)
+
+    @cached_property
+    def scratch(self) -> Path:
+        """For commands' caches and temporary files."""
+        return (self.home.cache / self.id).resolve()
+
+    @property
+    def temporary(self) -> Path:
+        return self.scratch / "tmp"
+
+    @property
+    def writable(self) -> tuple[Path, ...]:
+        return self.root, self.own, self.scratch
 
     def resolve(self, path: str) -> Path:
         """The file that `path` really names, once `~`, `..` and links are followed."""
         return (self.root / Path(path).expanduser()).resolve()
 
     def zone(self, resolved: Path) -> Zone:
-        if not resolved.is_relative_to(self.own):
-            if any(resolved.is_relative_to(folder) for folder in self.readable):
+        if not (inside(resolved, self.own) or inside(resolved, self.scratch)):
+            if any(inside(resolved, folder) for folder in self.readable):
                 return "secret" if is_secret(resolved) else "readable"
             if guard := next((path for path in self.guarded if within(resolved, path)), None):
                 if not self.private:
@@ -75,9 +94,14 @@ class Workspace:
                 return "forbidden"
         if is_secret(resolved):
             return "secret"
-        if not (resolved.is_relative_to(self.own) or resolved.is_relative_to(self.root)):
+        if not any(inside(resolved, folder) for folder in self.writable):
             return "outside"
         return "protected" if _PROTECTED.search(str(resolved)) else "inside"
+
+
+def inside(path: Path, folder: Path) -> bool:
+    """As `Path.is_relative_to`, at a tenth of the cost."""
+    return f"{path}/".startswith(f"{str(folder).rstrip('/')}/")
 
 
 def within(path: Path, folder: Path) -> bool:

@@ -32,6 +32,18 @@ def render(markdown: str, can: Capabilities) -> list[Piece]:
     return split(markdown, [], can)
 
 
+def code(text: str, *, block: bool = False) -> str:
+    """`text` as Markdown code, with whatever could hide or reorder a part of it spelt out."""
+    text = "".join(
+        char if char.isprintable() or (block and char in "\n\t") else ascii(char)[1:-1]
+        for char in text
+    )
+    fence = "`" * max((len(run) + 1 for run in re.findall("`+", text)), default=1)
+    if block:
+        return f"``{fence}\n{text}\n``{fence}"
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
 def escape(text: str) -> str:
     """Make `text` read literally when it is put inside Markdown, anywhere but in code."""
     text = _LIST_NUMBER.sub(r"\1\\\2", _NEEDS_BACKSLASH.sub(r"\\\g<0>", text))

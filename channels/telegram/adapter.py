@@ -16,7 +16,7 @@ from telegram import (
 from telegram.constants import ChatAction, ReactionEmoji
 
 from channels.base import Accept, Capabilities, Health, MenuEntry, Rate
-from channels.messages import Address, Button, Outbound, Piece, Style
+from channels.messages import Address, Attachment, Button, Outbound, Piece, Style
 from channels.telegram import TelegramSettings
 from channels.telegram.polling import Poller
 from channels.telegram.transport import Api, Rejected, Transport, send_errors, understood
@@ -42,6 +42,7 @@ _MAX_REDIRECTED = 256
 class TelegramChannel:
     can = Capabilities(
         max_text=4096,
+        buttons=True,
         thread_word="topic",
         overall_rate=Rate(30, 1),
         chat_rate=Rate(3, 3),
@@ -105,6 +106,10 @@ class TelegramChannel:
         reaction = ReactionTypeEmoji(emoji.replace(_VARIATION_SELECTOR, ""))
         with send_errors():
             await self._api.set_message_reaction(at.chat, int(message_id), [reaction])
+
+    async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        with send_errors():
+            return await self._transport.download(await self._api.file_path(attachment.id), limit)
 
     async def _send(
         self, chat: str, topic: int | None, message: Outbound, quoting: ReplyParameters | None

@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Awaitable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.request import getproxies, proxy_bypass
@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 CONNECT_WITHIN = 10
 ANSWER_WITHIN = 30
+DOWNLOAD_WITHIN = 120
 POLL_GRACE = 15  # on top of the time that a long poll asks Telegram to wait
 # Servers drop idle connections after about a minute, and a request that crosses that moment has
 # an unknown outcome. Retiring ours much sooner avoids it.
@@ -119,6 +120,7 @@ class Transport(BaseRequest):
         token = settings.token.get_secret_value()
         self._secret = token.partition(":")[2]
         self._root = URL(f"{settings.api_url}/bot{token}")
+        self._files = URL(f"{settings.api_url}/file/bot{token}")
         self._proxy = _proxy_for(self._root)
         self._clock = clock
         self._session: aiohttp.ClientSession | None = None
@@ -137,14 +139,30 @@ class Transport(BaseRequest):
         parameters: Json = request_data.parameters if request_data else {}
         seconds = parameters["timeout"] + POLL_GRACE if "timeout" in parameters else ANSWER_WITHIN
         endpoint = self._root / url.rpartition("/")[2]
+        async with self._exchange("POST", endpoint, seconds, parameters) as response:
+            return response.status, await response.read()
+
+    async def download(self, path: str, limit: int) -> bytes:
+        data = bytearray()
+        async with self._exchange("GET", self._files / path.lstrip("/"), DOWNLOAD_WITHIN) as file:
+            async for chunk in file.content.iter_any():
+                data += chunk
+                if len(data) > limit:
+                    raise Rejected(413, "the file is too big", {})
+        return bytes(data)
+
+    @asynccontextmanager
+    async def _exchange(
+        self, method: str, url: URL, seconds: float, body: Json | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with (
                 self._clock.timeout(seconds),
-                self._open().post(endpoint, json=parameters, allow_redirects=False) as response,
+                self._open().request(method, url, json=body, allow_redirects=False) as response,
             ):
-                if response.status == HTTPStatus.OK:
-                    return response.status, await response.read()
-                raise await self._rejection(response)
+                if response.status != HTTPStatus.OK:
+                    raise await self._rejection(response)
+                yield response
         except TimeoutError:
             raise NoAnswer(f"no answer from Telegram within {seconds} s") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -221,3 +239,8 @@ class Api(Bot):
         if not isinstance(updates, list):
             raise NoAnswer(_FOREIGN_ANSWER)
         return [u for u in updates if isinstance(u, dict) and isinstance(u.get("update_id"), int)]
+
+    async def file_path(self, file_id: str) -> str:
+        """`get_file` would make a URL of it, with a token that it does not have."""
+        found = await understood(self._post("getFile", {"file_id": file_id}), dict)
+        return str(found.get("file_path", ""))

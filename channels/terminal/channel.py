@@ -34,6 +34,7 @@ class TerminalChannel:
     can = Capabilities(
         max_text=wire.MAX_TEXT,
         formatting="markdown",
+        buttons=True,
         repeats_are_harmless=True,
         preview_after=0,
         edit_every=0.05,

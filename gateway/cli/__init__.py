@@ -7,8 +7,8 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.permissions import approve, json_option, permissions, send
 
-_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 _agent_option = click.option("--agent", metavar="ID", help="Talk to this agent, not the default.")
 
 
@@ -50,7 +50,7 @@ def chat(agent: str | None) -> None:
 @main.command()
 @click.argument("text", nargs=-1, required=True)
 @_agent_option
-@_json_option
+@json_option
 def ask(text: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Print the answer to one message; - reads it from standard input."""
     from gateway.cli import joining
@@ -65,22 +65,20 @@ def ask(text: tuple[str, ...], agent: str | None, as_json: bool) -> None:
 @click.option("--deny", is_flag=True, help="Keep them out.")
 @click.option("--owner", is_flag=True, help="Make a code that turns its sender into an owner.")
 @click.option("--remove", metavar="CHANNEL:ID", help="Remove a paired person or group.")
-@_json_option
+@json_option
 def pair(
     code: str | None, trusted: bool, deny: bool, owner: bool, remove: str | None, as_json: bool
 ) -> None:
     """Let in the person or group with this CODE. With no code, list them."""
-    from gateway.cli import joining
-
     if sum(map(bool, (code, owner, remove))) > 1 or trusted + deny > bool(code):
         raise click.UsageError("Give one of: CODE [--trusted | --deny], --owner, --remove.")
     flags = {"owner": owner, "trusted": trusted, "deny": deny, f"remove {remove}": remove}
     command = " ".join(["/pair", code or "", *(word for word, given in flags.items() if given)])
-    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model=False))
+    send(command, as_json)
 
 
 @main.command()
-@_json_option
+@json_option
 def status(as_json: bool) -> None:
     """Show how the running gateway is doing. Exits with 1 if there is none."""
     from gateway.cli import joining
@@ -96,13 +94,17 @@ def status(as_json: bool) -> None:
     sys.exit(not report)
 
 
+main.add_command(approve)
+main.add_command(permissions)
+
+
 @main.group()
 def config() -> None:
     """Work with roost.toml."""
 
 
 @config.command()
-@_json_option
+@json_option
 def check(as_json: bool) -> None:
     """Name every mistake in roost.toml and .env."""
     from gateway.cli.starting import read_settings

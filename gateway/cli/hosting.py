@@ -29,7 +29,7 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
     stop = stop_requests()
     async with running(settings, home, Clock()) as gateway:
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
-        await offer_first_pairing(gateway, settings)
+        await greet(gateway, settings)
 
         async def connect() -> tuple[str, str]:
             return gateway.contact.url, gateway.contact.token
@@ -46,8 +46,10 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
         log.info("Stopping; what is unfinished goes on at the next start")
 
 
-async def offer_first_pairing(gateway: Gateway, settings: Settings) -> None:
-    """The code goes to the terminal alone: in the log file it would be a key to the gateway."""
+async def greet(gateway: Gateway, settings: Settings) -> None:
+    """A pairing code goes to the terminal alone: in the log it would be a key to the gateway."""
+    if problem := await gateway.shell.sandbox_problem():
+        say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(

@@ -18,7 +18,7 @@ from config.settings import Settings
 from config.text import decode
 from gateway import contact
 from gateway.app import running
-from gateway.cli.hosting import offer_first_pairing, stop_requests, unless_stopped
+from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
 from gateway.health import Report
 from gateway.store.sqlite import HomeInUse
@@ -122,7 +122,7 @@ class _Visit:
             running(settings, self._home, clock, platforms=self._platforms, turns=self._turns)
         )
         if self._platforms:
-            await offer_first_pairing(gateway, settings)
+            await greet(gateway, settings)
 
     def _read_settings(self, *, may_ask: bool) -> Settings:
         if self._turns:

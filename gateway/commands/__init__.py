@@ -19,6 +19,7 @@ class Call:
     item: InboxItem  # what the message would have become; its text is the command's arguments
     key: str
     agent: Agent
+    tapped: bool = False  # it came from a button
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Outcome:
     reply: str = ""
     changes: list[Change] = field(default_factory=list)
     signals: list[str] = field(default_factory=list)
-    released: Inbound | None = None  # an owner's message that waited for this command
+    released: tuple[Inbound, ...] = ()  # an owner's messages that waited for this command
 
 
 class Declined(Exception):

@@ -2,16 +2,15 @@
 
 import re
 
-from config.clock import DAY
 from config.ids import derived_id
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
-from gateway.items import InboxItem, inbox_lane, stop_key
+from gateway.commands.stopping import Work
+from gateway.outbox import Post
 from gateway.sessions import Sessions, saving
-from gateway.store import Change, Put, Store
+from gateway.store import Change, Store
 from runtime.models.names import label_of
 
-_MAX_STOPPED = 10_000
 _QUEUE_MODES = {
     "collect": "messages that arrive while I work are answered together afterwards",
     "followup": "messages that arrive while I work are answered one by one afterwards",
@@ -34,8 +33,13 @@ class ConversationCommands:
     async def _new(self, call: Call) -> Outcome:
         _check_may_change(call)
         item, text = call.item, call.item.text
-        running = [each for each in await self._items(call) if each.turn]
-        changes = _stopping(running, call)
+        work = await self._work(call)
+        if work.is_shared and item.origin.rights is Rights.GUEST:
+            raise Declined("Somebody else is waiting for an answer here. Try again in a moment.")
+        changes = work.stopping()
+        if extras := work.extras():
+            notice = Post(chat=item.origin.chat, text=f"Stopped{extras}.", tone="notice")
+            changes.append(notice.enqueue(item.id, "dropped"))
         greeting = "New conversation. What shall we do?"
         first, *rest = text.split(maxsplit=1) or [""]
         if item.origin.rights is not Rights.GUEST and (model := call.agent.find_model(first)):
@@ -46,21 +50,17 @@ class ConversationCommands:
         changes.append(item.model_copy(update=reset).enqueue(call.key))
         if text:
             changes.append(item.model_copy(update={"text": text}).enqueue(call.key))
-        return Outcome(changes=changes, signals=[stop_key(each.id) for each in running])
+        return Outcome(changes=changes, signals=work.signals())
 
     async def _stop(self, call: Call) -> Outcome:
-        origin = call.item.origin
-        items = [item for item in await self._items(call) if item.kind == "message"]
-        if origin.rights is Rights.GUEST:
-            shared = {item.turn for item in items if item.origin.person != origin.person} - {None}
-            items = [i for i in items if i.origin.person == origin.person and i.turn not in shared]
-        if not items:
-            yours = " of yours" if origin.rights is Rights.GUEST else ""
-            return Outcome(f"Nothing{yours} is running.")
-        waiting = sum(not item.turn for item in items[1:])
-        also = f", and dropped {waiting} waiting message{'s' * (waiting > 1)}" if waiting else ""
-        signals = [stop_key(item.id) for item in items]
-        return Outcome(f"Stopped{also}.", _stopping(items, call), signals)
+        work, is_guest = await self._work(call), call.item.origin.rights is Rights.GUEST
+        if call.item.text.strip().lower() == "here":
+            work = work.from_this_chat()
+        if is_guest:
+            work = work.of_the_sender()
+        if not (work.items or work.asks or work.commands):
+            return Outcome(f"Nothing{' of yours' * is_guest} is running.")
+        return Outcome(f"Stopped{work.extras()}.", work.stopping(), work.signals())
 
     async def _model(self, call: Call) -> Outcome:
         agent, wanted = call.agent, call.item.text.strip()
@@ -92,18 +92,12 @@ class ConversationCommands:
         change = await self._prefer(call, queue=wanted)
         return Outcome(f"**{wanted}** it is: {_QUEUE_MODES[wanted]}.", [change])
 
-    async def _items(self, call: Call) -> list[InboxItem]:
-        stored = await self._store.items(inbox_lane(call.key), _MAX_STOPPED)
-        return [InboxItem.load(item) for item in stored]
+    async def _work(self, call: Call) -> Work:
+        return await Work.in_session(self._store, call)
 
     async def _prefer(self, call: Call, **choices: object) -> Change:
         _, preferences = await self._sessions.find(call.key)
         return saving(call.key, preferences.model_copy(update=choices))
-
-
-def _stopping(items: list[InboxItem], call: Call) -> list[Change]:
-    here = str(call.item.origin.chat.address)
-    return [Put(stop_key(item.id), here, ttl=30 * DAY) for item in items]
 
 
 def _check_may_change(call: Call) -> None:

@@ -7,10 +7,12 @@ swap one in meanwhile and have the gateway open what the judgement never saw.
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+from config.ids import new_id
 
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)  # needs no right to list the folder
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
@@ -42,6 +44,38 @@ def open_in(folder: int, name: str) -> BinaryIO:
         os.close(descriptor)
         raise
     return os.fdopen(descriptor, "rb")
+
+
+def replace_in(folder: int, name: str, chunks: Iterable[bytes]) -> os.stat_result:
+    """Write a file whole or not at all. One that was there keeps its mode."""
+    try:
+        old = os.lstat(name, dir_fd=folder)
+        _require_regular(old)
+    except FileNotFoundError:
+        old = None
+    draft, flags = f".{new_id()}.tmp", os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(draft, flags, 0o600 if old else 0o666, dir_fd=folder)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            if old:
+                with suppress(PermissionError):
+                    os.fchown(descriptor, old.st_uid, old.st_gid)
+                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+            os.fsync(descriptor)
+            status = os.fstat(descriptor)
+        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    except BaseException:
+        os.unlink(draft, dir_fd=folder)
+        raise
+    os.fsync(folder)
+    return status
+
+
+def stamp(status: os.stat_result) -> str:
+    """Differs once the file has changed."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
 @contextmanager

@@ -90,7 +90,11 @@ def _blocks(message: Message) -> list[Json]:
     if isinstance(message, AssistantMessage):
         return [_block(part) for part in message.parts]
     if isinstance(message, ToolResult):
-        result = {"type": "tool_result", "tool_use_id": message.call, "content": message.text}
+        images = [
+            {"type": "image", "source": {"type": "base64", **dict(i)}} for i in message.images
+        ]
+        content = [{"type": "text", "text": message.text}, *images] if images else message.text
+        result = {"type": "tool_result", "tool_use_id": message.call, "content": content}
         return [{**result, "is_error": True} if message.failed else result]
     return [{"type": "text", "text": message.text}]
 

@@ -38,6 +38,11 @@ class Action(Frozen):
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
     concerns: tuple[Concern, ...] = ()
     unsandboxed: bool = False  # the agent asks to run this command outside the sandbox
+    preview: str = ""  # what would be written, perhaps shortened
+
+    @property
+    def kinds(self) -> set[Kind]:
+        return {concern.kind for concern in self.concerns}
 
 
 def path_concern(workspace: Workspace, resolved: Path, *, write: bool) -> Concern | None:

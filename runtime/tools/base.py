@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
 
@@ -58,6 +59,19 @@ class Tool:
             schema["properties"][parameter.arg_name]["description"] = _joined(parameter.description)
         return ToolSpec(name=self.name, description=_joined(doc.description), parameters=schema)
 
+    def offered(self, rights: Rights, kit: Toolkit) -> bool:
+        def among(patterns: Iterable[str]) -> bool:
+            return any(fnmatchcase(self.name, pattern) for pattern in patterns)
+
+        lists = kit.tools
+        return (
+            rights.covers(self.rights)
+            and not among(lists.deny)
+            and (lists.allow is None or among(lists.allow))
+            and (not self.off_by_default or among(lists.enable))
+            and (self.available is None or self.available(kit))
+        )
+
     def parse(self, arguments: Json) -> Json:
         try:
             return dict(self._arguments.model_validate(arguments))
@@ -99,7 +113,7 @@ def tool(
     Args:
         check: Takes the same arguments, in a thread, and says what the call would do, so that the
             permission rules can judge it first.
-        available: Whether the tool can work here; asked once, at start.
+        available: Whether the tool can work here. It is asked for each turn, and must not block.
         together: It may run beside neighbouring calls, as tools that only read always do.
         off_by_default: It is offered only when listed under `enable`.
     """

@@ -6,19 +6,22 @@ from pathlib import Path
 from typing import BinaryIO
 
 from runtime.files.handles import open_file
+from runtime.history import shortened
 from runtime.permissions.actions import Action, file_action
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context
 
 MAX_PATH = 4096
+_MAX_PREVIEW = 1_000
 
 
 def reads(context: Context, path: str, **_: object) -> Action:
-    return file_action(context.workspace, _resolved(context, path), write=False)
+    return file_action(context.workspace, resolved(context, path), write=False)
 
 
-def writes(context: Context, path: str, **_: object) -> Action:
-    return file_action(context.workspace, _resolved(context, path), write=True)
+def writes(context: Context, path: str, preview: str) -> Action:
+    action = file_action(context.workspace, resolved(context, path), write=True)
+    return action.model_copy(update={"preview": shortened(preview, _MAX_PREVIEW)})
 
 
 def cleared(context: Context) -> Path:
@@ -32,10 +35,10 @@ def open_cleared(context: Context) -> BinaryIO:
         return open_file(cleared(context))
 
 
-def shown(context: Context, resolved: Path) -> str:
+def shown(context: Context, file: Path) -> str:
     """The shortest way to name a path to the tools."""
     root = context.workspace.root
-    name = str(resolved.relative_to(root) if resolved.is_relative_to(root) else resolved)
+    name = str(file.relative_to(root) if file.is_relative_to(root) else file)
     return f"./{name}" if name.startswith("~") else name
 
 
@@ -51,15 +54,16 @@ def explained(context: Context, verb: str) -> Iterator[None]:
         raise ToolError(f"Cannot {verb} {name}. {error.strerror or error}.") from None
 
 
-def _resolved(context: Context, path: str) -> Path:
+def resolved(context: Context, path: str) -> Path:
     if len(path) > MAX_PATH:
         raise ToolError(f"That is not a usable path: it has over {MAX_PATH:,} characters.")
+    context.workspace.own.mkdir(parents=True, exist_ok=True)  # a room is made on first use
     try:
-        resolved = context.workspace.resolve(path)
-        str(resolved).encode()  # it will be stored, and shown to a person
+        file = context.workspace.resolve(path)
+        str(file).encode()  # it will be stored, and shown to a person
     except (OSError, RuntimeError, ValueError):
         raise ToolError(
             "That is not a usable path: it has a NUL or an invalid character, "
             "a link that loops, or an unknown ~user."
         ) from None
-    return resolved
+    return file

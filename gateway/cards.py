@@ -1,0 +1,85 @@
+"""How approvals and questions are put to people. A button holds a command."""
+
+from collections.abc import Sequence
+
+from channels.markdown import code, escape
+from channels.messages import Button
+from gateway.items import Origin
+from runtime.asks import Approval, Question
+from runtime.history import shortened
+from runtime.permissions.actions import Action, Concern, Stage
+from runtime.permissions.policy import may_be_remembered
+
+Card = tuple[str, tuple[Button, ...]]
+
+_VERBS = {"command": "Run this command?", "read": "Read this file?", "write": "Change this file?"}
+_MAX_REASONS = 5  # for one stage
+_MAX_LABEL = 40
+
+
+def approval(ask: str, need: Approval, origin: Origin) -> Card:
+    action = need.action
+    blocks = [f"**{_VERBS[action.kind]}**"]
+    if not origin.private:
+        where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
+        blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."
+    for number, stage in enumerate(action.stages or [Stage(text=action.subject)]):
+        concerns = [concern for concern in need.concerns if concern.stage == number]
+        line = f"{stage.joiner} {stage.text}".strip()
+        blocks.append("\n".join([code(line, block=True), *_reasons(concerns, stage.text)]))
+    blocks += _reasons([concern for concern in need.concerns if concern.stage is None], "")
+    if action.preview:
+        blocks.append(f"With:\n{code(action.preview, block=True)}")
+    if action.kind == "command":
+        sandbox = "inside the sandbox" if need.sandboxed else "**outside the sandbox**"
+        blocks.append(f"It would run in {code(action.folder)}, {sandbox}.")
+
+    choices = {"Allow once": "once"}
+    if may_be_remembered(action):
+        choices |= {"For this session": "session", "For this workspace": "workspace"}
+    choices["Deny"] = "deny"
+    buttons = tuple(Button(label=k, data=f"/approve {ask} {v}") for k, v in choices.items())
+    return "\n\n".join(blocks), buttons
+
+
+def question(ask: str, need: Question, chosen: Sequence[int]) -> Card:
+    options = list(enumerate(need.options, 1))
+    buttons = [
+        Button(label=f"{'☑ ' * (n in chosen)}{option[:_MAX_LABEL]}", data=f"/answer {ask} {n}")
+        for n, option in options
+    ]
+    blocks = [need.text]
+    if need.multiple or any(len(option) > _MAX_LABEL for option in need.options):
+        blocks.append("\n".join(f"{n}. {escape(option)}" for n, option in options))
+    if need.multiple:
+        blocks.append("Choose any, then Done; or reply with their numbers.")
+        buttons.append(Button(label="Done", data=f"/answer {ask} done"))
+    return "\n\n".join(blocks), tuple(buttons)
+
+
+def closed(need: Approval | Question, outcome: str) -> str:
+    if isinstance(need, Question):
+        return f"{need.text}\n\n→ {escape(outcome[:500])}"
+    return f"**{outcome.capitalize()}:** {summary(need.action)}"
+
+
+def from_a_shell(ask: str, need: Approval | Question) -> str:
+    if isinstance(need, Approval):
+        return f"Answer with `roost approve {ask}`, or with `roost approve {ask} --deny`."
+    options = "".join(f"{n}. {escape(option)}\n" for n, option in enumerate(need.options, 1))
+    return f"{options * (not need.multiple)}\nAnswer with `roost ask ANSWER`.".lstrip()
+
+
+def summary(action: Action) -> str:
+    verb = "" if action.kind == "command" else f"{action.kind} "
+    return verb + code(shortened(action.subject, 300))
+
+
+def _reasons(concerns: Sequence[Concern], stage: str) -> list[str]:
+    lines = [
+        f"⚠️ {code(c.part[:200]) if c.part not in ('', stage) else 'This'} {c.reason}."
+        for c in sorted(concerns, key=lambda concern: concern.kind != "catastrophic")
+    ]
+    lines = list(dict.fromkeys(lines))
+    more = len(lines) - _MAX_REASONS
+    return lines[:_MAX_REASONS] + [f"⚠️ And {more} more."] * (more > 0)

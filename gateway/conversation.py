@@ -1,0 +1,95 @@
+"""The gateway's side of a session, as tools and the permission rules see it."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from channels.markdown import escape
+from config.clock import Clock, backoff
+from config.ids import new_id
+from config.settings import Mode
+from gateway import grants
+from gateway.agents import Agent
+from gateway.items import InboxItem, halt_key
+from gateway.outbox import Post
+from gateway.sessions import Sessions
+from gateway.store import Change, Delete, Put, Store, StoreUnavailable
+from runtime.permissions.actions import Action
+from workspaces.workspace import Workspace
+
+_RUNNING = "running:"
+
+
+@dataclass(frozen=True)
+class StoredConversation:
+    store: Store
+    clock: Clock
+    sessions: Sessions
+    key: str
+    session: str
+    agent: Agent
+    workspace: Workspace
+    cause: InboxItem
+
+    def on_halt(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        return self.store.listen(halt_key(self.key), callback)
+
+    async def expect(self, name: str, if_lost: str) -> None:
+        await self._commit(Put(self._record(name), self._news(name, if_lost).model_dump_json()))
+
+    async def settle(self, name: str, news: str | None) -> None:
+        waking = [self._news(name, news).enqueue(self.key)] if news else []
+        await self._commit(Delete(self._record(name)), *waking)
+
+    async def show(self, board: str, text: str) -> None:
+        origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
+        post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{origin.root}")
+        await self._commit(post.enqueue(new_id()))
+
+    async def mode(self) -> Mode:
+        own = self.cause.origin.mode
+        return own or await mode_in(self.store, self.sessions, self.key, self.agent, self.workspace)
+
+    async def is_granted(self, action: Action) -> bool:
+        for_session = grants.session_grant(action, self.key, self.session)
+        for_workspace = grants.workspace_grant(action, self.workspace)
+        return await grants.any_given(self.store, for_session, for_workspace)
+
+    async def record(self, action: Action, decision: str) -> None:
+        person = self.cause.origin.person
+        await self._commit(grants.decided(self.clock.now(), self.key, person, action, decision))
+
+    def _record(self, name: str) -> str:
+        return f"{_RUNNING}{self.key} {name}"
+
+    def _news(self, name: str, text: str) -> InboxItem:
+        kind = "note" if self.cause.origin.chat.transient else "news"  # nobody is there to tell
+        return self.cause.sequel(name, kind=kind, text=f"[From Roost] {text}", at=self.clock.now())
+
+    async def _commit(self, *changes: Change) -> None:
+        for wait in backoff(0.1, 2):
+            try:
+                await self.store.commit(*changes)
+                return
+            except StoreUnavailable:  # which the store reports
+                await self.clock.sleep(wait)
+
+
+async def mode_in(
+    store: Store, sessions: Sessions, key: str, agent: Agent, workspace: Workspace
+) -> Mode:
+    _, preferences = await sessions.find(key)
+    chosen = preferences.mode or await grants.workspace_mode(store, workspace)
+    return chosen or agent.settings.permissions.mode
+
+
+async def running_in(store: Store, key: str) -> int:
+    """How many of a session's commands run on in the background."""
+    return len(await store.scan(f"{_RUNNING}{key} "))
+
+
+async def report_lost(store: Store) -> None:
+    """At start: whatever still counts as running has died with the last process."""
+    for name, record in (await store.scan(_RUNNING)).items():
+        key = name.removeprefix(_RUNNING).rpartition(" ")[0]
+        await store.commit(Delete(name), InboxItem.model_validate_json(record.value).enqueue(key))

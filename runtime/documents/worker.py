@@ -1,0 +1,57 @@
+"""Converts standard input to standard output, within limits on time and memory."""
+
+import logging
+import os
+import resource
+import sys
+import warnings
+from contextlib import suppress
+
+from runtime.documents import MAX_DOCUMENT, REFUSED, Unreadable
+
+_MAX_CPU = 90
+_MAX_MEMORY = 2 << 30
+_MAX_TEXT = 2_000_000
+
+
+def convert(data: bytes, job: str, *details: str) -> bytes:
+    if job == "image":
+        from runtime.documents.images import for_a_model
+
+        return for_a_model(data)
+    if job == "page":
+        from runtime.documents.pages import readable
+
+        text = readable(data, *details)
+    else:
+        from runtime.documents.office import to_markdown
+
+        text = to_markdown(data, *details)
+    cut = f"\n[Cut at {_MAX_TEXT:,} characters.]" * (len(text) > _MAX_TEXT)
+    return (text[:_MAX_TEXT].strip() + cut).encode(errors="replace")
+
+
+def main() -> int:
+    for limit, value in ((resource.RLIMIT_CPU, _MAX_CPU), (resource.RLIMIT_DATA, _MAX_MEMORY)):
+        with suppress(ValueError, OSError):  # already lower, or unknown to this system
+            resource.setrlimit(limit, (value, value))
+    logging.disable()
+    warnings.simplefilter("ignore")
+    output, sys.stdout = sys.stdout.buffer, sys.stderr  # some parsers print
+    os.lseek(0, 0, os.SEEK_SET)
+    try:
+        output.write(convert(sys.stdin.buffer.read(MAX_DOCUMENT), *sys.argv[1:]))
+    except Unreadable as error:
+        output.write(str(error).encode(errors="replace"))
+    except MemoryError:
+        return 1
+    except Exception as error:  # noqa: BLE001 (parsers raise anything at all over a bad file)
+        kind = type(error).__name__
+        output.write(f"It is damaged, locked by a password, or of another kind ({kind}).".encode())
+    else:
+        return 0
+    return REFUSED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,119 @@
+"""Which of a program's arguments are paths, and what it does with them."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from runtime.permissions.commands.arguments import names, split
+from runtime.permissions.commands.findings import Use
+from runtime.permissions.commands.words import Scope, Word
+from workspaces.secrets import is_secret_name
+
+
+@dataclass(frozen=True)
+class _Usage:
+    use: Use = "read"
+    texts: str = ""  # options whose values are not paths
+    files: str = ""  # options whose values are read
+    outputs: str = ""  # options whose values are written
+    script: str | None = None  # the first operand is no path, unless one of these options is given
+
+
+_GREP = _Usage(
+    texts="-e --regexp -m -A -B -C -g -t -T --glob --include --exclude --exclude-dir",
+    files="-f --file",
+    script="-e --regexp -f --file --files",
+)
+_USAGES = {
+    **dict.fromkeys(
+        names(
+            "cat tac nl rev wc more less cmp diff comm uniq fold fmt expand unexpand od hexdump "
+            "xxd strings base64 md5 md5sum sha1sum sha256sum sha512sum shasum cksum sum zcat "
+            "bzcat xzcat file iconv pr shuf"
+        ),
+        _Usage(),
+    ),
+    **dict.fromkeys(names("ls dir stat du df tree readlink realpath"), _Usage("list", "-I -c -P")),
+    **dict.fromkeys(
+        names("rm rmdir unlink shred mv tee gzip gunzip bzip2 bunzip2 xz unxz split csplit"),
+        _Usage("write"),
+    ),
+    **dict.fromkeys(names("mkdir mkfifo touch truncate"), _Usage("write", "-m -d -t -s")),
+    **dict.fromkeys(names("chmod chown chgrp"), _Usage("write", script="--reference")),
+    **dict.fromkeys(names("grep egrep fgrep zgrep rg ag ack"), _GREP),
+    **dict.fromkeys(names("head tail"), _Usage(texts="-n -c")),
+    **dict.fromkeys(names("cut paste column join"), _Usage(texts="-d -f -s -t --delimiter")),
+    **dict.fromkeys(names("awk gawk mawk nawk"), _Usage(texts="-F -v", files="-f", script="-f")),
+    "sed": _Usage(texts="-e --expression", files="-f", script="-e --expression -f"),
+    "jq": _Usage(texts="--arg --argjson", files="-f", script="-f"),
+    "sort": _Usage(texts="-t -k --field-separator", outputs="-o --output"),
+}
+_COPIERS = names("cp ln install rsync")
+_NO_PATHS = names(
+    "echo printf tr seq sleep true false : pwd basename dirname expr yes cal date whoami id uname "
+    "hostname printenv which type read set unset shift exit return wait test [ [[ export ps bc "
+    "uptime nproc break continue shopt"
+)
+_TEXT_OPTIONS = "-m --message --grep --format --pretty -e -E -H --header --exclude --include"
+_RUNS_CODE = re.compile(r"system\s*\(|getline|\|\s*\"|>\s*\"|(^|[;{/\d$])\s*[gip]*[ewr](\s|$)")
+
+
+def is_plain(program: str, words: Sequence[Word]) -> bool:
+    """Whether all that the program does shows in its arguments."""
+    if program == "sed" or program.endswith("awk"):
+        return not any(word.text == "-f" or _RUNS_CODE.search(word.text) for word in words)
+    if any(word.text.startswith(("--pre", "--compress-program")) for word in words):
+        return False
+    return program in _USAGES or program in _NO_PATHS or program in ("cp", "ln")
+
+
+def paths(program: str, words: Sequence[Word], scope: Scope) -> Iterator[tuple[Word, Use]]:
+    if program in _NO_PATHS:
+        return
+    if program in _COPIERS:
+        given = split(words, "-t --target-directory -e -m --exclude --include --filter")
+        targets = given.values("-t", "--target-directory") or given.operands[1:][-1:]
+        yield from ((word, "read") for word in given.operands if word not in targets)
+        yield from ((word, "write") for word in targets)
+    elif program == "dd":
+        for word in words:
+            key, _, value = word.text.partition("=")
+            if key in ("if", "of"):
+                yield _in_option(word, value, scope), "read" if key == "if" else "write"
+    elif usage := _USAGES.get(program):
+        given = split(words, f"{usage.texts} {usage.files} {usage.outputs}")
+        skipped = usage.script is not None and not given.has(*usage.script.split())
+        in_place = program == "sed" and given.has("-i", "--in-place")
+        yield from ((word, "write" if in_place else usage.use) for word in given.operands[skipped:])
+        yield from ((word, "read") for word in given.values(*usage.files.split()))
+        yield from ((word, "write") for word in given.values(*usage.outputs.split()))
+    else:
+        yield from ((word, "read") for word in _likely_paths(words, scope))
+
+
+def _likely_paths(words: Sequence[Word], scope: Scope) -> Iterator[Word]:
+    """For a program that we do not know, to which "/api" or ".key" may well be mere text."""
+    texts = _TEXT_OPTIONS.split()
+    for before, word in zip((None, *words), words, strict=False):
+        name, equals, value = word.text.partition("=")
+        if name in texts or (before and before.text in texts):
+            continue
+        text = (value if equals and "/" not in name else word.text).removeprefix("@")
+        candidate = _in_option(word, text.removeprefix("file://"), scope)
+        if _is_likely_a_path(candidate.text, scope):
+            yield candidate
+
+
+def _is_likely_a_path(text: str, scope: Scope) -> bool:
+    parts = text.split("/")
+    if "\n" in text or "://" in text or not (resolved := scope.locate(text)):
+        return False
+    if text.startswith("/"):
+        return os.path.exists(f"/{parts[1]}".replace("\0", "_"))
+    is_dotfile = parts[-1].startswith(".env") or len(parts) > 1
+    return ".." in parts or os.path.exists(resolved) or (is_dotfile and is_secret_name(parts[-1]))
+
+
+def _in_option(word: Word, text: str, scope: Scope) -> Word:
+    return word.with_text(scope.value("HOME") + text[1:] if text.startswith("~/") else text)

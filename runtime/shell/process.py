@@ -1,0 +1,116 @@
+"""One command, as the gateway sees it: a supervisor to talk to, and a log to read."""
+
+import asyncio
+import json
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from config.text import decode
+from runtime.files.handles import open_file
+
+LOG_CAP = 16 * 1024 * 1024
+_SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))
+_HEAD, _TAIL = 6_000, 18_000  # bytes of output that go to the model
+_MAX_UNTYPED = 64 * 1024
+_ESCAPES = re.compile(
+    r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|[()].|.)|[\0-\x08\x0b-\x1f]"
+)
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: Sequence[str]
+    environment: Mapping[str, str]
+    folder: Path
+    pty: bool
+    log: Path
+    log_descriptor: int
+    descriptors: Sequence[int]
+
+
+class Process:
+    @classmethod
+    async def start(cls, command: str, launch: Launch, *, sandboxed: bool) -> Self:
+        supervisor = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-I", "-S", _SUPERVISOR),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.DEVNULL,
+            cwd=launch.folder,
+            env={},
+            pass_fds=(launch.log_descriptor, *launch.descriptors),
+            start_new_session=True,  # a signal to the gateway's group must leave it to clean up
+        )
+        return cls(command, launch, supervisor, sandboxed)
+
+    def __init__(
+        self, command: str, launch: Launch, supervisor: asyncio.subprocess.Process, sandboxed: bool
+    ) -> None:
+        assert supervisor.stdin
+        self.id, self.log, self.pty = launch.log.stem, launch.log, launch.pty
+        self.command, self.folder, self.sandboxed = command, launch.folder, sandboxed
+        self.killed = False
+        self.watched = False  # a call is waiting to report its end, or has done so
+        self._input = supervisor.stdin
+        self._shown = 0
+        orders = {
+            "argv": launch.argv,
+            "environment": launch.environment,
+            "pty": launch.pty,
+            "log": launch.log_descriptor,
+            "cap": LOG_CAP,
+        }
+        self._input.write(json.dumps(orders).encode() + b"\n")
+        self.ended = asyncio.create_task(self._exit_code(supervisor))
+
+    @property
+    def state(self) -> str:
+        if not self.ended.done():
+            return "running"
+        return "killed" if self.killed else f"exit code {self.ended.result()}"
+
+    def kill(self) -> None:
+        self.killed |= not self.ended.done()
+        self._input.close()
+
+    def type(self, keys: str) -> bool:
+        """False if it is not taking input."""
+        transport = self._input.transport
+        if transport.is_closing() or transport.get_write_buffer_size() + len(keys) > _MAX_UNTYPED:
+            return False
+        self._input.write(keys.encode(errors="replace"))
+        return True
+
+    def output(self, *, new_only: bool) -> str:
+        """The beginning and the end of it. Blocks."""
+        try:
+            with open_file(self.log) as file:
+                size = file.seek(0, 2)
+                start = file.seek(self._shown if new_only and self._shown <= size else 0)
+                skipped = max(size - start - _HEAD - _TAIL, 0)
+                head = file.read(_HEAD if skipped else size - start)
+                file.seek(skipped, 1)
+                tail = file.read(_TAIL if skipped else 0)
+        except OSError as error:
+            return f"[The output cannot be read: {error.strerror}]"
+        self._shown = size
+        gap = f"\n[… cut; grep or read {self.log} …]\n" if skipped else ""
+        return f"{_plain(head)}{gap}{_plain(tail)}".rstrip()
+
+    async def _exit_code(self, supervisor: asyncio.subprocess.Process) -> int:
+        assert supervisor.stdout
+        printed = await supervisor.stdout.read(32)
+        status = await supervisor.wait()
+        self._input.close()
+        code = int(printed or status or 1)
+        return code if code >= 0 else 128 - code
+
+
+def _plain(data: bytes) -> str:
+    """As a terminal would leave it: no colours, and only the last state of a progress bar."""
+    lines = (line.rstrip(b"\r").rpartition(b"\r")[2] for line in data.split(b"\n"))
+    return _ESCAPES.sub("", decode(b"\n".join(lines).replace(b"\0", b" ")))

@@ -1,0 +1,168 @@
+"""Confines a command to a view: with bubblewrap on Linux, and sandbox-exec on macOS. It blocks."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from config.paths import Home
+from config.text import write_atomic
+from runtime.files.handles import open_file, open_folder
+from runtime.permissions.actions import Confinement
+from runtime.shell import view as views
+from runtime.shell.view import View
+from workspaces.secrets import IGNORE_PATTERNS
+from workspaces.workspace import Workspace, inside
+
+_PROBE_TIME = 10
+_TMP_SIZE = 1 << 30
+_ROOT = Path("/")
+
+
+class NoSandbox(Exception):
+    """The message gives the cause and the fix."""
+
+
+@dataclass(frozen=True)
+class Wrapping:
+    argv: list[str]  # to go before the command's
+    descriptors: list[int]
+    variables: dict[str, str]
+
+
+class Sandbox:
+    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+        """Raises `NoSandbox` unless a trial run works."""
+        name = "sandbox-exec" if sys.platform == "darwin" else "bwrap"
+        if not (program := shutil.which(name, path=environ.get("PATH"))):
+            raise NoSandbox(f"{name} is not installed. Install the bubblewrap package.")
+        self._program = program
+        self._environ = environ
+        self._user_home = views.home_of(environ)
+        self._system = views.system_view(environ)
+        self._furniture = home.cache.resolve() / "sandbox"
+        self._binds_descriptors = name == "bwrap" and "--bind-fd" in self._ask(program, "--help")
+        self._furnish()
+        with ExitStack() as files:
+            trial = self._wrapping(self._system, _ROOT, True, None, files)
+            done = self._run([*trial.argv, "/bin/sh", "-c", ":"], trial.descriptors)
+        if done.returncode:
+            raise NoSandbox(
+                f"{name} does not work here ({done.stderr.strip()[:200]}). In a container, or "
+                "under AppArmor, allow it to create user namespaces."
+            )
+
+    def wrap(
+        self,
+        workspace: Workspace,
+        confinement: Confinement,
+        folder: Path,
+        network: bool,
+        files: ExitStack,
+    ) -> Wrapping:
+        """`files` has to stay open until the command has started."""
+        if not self._furniture.is_dir():  # the cache may be deleted at any time
+            self._furnish()
+        look = views.workspace_view if confinement == "workspace" else views.machine_view
+        view = look(workspace, self._system, self._user_home)
+        return self._wrapping(view, folder, network, workspace, files)
+
+    def _wrapping(
+        self, view: View, folder: Path, network: bool, workspace: Workspace | None, files: ExitStack
+    ) -> Wrapping:
+        view = view | {self._furniture: "read"}
+        view = dict(sorted(view.items(), key=lambda rule: len(rule[0].parts)))
+        variables = {"GIT_CONFIG_GLOBAL": str(self._furniture / "gitconfig")}
+        if sys.platform == "darwin":
+            return Wrapping([self._program, "-p", profile(view, network)], [], variables)
+
+        argv = [self._program, "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
+        argv += ["--share-net"] * network
+        whole_machine = view.pop(_ROOT, None)
+        argv += ["--bind", "/", "/"] if whole_machine else ["--size", str(_TMP_SIZE)]
+        argv += [] if whole_machine else ["--tmpfs", "/tmp"]
+        argv += ["--dev", "/dev", "--proc", "/proc"]
+        descriptors: list[int] = []
+        locked: list[Path] = [] if whole_machine else [_ROOT]
+        for path, access in view.items():
+            if access == "hidden" and path.is_dir():
+                argv += ["--tmpfs", str(path)]
+                locked.append(path)
+            elif access == "hidden":
+                argv += ["--ro-bind", str(self._furniture / "unreadable"), str(path)]
+            else:
+                bind, source = "--bind" if access == "write" else "--ro-bind", str(path)
+                exposed = workspace and any(inside(path.parent, w) for w in workspace.writable)
+                if exposed and self._binds_descriptors:  # another command could swap in a link
+                    descriptors.append(_held(path, files))
+                    bind, source = f"{bind}-fd", str(descriptors[-1])
+                argv += [bind, source, str(path)]
+        # A write that went to memory would seem to work, and be lost.
+        argv += (word for path in locked for word in ("--remount-ro", str(path)))
+        return Wrapping([*argv, "--chdir", str(folder), "--"], descriptors, variables)
+
+    def _furnish(self) -> None:
+        """The user's git settings can hold tokens, so the sandbox gets only their identity."""
+        self._furniture.mkdir(mode=0o700, parents=True, exist_ok=True)
+        name, email = (self._ask("git", "config", f"user.{key}") for key in ("name", "email"))
+        ignored = self._furniture / "gitignore"
+        settings = (
+            f"[user]\nname = {_quoted(name or 'Roost')}\n"
+            f"email = {_quoted(email or 'roost@localhost')}\n"
+            f"[core]\nexcludesFile = {_quoted(ignored)}\n"
+        )
+        write_atomic(self._furniture / "gitconfig", settings.encode())
+        write_atomic(ignored, "\n".join(IGNORE_PATTERNS).encode())  # `git add` cannot read those
+        write_atomic(self._furniture / "unreadable", b"", mode=0)
+
+    def _ask(self, *argv: str) -> str:
+        return self._run(list(argv), []).stdout.strip()
+
+    def _run(self, argv: list[str], descriptors: list[int]) -> subprocess.CompletedProcess[str]:
+        try:
+            return subprocess.run(
+                argv,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                errors="replace",
+                cwd=_ROOT,
+                env=self._environ,
+                pass_fds=descriptors,
+                timeout=_PROBE_TIME,
+                check=False,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            return subprocess.CompletedProcess(argv, 1, "", type(error).__name__)
+
+
+def profile(view: View, network: bool) -> str:
+    """For sandbox-exec, where a later rule outranks an earlier one."""
+    rules = ["(version 1)", "(allow default)", "(deny appleevent-send)", "(deny lsopen)"]
+    rules += ["(deny signal)", "(allow signal (target same-sandbox))"]
+    rules += ["(deny process-info*)", "(allow process-info* (target same-sandbox))"]
+    rules += ['(deny mach-lookup (global-name "com.apple.SecurityServer"))']
+    rules += [] if network else ["(deny network*)"]
+    rules += ["(deny file-write*)", '(allow file-write* (subpath "/dev"))']
+    rules += ['(deny file-read-data (subpath "/Users") (subpath "/Volumes"))']
+    for path, access in view.items():
+        where = f"(subpath {_quoted(path)})"
+        rules.append(f"({'deny' if access == 'hidden' else 'allow'} file-read-data {where})")
+        rules.append(f"({'allow' if access == 'write' else 'deny'} file-write* {where})")
+    rules += (f"(deny file-write-unlink (literal {_quoted(path)}))" for path in view)
+    return "\n".join(rules)
+
+
+def _quoted(text: object) -> str:
+    return json.dumps(str(text), ensure_ascii=False)
+
+
+def _held(path: Path, files: ExitStack) -> int:
+    if os.path.isdir(path):
+        return files.enter_context(open_folder(path))
+    return files.enter_context(open_file(path)).fileno()

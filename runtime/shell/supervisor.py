@@ -1,0 +1,167 @@
+"""Runs one command, keeps its output in a capped file, and sees that none of it is left behind.
+
+This is a program of its own, so that it outlives a killed gateway and so that a flood of output
+never passes through the gateway. It gets its orders as the first line of standard input. What
+follows is typed into the command's terminal, and the end of that input, which comes however the
+gateway ends, is the order to kill. It prints the exit code. To start fast, it imports little.
+"""
+
+import ctypes
+import fcntl
+import json
+import os
+import select
+import signal
+import sys
+import termios
+import time
+from contextlib import suppress
+
+_GRACE = 0.5  # seconds between TERM and KILL
+_GIVE_UP = 5  # on processes that now belong to another user
+_SET_CHILD_SUBREAPER = 36
+_CHUNK = 1 << 20
+_CUT = b"\n[... output left out here ...]\n"
+
+
+class Log:
+    """When it is full it keeps its beginning and its end, and goes on."""
+
+    def __init__(self, descriptor: int, cap: int) -> None:
+        self._descriptor, self._cap, self._size = descriptor, cap, 0
+
+    def add(self, data: bytes) -> None:
+        with suppress(OSError):  # a full disk costs the output, and must not hold up the command
+            if self._size + len(data) > self._cap:
+                kept = self._cap // 16
+                data = _CUT + os.pread(self._descriptor, kept, self._size - kept) + data
+                self._size = kept
+                os.ftruncate(self._descriptor, kept)
+            self._size += os.pwrite(self._descriptor, data, self._size)
+
+
+class Family:
+    """The command's process, and whatever it starts."""
+
+    def __init__(self, leader: int) -> None:
+        self._leader = leader
+        self.code: int | None = None
+
+    def reap(self) -> bool:
+        """Whether any are still alive."""
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if ended[0] == self._leader:
+                    self.code = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            return False
+        return True
+
+    def end(self) -> None:
+        began = time.monotonic()
+        self._signal(signal.SIGTERM)
+        while self.reap() and (waited := time.monotonic() - began) < _GIVE_UP:
+            if waited >= _GRACE:
+                self._signal(signal.SIGKILL)
+            time.sleep(0.005)
+        if sys.platform != "linux":  # orphans do not come to us there, so they go unseen
+            self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        for target in (-self._leader, *(_children() if self.reap() else ())):
+            with suppress(OSError):
+                os.kill(target, number)
+
+
+def _children() -> list[int]:
+    """With those that left the process group: as a subreaper, we inherit them."""
+    found = []
+    with suppress(OSError):
+        for name in filter(str.isdecimal, os.listdir("/proc")):
+            with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb") as status:
+                if int(status.read().rpartition(b")")[2].split()[1]) == os.getpid():
+                    found.append(int(name))
+    return found
+
+
+def _start(argv: list[str], environment: dict[str, str], pty: bool) -> tuple[int, int]:
+    """The command's process id, and our end of its output."""
+    ours, theirs = os.openpty() if pty else os.pipe()
+    if pid := os.fork():
+        os.close(theirs)
+        return pid, ours
+    try:
+        os.setsid()
+        if pty:
+            fcntl.ioctl(theirs, termios.TIOCSCTTY, 0)
+            termios.tcsetwinsize(theirs, (40, 120))
+        os.dup2(theirs if pty else os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(theirs, 1)
+        os.dup2(theirs, 2)
+        for number in (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGHUP, signal.SIGINT):
+            signal.signal(number, signal.SIG_DFL)
+        os.execve(argv[0], argv, environment)
+    except (OSError, ValueError) as error:
+        os.write(theirs, f"Cannot start {argv[0]}: {error}\n".encode(errors="replace"))
+    finally:
+        os._exit(127)
+
+
+def _read(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, _CHUNK)
+    except OSError:  # a terminal's way to end, or nothing there for now
+        return b""
+
+
+def _follow(family: Family, output: int, log: Log) -> None:
+    """Until the command ends, or has to."""
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    sources, keys = [0, signals, output], b""
+    while family.reap() and family.code is None:
+        readable, writable, _ = select.select(sources, [output] if keys else [], [])
+        if signals in readable and signal.SIGTERM in _read(signals):
+            return
+        if 0 in readable:
+            if not (typed := _read(0)):
+                return
+            keys += typed
+        if output in readable:
+            if data := _read(output):
+                log.add(data)
+            else:
+                sources.remove(output)
+        if writable:
+            try:
+                keys = keys[os.write(output, keys) :]
+            except OSError:
+                keys = b""
+
+
+def main() -> None:
+    orders = json.loads(sys.stdin.buffer.readline())
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    os.set_inheritable(orders["log"], False)
+    log = Log(orders["log"], orders["cap"])
+    pid, output = _start(orders["argv"], orders["environment"], orders["pty"])
+    os.set_blocking(output, False)
+    family = Family(pid)
+    try:
+        _follow(family, output, log)
+    finally:
+        family.end()
+    for _ in range(64):  # bounded, as a process that we could not kill may still be printing
+        if not (data := _read(output)):
+            break
+        log.add(data)
+    with suppress(OSError):
+        os.write(1, str(-signal.SIGKILL if family.code is None else family.code).encode())
+
+
+if __name__ == "__main__":
+    main()

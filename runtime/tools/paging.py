@@ -1,0 +1,18 @@
+"""Hands a long document to the model a part at a time."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+Offset = Annotated[int, Field(ge=0)]
+
+_PAGE = 30_000
+
+
+def page(text: str, offset: int) -> str:
+    end = offset + _PAGE
+    if offset and offset >= len(text):
+        return f"[It has only {len(text):,} characters.]"
+    if end >= len(text):
+        return text[offset:]
+    return f"{text[offset:end]}\n[{len(text) - end:,} more characters; go on with offset {end}.]"

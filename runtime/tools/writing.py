@@ -1,0 +1,96 @@
+"""The `write` and `edit` tools."""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from runtime.files.handles import open_folder, open_in, replace_in, stamp
+from runtime.files.text import MAX_EDITED, Editable, EditError, is_binary
+from runtime.permissions.actions import Action
+from runtime.tools.base import Output, ToolError, tool
+from runtime.tools.context import Context
+from runtime.tools.paths import cleared, explained, shown, writes
+
+
+class Replacement(BaseModel):
+    old: str
+    new: str
+    all: bool = False
+
+
+def _writing(context: Context, path: str, content: str) -> Action:
+    return writes(context, path, content)
+
+
+def _editing(context: Context, path: str, edits: list[Replacement]) -> Action:
+    return writes(context, path, "\n".join(f"- {edit.old}\n+ {edit.new}" for edit in edits))
+
+
+@tool(effect="unsafe", check=_writing)
+def write(context: Context, path: str, content: str) -> Output:
+    """Create a text file, or replace all of one."""
+    if len(data := content.encode(errors="replace")) > MAX_EDITED:
+        raise ToolError(f"That is over the limit of {MAX_EDITED:,} bytes.")
+    with _locked(context, create=True) as folder:
+        return _saved(context, folder, data, "Wrote")
+
+
+@tool(effect="unsafe", check=_editing)
+def edit(
+    context: Context,
+    path: str,
+    edits: Annotated[list[Replacement], Field(min_length=1, max_length=100)],
+) -> Output:
+    """Replace exact text in a file, in order, all edits or none. Each `old` must be there once,
+    unless `all` is set.
+    """
+    file = cleared(context)
+    with _locked(context, create=False) as folder:
+        with open_in(folder, file.name) as opened:
+            now, data = stamp(os.fstat(opened.fileno())), opened.read(MAX_EDITED + 1)
+        if context.stamps.get(str(file), now) != now:
+            raise ToolError("The file has changed since you read it. Read it again.")
+        if len(data) > MAX_EDITED or is_binary(data[:4096]):
+            raise ToolError(f"Only a text file of up to {MAX_EDITED:,} bytes can be edited.")
+        return _saved(context, folder, _edited(data, edits), "Edited")
+
+
+def _edited(data: bytes, edits: list[Replacement]) -> bytes:
+    number = 1
+    try:
+        text = Editable(data)
+        for number, each in enumerate(edits, 1):  # noqa: B007 (the error names it)
+            if not each.old:
+                raise EditError("`old` is empty.")
+            text.replace(each.old, each.new, everywhere=each.all)
+    except EditError as error:
+        raise ToolError(f"Nothing was changed. Edit {number}: {error}") from None
+    return bytes(text)
+
+
+@contextmanager
+def _locked(context: Context, *, create: bool) -> Iterator[int]:
+    """So that two sessions editing one file do not undo each other's work."""
+    with explained(context, "write"), open_folder(cleared(context).parent, create=create) as folder:
+        _lock(folder)
+        yield folder
+
+
+def _lock(folder: int) -> None:
+    """Never waits for long: any command can take this lock, and keep it."""
+    for _ in range(200):
+        with suppress(BlockingIOError):
+            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.01)
+    raise ToolError("Something else keeps the folder locked. Try again.")
+
+
+def _saved(context: Context, folder: int, data: bytes, verb: str) -> Output:
+    file = cleared(context)
+    status = replace_in(folder, file.name or ".", [data])
+    return Output(f"{verb} {shown(context, file)}.", stamps={str(file): stamp(status)})
