@@ -38,16 +38,15 @@ class Inputs:
         """Those that the transcript does not have yet."""
         started = self.has_started(transcript)
         recorded = transcript.latest_turn if started else []
-        known = {entry.item for entry in recorded if isinstance(entry, Input | Answered)}
         waiting = list(transcript.unanswered.values()) if started else transcript.parked_on
         entries: list[Entry] = []
-        for item in (item for item in items if item.id not in known):
+        for item in (item for item in items if not _is_among(item, recorded)):
             files = [await self.attachments.describe(a, fetch=fetch) for a in item.attachments]
             said = wording.input_for(item, self.zone, overheard.before.get(item.id, ()), files)
             answered = await self._as_an_answer(item, said, waiting) if item is items[0] else None
             entries += [answered] if answered else _as_a_message(item, said)
         if started:
-            return entries
+            return [entry for entry in entries if entry not in recorded]
         resumes = isinstance(entries[0], Answered)
         return [TurnStart(turn=self.turn, at=self.clock.now(), resumes=resumes), *entries]
 
@@ -74,6 +73,13 @@ class Inputs:
                 return await self.store.commit(ask.unchanged(), *closing, lease=self.lease)
             return ask.closed_by == item.id
         return False
+
+
+def _is_among(item: InboxItem, entries: list[Entry]) -> bool:
+    """By the last entry that it makes, since a crash can leave only the first ones."""
+    own = [e for e in entries if isinstance(e, Input | Answered) and e.item == item.id]
+    is_approval = item.answer and item.answer.allowed
+    return any(isinstance(entry, Answered) or not is_approval for entry in own)
 
 
 def _as_a_message(item: InboxItem, said: Input) -> list[Entry]:

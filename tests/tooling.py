@@ -1,12 +1,19 @@
 """Calls a tool as a turn would once the call is cleared, with no model and no chat."""
 
+import os
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+
+import psutil
 
 from config.ids import new_id
 from config.paths import Home
 from config.rights import Rights
 from config.settings import PermissionSettings, ToolSettings
+from runtime.documents.converter import Documents
+from runtime.shell import Shell
 from runtime.tools.context import Context, Toolkit
+from runtime.web.client import Web
 from workspaces.workspace import Workspace
 
 
@@ -17,7 +24,9 @@ class Listener:
     key: str = "agent:main:main"
     expected: dict = field(default_factory=dict)
     news: list = field(default_factory=list)
-    boards: dict = field(default_factory=dict)
+
+    def on_halt(self, callback):
+        return nullcontext()
 
     async def expect(self, name, if_lost):
         self.expected[name] = if_lost
@@ -26,25 +35,25 @@ class Listener:
         del self.expected[name]
         self.news += [news] if news else []
 
-    async def show(self, board, markdown):
-        self.boards[board] = markdown
-
 
 class Bench:
-    def __init__(
-        self, folder, clock, *, audience=None, project=None, rights=Rights.OWNER, **toolkit
-    ):
-        """`toolkit` sets `shell`, `web`, `tools`, `permissions` or `skills`."""
-        self.home = Home(folder / "home")
+    def __init__(self, folder, clock, *, audience=None, project=None, resolver=None, **environ):
+        """The user's home is `folder`, and `environ` adds to the gateway's variables."""
+        self.home = Home(folder / ".roost")
         self.home.create()
         self.conversation = Listener()
         media = self.home.media(self.conversation.key)
         self.workspace = Workspace(self.home, "main", audience, media, project)
         self.workspace.own.mkdir(parents=True, exist_ok=True)
-        defaults = {"tools": ToolSettings(), "permissions": PermissionSettings(), "skills": {}}
-        self.kit = Toolkit(clock=clock, **defaults | {"shell": None, "web": None} | toolkit)
-        self.rights = rights
+        environ = {"PATH": os.environ["PATH"], "HOME": str(folder)} | environ
+        services = Shell(self.home, environ), Web(environ, resolver), Documents()
+        self.kit = Toolkit(ToolSettings(), PermissionSettings(), {}, clock, *services)
+        self.root = self.workspace.root
+        self.rights = Rights.OWNER
         self.stamps = {}
+
+    def configure(self, **parts):
+        self.kit = replace(self.kit, **parts)
 
     def context(self):
         return Context(
@@ -55,9 +64,16 @@ class Bench:
         return await tool.action(self.context(), tool.parse(arguments))
 
     async def use(self, tool, /, confinement="workspace", **arguments):
-        """Returns the `Output`, or raises `ToolError`."""
+        """Returns its text, or raises `ToolError`."""
         action = await self.action(tool, **arguments)
         context = replace(self.context(), action=action, confinement=confinement)
         output = await tool.run(context, tool.parse(arguments))
         self.stamps |= output.stamps or {}
-        return output
+        self.images = output.images
+        return output.text
+
+
+def running_in(folder):
+    """The live processes that work in this folder."""
+    everyone = psutil.process_iter(["cwd"])
+    return [each for each in everyone if each.info["cwd"] == str(folder)]

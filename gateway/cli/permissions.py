@@ -47,10 +47,7 @@ def check(command: tuple[str, ...], as_json: bool) -> None:
     for line in _input_lines() if by_line else [" ".join(command)]:
         action = command_action(line, workspace.root, workspace)
         verdict = judge(action, workspace, Rights.OWNER, "standard", sandbox=sandbox)
-        reasons = [
-            f"{c.part or 'This'} {c.reason}.".encode(errors="replace").decode()
-            for c in verdict.concerns
-        ]
+        reasons = [f"{c.part or 'This'} {c.reason}." for c in verdict.concerns]
         if as_json or by_line:
             kinds = list(dict.fromkeys(concern.kind for concern in verdict.concerns))
             click.echo(

@@ -16,7 +16,7 @@ def readable(data: bytes, content_type: str, charset: str, url: str) -> str:
     is_markup = content_type.endswith(("html", "xml"))
     declared = _DECLARED.search(data[:4096]) if is_markup else None
     text = _decoded(data, charset or (declared[1].decode() if declared else ""))
-    if "\0" in text[:4096] or content_type.startswith(("audio/", "video/", "font/")):
+    if b"\0" in data[:4096] and not re.search("text|json|xml|script", content_type):
         raise Unreadable(f"That is {content_type}, which has no text to read.")
     is_html = "html" in content_type or (content_type.endswith("stream") and _HTML.match(text))
     return _article(text, url) if is_html else text

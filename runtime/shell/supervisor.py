@@ -114,14 +114,14 @@ def _read(descriptor: int) -> bytes:
         return b""
 
 
-def _follow(family: Family, output: int, log: Log) -> None:
+def _follow(family: Family, output: int, log: Log, keys: bytes) -> None:
     """Until the command ends, or has to."""
     signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    sources, keys = [0, signals, output], b""
+    sources = [0, signals, output]
     while family.reap() and family.code is None:
         readable, writable, _ = select.select(sources, [output] if keys else [], [])
         if signals in readable and signal.SIGTERM in _read(signals):
@@ -143,7 +143,11 @@ def _follow(family: Family, output: int, log: Log) -> None:
 
 
 def main() -> None:
-    orders = json.loads(sys.stdin.buffer.readline())
+    received = b""
+    while b"\n" not in received and (more := _read(0)):
+        received += more
+    line, _, keys = received.partition(b"\n")
+    orders = json.loads(line)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.set_inheritable(orders["log"], False)
@@ -152,7 +156,7 @@ def main() -> None:
     os.set_blocking(output, False)
     family = Family(pid)
     try:
-        _follow(family, output, log)
+        _follow(family, output, log, keys)
     finally:
         family.end()
     for _ in range(64):  # bounded, as a process that we could not kill may still be printing

@@ -65,7 +65,7 @@ def workspace_view(workspace: Workspace, system: View, user_home: Path) -> View:
 def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
     """Everything, but for secrets."""
     view: View = {path: "hidden" for path, access in system.items() if access == "hidden"}
-    view |= {Path("/"): "write"} | dict.fromkeys(workspace.writable, "write")
+    view |= dict.fromkeys((Path("/"), *workspace.writable), "write")
     view |= dict.fromkeys(map(Path.resolve, workspace.home.secrets), "hidden")
     existing = {path: access for path, access in view.items() if path.exists()}
     return _guarded(existing, workspace, list(_secrets_in(user_home, depth=2)))

@@ -74,7 +74,7 @@ class Tool:
 
     def parse(self, arguments: Json) -> Json:
         try:
-            return dict(self._arguments.model_validate(arguments))
+            return vars(self._arguments.model_validate(arguments))
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
             raise ToolError(f"Bad arguments. {'; '.join(faults)}") from None

@@ -136,9 +136,11 @@ async def test_media_is_named_and_its_caption_is_the_text(bench, tg):
     tg.say(1, "", sticker={"emoji": "👍"})
     tg.say(1, "", animation={}, document={})
 
-    assert [(a.text, a.unreadable, a.mentioned) for a in await bench.received()] == [
-        ("look", "a photo", True),
-        ("", "a voice message", False),
+    arrivals = await bench.received()
+    assert [file.name for a in arrivals for file in a.attachments] == ["photo.jpg", "voice.ogg"]
+    assert [(a.text, a.unreadable, a.mentioned) for a in arrivals] == [
+        ("look", None, True),
+        ("", None, False),
         ("", "a sticker", False),
         ("", "an animation", False),
     ]

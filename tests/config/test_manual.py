@@ -12,6 +12,10 @@ HEADINGS = {
     settings.Price: "[model]",
     settings.SessionSettings: "[sessions]",
     settings.ChannelSettings: "[channels.NAME]",
+    settings.PermissionSettings: "[permissions]",
+    settings.ToolSettings: "[tools]",
+    settings.SearchSettings: "[tools]",
+    settings.SkillSettings: "[skills.NAME]",
     settings.AgentSettings: "[agents.ID]",
     settings.Route: "[[routes]]",
 }

@@ -120,7 +120,7 @@ def _message_blocks(message):
 
 def _text(block):
     if block["type"] == "tool_result":
-        return "\n".join(inner["text"] for inner in _blocks(block.get("content")))
+        return "\n".join(inner.get("text", "") for inner in _blocks(block.get("content")))
     return block.get("text", "")
 
 

@@ -65,6 +65,7 @@ class FakeTelegram:
     def __init__(self):
         self.calls = []
         self.pending = []
+        self._files = {}
         self.menu = []  # as the bot set it: {"command", "description"}
         self.privacy_mode = False
         self.on_call = None
@@ -82,6 +83,7 @@ class FakeTelegram:
     async def __aenter__(self):
         app = web.Application()
         app.router.add_route("*", "/bot{token}/{method}", self._serve)
+        app.router.add_get("/file/bot{token}/documents/{file_id}", self._download)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.01
         )
@@ -125,7 +127,14 @@ class FakeTelegram:
             message.update = self.offer(message=self._wire(message))
         return message
 
+    def document(self, user, name, data, caption="", **how):
+        file_id = f"file{len(self._files)}"
+        self._files[file_id] = data
+        file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
+        return self.say(user, caption, document=file | {"file_name": name}, **how)
+
     def photo(self, user, caption="", album=None):
+        self._files["p"] = b"\xff\xd8\xff"
         sizes = [{"file_id": "p", "file_unique_id": "p", "width": 90, "height": 90}]
         grouping = {"media_group_id": str(album)} if album else {}
         return self.say(user, caption, photo=sizes, **grouping)
@@ -207,6 +216,11 @@ class FakeTelegram:
             request.transport.abort()
         return web.json_response(body, status=call.status)
 
+    async def _download(self, request):
+        if request.match_info["token"] != self.token:
+            raise web.HTTPNotFound
+        return web.Response(body=self._files[request.match_info["file_id"]])
+
     def _report(self, call, phase):
         if self.on_call:
             self.on_call(call, phase)
@@ -249,6 +263,11 @@ class FakeTelegram:
         batch = self.pending[:limit]
         self._repeats = [update for update in self._repeats if update not in batch]
         return batch
+
+    def _api_get_file(self, file_id):
+        if file_id not in self._files:
+            raise bad_request("invalid file_id")
+        return {"file_id": file_id, "file_unique_id": file_id, "file_path": f"documents/{file_id}"}
 
     def _api_get_me(self):
         return BOT | {"can_read_all_group_messages": not self.privacy_mode}

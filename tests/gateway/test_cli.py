@@ -144,3 +144,30 @@ async def test_an_interrupted_ask_is_not_carried_out_later(configured, command, 
     assert interrupted.returncode == 130
     assert await command("ask", "and now?") == (0, "re: and now?\n", "")
     assert len(model.requests) == 2
+
+
+@pytest.mark.needs("bwrap")
+async def test_an_approval_is_answered_and_revoked_from_a_shell(
+    configured, command, model, tmp_path
+):
+    model.calls("exec", command=f"echo run >> {tmp_path}/tally")
+    model.says("Counted.")
+    status, _, card = await command("ask", "count")
+    assert status == 1
+    ask = re.search(r"roost approve (\w+)", card)[1]
+    assert ask in (await command("approve"))[1]
+    assert await command("approve", ask, "--workspace") == (0, "Counted.\n", "")
+    assert (tmp_path / "tally").read_text() == "run\n"
+    assert "tally" in (await command("permissions", "grants"))[1]
+    assert "Revoked" in (await command("permissions", "revoke", "all"))[1]
+    assert "allowed for this workspace" in (await command("permissions", "log"))[1]
+
+
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_commands_are_checked_with_no_config_and_no_gateway(command, encoding):
+    lines = "ls\r\n\r\nsudo ls\r\n".encode(encoding)
+    _, out, _ = await command("permissions", "check", "-", stdin=lines)
+    assert [json.loads(line)["decision"] for line in out.splitlines()] == ["allow", "allow", "ask"]
+    _, out, _ = await command("permissions", "check", "git reset --hard", "--json")
+    assert json.loads(out)["concerns"] == ["destructive"]

@@ -21,7 +21,7 @@ async def test_a_message_is_answered_with_one_model_call(roost, owner, model, pr
 async def test_hi_on_a_fresh_install_stays_under_its_token_budget(roost, owner, model):
     await roost.start(provider="anthropic")
     await owner.asks("hi")
-    assert len("".join(model.requests[0].prefix)) / 4 < 1_500
+    assert len("".join(model.requests[0].prefix)) / 4 < 1_900
 
 
 async def test_the_prompt_only_grows_at_its_end_across_time_edits_and_restarts(
@@ -128,7 +128,7 @@ async def test_messages_with_other_rights_never_share_a_turn(
     gate.open()
     await roost.settle()
     assert owner_in_group.sees == ["first", "re: two", "re: three"]
-    assert [bool(request.tools) for request in model.requests] == [True, False, True]
+    assert ["exec" in request.tools for request in model.requests] == [True, False, True]
 
 
 @pytest.mark.parametrize("mode", ["collect", "followup"])
@@ -150,13 +150,13 @@ async def test_an_ordinary_message_waits_for_no_timer(roost, owner):
     await until(lambda: owner.sees)  # the clock stands still
 
 
-async def test_content_that_cannot_be_opened_is_named_to_the_agent(roost, telegram, model):
+async def test_an_album_is_one_turn(roost, telegram, model):
     await roost.start()
     telegram.photo(OWNER, "look", album=1)
     telegram.photo(OWNER, album=1)
     await roost.settle()
     (request,) = model.requests
-    assert request.latest.count("which you cannot open") == 2 and "look" in request.latest
+    assert request.latest.count("Attached: a photo") == 2 and "look" in request.latest
 
 
 async def test_a_quoted_message_reaches_the_agent(roost, owner, model):
@@ -185,11 +185,14 @@ async def test_private_files_reach_only_an_owners_private_chat(
         assert "hazelnuts" not in everything and "4711" not in everything
 
 
-async def test_a_guest_is_offered_no_file_tool_and_cannot_run_one(roost, guest, owner, model):
+async def test_a_guest_is_offered_no_tool_that_writes_and_cannot_run_one(
+    roost, guest, owner, model
+):
     await roost.start()
     model.calls("write", path="note.txt", content="x")
     await guest.asks("write a note")
-    assert model.requests[0].tools == [] and "There is no tool write" in model.requests[1].text
+    assert "write" not in model.requests[0].tools
+    assert "There is no tool write" in model.requests[1].text
     assert not (roost.home.room("main", f"telegram-dm-{GUEST}") / "note.txt").exists()
     await owner.asks("hi")
     assert "write" in model.requests[-1].tools

@@ -5,6 +5,7 @@ import os
 import random
 import re
 import resource
+import shutil
 import signal
 import sys
 
@@ -79,6 +80,44 @@ async def test_killed_at_every_step_of_a_turn_with_a_tool(doomed, tmp_path):
             outcomes.add("unknown" if "unknown" in model.requests[-1].results[0] else "written")
     assert step > 15 and outcomes == {"unknown", "written"}
     assert repeats == 1  # the one step between Telegram's accepting and our recording it
+
+
+@pytest.mark.parametrize("late", [False, True])
+async def test_killed_at_every_step_of_an_approval(doomed, tmp_path, late):
+    """`late`: another message has come between the card and the tap."""
+    outside, parked = tmp_path / "outside", Home(tmp_path / "parked")
+
+    def script(request):
+        wanted = request.latest.endswith("save") and not request.results
+        return [Call("write", {"path": str(outside), "content": "x"})] if wanted else "Fine."
+
+    async with FakeTelegram() as telegram, FakeModel() as model:
+        model.script = script
+        write_config(parked, telegram, model)
+        await doomed.start(parked)
+        for text in ("save", "meanwhile")[: 1 + late]:
+            telegram.say(OWNER, text)
+            assert await run_to_the_end(doomed, parked, telegram)
+        await doomed.kill()
+        allow = telegram.shown(OWNER)[0].keyboard["Allow once"]
+
+        for step in itertools.count(1):
+            home = Home(shutil.copytree(parked.root, tmp_path / str(step)))
+            telegram.say(OWNER, allow)
+            await doomed.start(home, step)
+            if await run_to_the_end(doomed, home, telegram):
+                break
+            if written_before := outside.exists():
+                outside.unlink()
+            await doomed.start(home)
+            assert await run_to_the_end(doomed, home, telegram)
+            await doomed.kill()
+            result = model.requests[-1].results[-1]
+            assert written_before + outside.exists() == 1 or "unknown" in result, f"step {step}"
+            assert not (written_before and outside.exists()), f"step {step} ran it twice"
+            assert telegram.texts(OWNER)[-1].startswith("Fine.") and not model.refused
+            outside.unlink(missing_ok=True)
+    assert step > 15
 
 
 @pytest.mark.parametrize("first_step", [1, 2])

@@ -1,6 +1,4 @@
-"""`read` and `write`, as a model uses them."""
-
-import os
+"""File tools, as a model uses them."""
 
 import pytest
 
@@ -18,45 +16,22 @@ def use(roost, owner, model):
     return use
 
 
-async def test_a_file_is_written_read_and_listed(roost, use):
+async def test_an_edit_knows_what_an_earlier_turn_read(roost, use):
     await roost.start()
-    await use("write", path="notes/é.txt", content="héllo")
-    assert (roost.home.agent("main") / "notes/é.txt").read_text() == "héllo"
-    assert await use("read", path="notes/é.txt") == "héllo"
-    assert "notes/" in await use("read", path=".")
-
-
-async def test_odd_files_get_clear_answers(roost, use):
-    await roost.start()
-    folder = roost.home.agent("main")
-    (folder / "wide.txt").write_bytes("é\r\nb".encode("utf-16"))
-    (folder / "long.txt").write_text("".join(f"{n:099}\n" for n in range(1, 1001)))
-    (folder / "image.png").write_bytes(b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\1")
-    os.mkfifo(folder / "pipe")
-    assert await use("read", path="wide.txt") == "é\nb"
-    assert (await use("read", path="long.txt")).endswith("continue with offset=601.]")
-    assert (await use("read", path="long.txt", offset=601)).startswith(f"{601:099}")
-    assert "not a text file" in await use("read", path="image.png")
-    assert "no file" in await use("read", path="pipe")
-    assert "not a regular file" in await use("write", path="pipe", content="")
+    (note := roost.home.agent("main") / "é.txt").write_text("one")
+    assert await use("read", path="é.txt") == "1\tone"
+    await roost.restart()
+    note.write_text("one two")
+    assert "changed since" in await use("edit", path="é.txt", edits=[{"old": "one", "new": "1"}])
     assert "not a usable path" in await use("read", path="a\0b")
-
-
-async def test_nothing_outside_the_workspace_is_reached(roost, use, tmp_path):
-    await roost.start()
-    (roost.home.agent("main") / "link").symlink_to(tmp_path)
-    for path in ("../../roost.toml", str(tmp_path / "x"), "link/x"):
-        assert "outside the workspace" in await use("read", path=path)
-        assert "outside the workspace" in await use("write", path=path, content="x")
-    assert not (tmp_path / "x").exists()
 
 
 async def test_a_project_that_holds_roosts_home_does_not_open_it(roost, use, colleague, tmp_path):
     await roost.start(f'[agents.main]\nworkspace = "{tmp_path}"')
     await use("write", by=colleague, path="shared.txt", content="hello")
-    assert await use("read", path="shared.txt") == "hello"
-    assert "outside" in await use("read", path="home/roost.toml")
-    assert "outside" in await use("read", by=colleague, path="home/agents/main/USER.md")
+    assert await use("read", path="shared.txt") == "1\thello"
+    assert "Refused" in await use("read", by=colleague, path="home/roost.toml")
+    assert "Refused" in await use("read", by=colleague, path="home/agents/main/USER.md")
     assert "Wrote" in await use("write", path="home/agents/main/USER.md", content="Likes tea.")
 
 

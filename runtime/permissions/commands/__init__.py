@@ -19,6 +19,7 @@ _TOO_COMPLEX = Concern(kind="catastrophic", reason="is too long or too deeply ne
 def command_action(command: str, folder: Path, workspace: Workspace) -> Action:
     if len(command) > MAX_COMMAND:
         return Action(kind="command", subject=command, concerns=(_TOO_COMPLEX,))
+    command = command.encode(errors="replace").decode()
     root, findings = parse(command), Findings(workspace)
     stages, starts = stages_of(root, command)
     known = {"HOME": str(Path.home()), "TMPDIR": str(workspace.temporary), "!": "%1"}

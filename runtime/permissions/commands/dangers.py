@@ -40,17 +40,23 @@ _WHEN: list[tuple[frozenset[str], str, Danger]] = [
     ),
     (names("diskutil"), r"(?i)^(erase|zero|partition|secure)", ("catastrophic", "erases a disk")),
     (names("kill"), r". -1$", ("catastrophic", "ends every process")),
-    (names("kill"), r"^(?!-[0l]\b).*(^| )[\d\0]", ("destructive", "ends a process")),
+    (names("kill"), r"^(?!-[0l]\b).*(^| )[^-% ]\S*$", ("destructive", "ends a process")),
     (names("fuser"), r"(^| )-\w*k", ("destructive", "ends processes")),
     (
         names("systemctl service launchctl"),
         r"\b(stop|restart|disable|mask|kill|unload)\b",
         ("destructive", "stops a service"),
     ),
+    (
+        names("apt apt-get aptitude yum dnf zypper apk brew snap port dpkg rpm pacman"),
+        r"(^| )((auto)?remove|purge|erase|uninstall|del|-[erPR]|--(remove|purge|erase))( |$)",
+        ("destructive", "removes software from the system"),
+    ),
     (names("mount"), r"(^| )[/\0]", ("destructive", "changes the system's set-up")),
     (names("crontab"), r"(^| )-\w*r", ("destructive", "deletes all scheduled jobs")),
     (names("crontab"), r"^(?!.*-l)", ("sensitive", "changes what runs later, outside the sandbox")),
     (names("rsync"), r"--(del|remove-s)", ("destructive", "deletes files")),
+    (names("rsync"), r"(^| )[\w@.-]+:(?!//)", ("sensitive", "uses your SSH keys")),
     (names("tar"), r"--remove-files", ("destructive", "deletes files")),
     (names("mv"), r" /dev/null$", ("destructive", "throws files away")),
     (names("cp"), r"(^| )/dev/null ", ("destructive", "empties files")),
@@ -90,8 +96,10 @@ def dangers(
             yield "destructive", "deletes files by force"
         elif in_bulk or any(word.glob or not word.known for word in words):
             yield "destructive", "deletes files that it does not name"
-    elif program in ("chmod", "chown", "chgrp") and (in_bulk or given.has("-R", "--recursive")):
-        yield "destructive", "changes who may use many files at once"
+    elif program in ("chmod", "chown", "chgrp"):
+        listed = any(word.source.startswith(("`", "$(")) for word in given.operands[1:])
+        if in_bulk or listed or given.has("-R", "--recursive"):
+            yield "destructive", "changes who may use many files at once"
     elif program == "git" and (reason := _git(words)):
         yield "destructive", reason
 
@@ -100,7 +108,7 @@ def sweeps(program: str, words: Sequence[Word]) -> list[Word]:
     """The folders that this would wreck as a whole."""
     given = split(words)
     if program == "mv":
-        return given.operands[:-1]
+        return [word for word in given.operands[:-1] if word.known]
     if program == "rsync" and any(word.text.startswith("--del") for word in words):
         return given.operands[-1:]
     if program in ("rm", "shred", "chmod", "chown", "chgrp"):

@@ -50,6 +50,7 @@ _USAGES = {
     "sort": _Usage(texts="-t -k --field-separator", outputs="-o --output"),
 }
 _COPIERS = names("cp ln install rsync")
+_ARCHIVERS = names("tar cpio zip unzip 7z jar compress")
 _NO_PATHS = names(
     "echo printf tr seq sleep true false : pwd basename dirname expr yes cal date whoami id uname "
     "hostname printenv which type read set unset shift exit return wait test [ [[ export ps bc "
@@ -89,10 +90,10 @@ def paths(program: str, words: Sequence[Word], scope: Scope) -> Iterator[tuple[W
         yield from ((word, "read") for word in given.values(*usage.files.split()))
         yield from ((word, "write") for word in given.values(*usage.outputs.split()))
     else:
-        yield from ((word, "read") for word in _likely_paths(words, scope))
+        yield from ((word, "read") for word in _likely_paths(words, scope, program in _ARCHIVERS))
 
 
-def _likely_paths(words: Sequence[Word], scope: Scope) -> Iterator[Word]:
+def _likely_paths(words: Sequence[Word], scope: Scope, any_absolute: bool) -> Iterator[Word]:
     """For a program that we do not know, to which "/api" or ".key" may well be mere text."""
     texts = _TEXT_OPTIONS.split()
     for before, word in zip((None, *words), words, strict=False):
@@ -101,7 +102,7 @@ def _likely_paths(words: Sequence[Word], scope: Scope) -> Iterator[Word]:
             continue
         text = (value if equals and "/" not in name else word.text).removeprefix("@")
         candidate = _in_option(word, text.removeprefix("file://"), scope)
-        if _is_likely_a_path(candidate.text, scope):
+        if (any_absolute and text.startswith("/")) or _is_likely_a_path(candidate.text, scope):
             yield candidate
 
 

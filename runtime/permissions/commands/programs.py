@@ -38,7 +38,10 @@ _RUNNERS = names("uv poetry pipenv pdm hatch bundle")  # as in `uv run COMMAND`
 _AS_ANOTHER_USER = names("sudo doas pkexec su runuser")
 _SHELLS = names("sh bash zsh dash ksh ash csh tcsh fish su runuser script")
 _FIND_ACTIONS = names("-exec -execdir -ok -okdir")
-_FIND_FILTER = re.compile(r"-(i?(name|path|regex)|[acm](time|min)|newer|size|empty|user|inum)")
+_FIND_FILTER = re.compile(
+    r"-(i?(name|path|regex)|[acm](time|min)|newer|size|empty|user|group|inum|perm|samefile)"
+)
+_DESTROYER = re.compile(r"(\b|ipc)(rm|kill|shred)\b")
 _GNU = names("grm gfind gxargs gsed gchmod gchown gdd gshred")
 
 
@@ -48,6 +51,7 @@ class Call:
     scope: Scope
     stdin: str | None = None  # what it is fed, where that is known
     in_bulk: bool = False  # it runs for each of many files
+    upstream: str = ""  # the stages that feed it, as written
 
 
 class Programs:
@@ -67,6 +71,8 @@ class Programs:
                 findings.is_vital(w, call.scope) for w in words
             ):
                 findings.add("catastrophic", "may wreck the system or a home", written(call.words))
+        if head.text == UNKNOWN:  # as in `$SUDO rm -r`, it may be nothing or a wrapper
+            self.judge(replace(call, words=words))
         program = os.path.basename(head.text).lower()
         program = program[1:] if program in _GNU else program
         if "/" in head.text and not re.fullmatch(r"(/usr)?/s?bin/[^/]+", head.text):
@@ -151,6 +157,8 @@ class Programs:
             self._read_script(script.text, scope, call.in_bulk)
         if not scripts:
             self._findings.add("opaque", "runs a script that cannot be checked", head.source)
+            if not given.operands and _DESTROYER.search(call.upstream):
+                self._findings.add("destructive", "runs the deletions that it is fed", head.source)
             for word in given.operands[:1]:
                 self._findings.path(word, scope, "read")
             for word, use in operands.paths("", given.operands[1:], scope):
@@ -180,6 +188,8 @@ class Programs:
             filtered |= bool(_FIND_FILTER.fullmatch(word.text))
             if word.text == "-delete":
                 findings.add("destructive", "deletes all that it finds", word.source)
+            elif word.text in ("-newer", "-anewer", "-cnewer", "-samefile"):
+                findings.path(next(rest, word), scope, "list")
             elif word.text in ("-fprint", "-fprint0", "-fprintf", "-fls"):
                 findings.path(next(rest, word), scope, "write")
             elif word.text.strip() in _FIND_ACTIONS or word.text.endswith("-exec"):

@@ -14,6 +14,7 @@ from runtime.permissions.commands.words import (
     Scope,
     Word,
     assigned,
+    braces,
     unescaped,
     value_of,
     words_of,
@@ -57,9 +58,10 @@ class Script:
             tokens = _KEYWORDS.sub("", piece, count=1).split()
             plain = [re.sub(r"\$\S*", UNKNOWN, re.sub(r"['\"\\]", "", t)) for t in tokens]
             at_home = [re.sub(r"^~", lambda _: scope.value("HOME"), each) for each in plain]
-            words = [Word(*pair, "*" in pair[0]) for pair in zip(at_home, tokens, strict=True)]
+            pairs = zip(at_home, tokens, strict=True)
+            words = [Word(t, source, "*" in t) for each, source in pairs for t in braces(each)]
             if words and words[0].text not in ("eval", "alias", "trap"):
-                self._programs.judge(Call(words, scope.fork(), in_bulk=self._in_bulk))
+                self._programs.judge(Call(words, scope.fork(), in_bulk=True))
 
     def _walk(self, node: Node, scope: Scope, stdin: str | None = None) -> None:
         self._findings.step()
@@ -122,7 +124,9 @@ class Script:
                 self._walk(child, scope.fork())
         self._at(node)
         words, before = words_of(parts, scope), scope.fork()
-        self._programs.judge(Call(words, scope, stdin, self._in_bulk))
+        self._programs.judge(Call(words, scope, stdin, self._in_bulk, _upstream(node)))
+        if _only_empties(words, redirects) and self._in_bulk:
+            self._findings.add("destructive", "empties many files", text_of(node))
         if words and words[0].text == "read":
             scope.variables |= dict.fromkeys((word.text for word in words[1:]), UNKNOWN)
         for redirect in redirects:
@@ -184,6 +188,20 @@ def _printed(node: Node, scope: Scope) -> str | None:
         return None
     texts = [word.text for word in words_of(node.children_by_field_name("argument"), scope)]
     return unescaped(" ".join(text for text in texts if text not in ("-n", "-e", "%s", "%s\\n")))
+
+
+def _upstream(command: Node) -> str:
+    pipeline = command.parent
+    if not pipeline or pipeline.type != "pipeline":
+        return ""
+    return (pipeline.text or b"")[: command.start_byte - pipeline.start_byte].decode(
+        errors="replace"
+    )
+
+
+def _only_empties(words: list[Word], redirects: list[Node]) -> bool:
+    silent = [word.text for word in words] in (["cat", "/dev/null"], [":"], ["true"], ["echo"])
+    return silent and any(child.type == ">" for each in redirects for child in each.children)
 
 
 def _fed(redirect: Node, scope: Scope) -> str | None:

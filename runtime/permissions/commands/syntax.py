@@ -18,8 +18,7 @@ def _bash() -> Language:
 
 
 def parse(command: str) -> Node:
-    source = _encoded(command)
-    return Parser(_bash()).parse(source).root_node
+    return Parser(_bash()).parse(command.encode()).root_node
 
 
 def text_of(node: Node) -> str:
@@ -28,7 +27,7 @@ def text_of(node: Node) -> str:
 
 def stages_of(root: Node, command: str) -> tuple[tuple[Stage, ...], list[int]]:
     """With the byte at which each starts. They are cut from the text, so nothing is left out."""
-    source = _encoded(command)
+    source = command.encode()
     stages, starts, at, joiner = [], [], 0, ""
     for start, end in (*sorted(_cuts(root)), (len(source), len(source))):
         between = source[start:end].decode()
@@ -53,7 +52,3 @@ def _cuts(root: Node) -> Iterator[tuple[int, int]]:
                 yield child.start_byte, child.start_byte
             if child.type in _SEQUENCES:
                 pending.append(child)
-
-
-def _encoded(command: str) -> bytes:
-    return command.encode(errors="replace")

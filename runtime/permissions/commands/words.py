@@ -59,7 +59,7 @@ def words_of(nodes: Iterable[Node], scope: Scope) -> list[Word]:
         source, text = text_of(node), value_of(node, scope)
         parts = node.children if node.type == "concatenation" else [node]
         bare = "".join(re.sub(r"\\.", "", text_of(p)) for p in parts if p.type == "word")
-        texts = _braces(text) if "{" in bare else [text]
+        texts = braces(text) if "{" in bare else [text]
         if node.type in ("simple_expansion", "expansion"):
             texts = text.split()  # unquoted, a value falls into words
             bare = text
@@ -142,7 +142,7 @@ def _at_home(text: str, scope: Scope) -> str:
     return f"{home or ('/root' if user == 'root' else f'/home/{user}')}{slash}{rest}"
 
 
-def _braces(text: str) -> list[str]:
+def braces(text: str) -> list[str]:
     pending, done = [text], list[str]()
     while pending:
         each = pending.pop()

@@ -1,0 +1,192 @@
+import base64
+import io
+import os
+import random
+import shutil
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from runtime.files import text
+from runtime.tools.base import ToolError
+from runtime.tools.reading import read
+from runtime.tools.searching import glob, grep
+from runtime.tools.writing import edit, write
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"]
+
+
+def put(bench, **files):
+    for name, content in files.items():
+        path = bench.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+
+
+@pytest.mark.parametrize("encoding", ENCODINGS)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+async def test_any_saved_form_reads_alike_and_survives_an_edit(bench, encoding, end):
+    put(bench, a=f"café{end}two{end}three{end}".encode(encoding))
+    assert await bench.use(read, path="a") == "1\tcafé\n2\ttwo\n3\tthree"
+    await bench.use(edit, path="a", edits=[{"old": "é\ntwo", "new": "é!\n€\n2"}])
+    assert (bench.root / "a").read_bytes() == f"café!{end}€{end}2{end}three{end}".encode(encoding)
+
+
+@given(st.text("ab\n", max_size=40), st.integers(1, 8), st.integers(1, 9))
+def test_lines_do_not_depend_on_where_chunks_end(content, first, chunk):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(text, "_CHUNK", chunk)
+        assert (
+            list(text.lines(io.BytesIO(content.encode()), first))
+            == (content.splitlines()[first - 1 :])
+        )
+
+
+async def test_a_range_says_how_to_go_on_and_a_long_line_is_cut(bench):
+    put(bench, a="x\n" + "y" * 3_000_000 + "\nz\n")
+    shown = await bench.use(read, path="a", offset=2, limit=1)
+    assert shown.endswith("y [… 2,998,000 more characters]\n[There is more; go on with offset 3.]")
+    assert await bench.use(read, path="a", offset=9) == "[There is no line 9.]"
+
+
+async def test_a_folder_is_listed(bench):
+    put(bench, **{"b/c": "", "a": ""})
+    assert await bench.use(read, path=".") == "a\nb/"
+
+
+async def test_what_is_no_text_is_refused_with_a_way_on(bench):
+    put(bench, **{"a.docx": b"PK\3\4\0\0\1\2" * 9})
+    os.mkfifo(bench.root / "pipe")
+    for path, told in {"a.docx": "file_to_markdown", "pipe": "a pipe", "gone": "glob"}.items():
+        with pytest.raises(ToolError, match=told):
+            await bench.use(read, path=path)
+
+
+async def test_a_large_image_is_shrunk_and_a_broken_one_is_named(bench):
+    noise = random.Random(0).randbytes(1700 * 1200 * 3)
+    Image.frombytes("RGB", (1700, 1200), noise).save(bench.root / "big.png", compress_level=0)
+    assert (bench.root / "big.png").stat().st_size > 6_000_000
+    await bench.use(read, path="big.png")
+    (image,) = bench.images
+    assert len(image.data) < 600_000
+    assert Image.open(io.BytesIO(base64.b64decode(image.data))).format == "JPEG"
+    put(bench, bad=b"\x89PNG\r\n\x1a\nnonsense")
+    with pytest.raises(ToolError, match="damaged"):
+        await bench.use(read, path="bad")
+
+
+@pytest.mark.parametrize(("old", "told"), [("zzz", "not in"), ("b", "2 times"), ("", "empty")])
+async def test_edits_are_all_or_none(bench, old, told):
+    put(bench, f="a b b")
+    with pytest.raises(ToolError, match=f"Edit 2: .*{told}"):
+        await bench.use(edit, path="f", edits=[{"old": "a", "new": "1"}, {"old": old, "new": "2"}])
+    assert (bench.root / "f").read_text() == "a b b"
+
+
+async def test_an_edit_is_refused_after_a_change_until_the_file_is_read_again(bench):
+    change = [{"old": "b", "new": "c", "all": True}]
+    await bench.use(write, path="f", content="a b")
+    put(bench, f="b b b")
+    with pytest.raises(ToolError, match="changed since"):
+        await bench.use(edit, path="f", edits=change)
+    await bench.use(read, path="f")
+    await bench.use(edit, path="f", edits=change)
+    await bench.use(edit, path="f", edits=[{"old": "c c c", "new": "d"}])
+    assert (bench.root / "f").read_text() == "d"
+
+
+async def test_a_write_replaces_the_file_whole_and_keeps_its_mode(bench):
+    put(bench, run="old")
+    (bench.root / "run").chmod(0o750)
+    with (bench.root / "run").open() as reader:
+        await bench.use(write, path="run", content="new")
+        assert reader.read() == "old"
+    assert (bench.root / "run").stat().st_mode & 0o777 == 0o750
+    assert [file.name for file in bench.root.iterdir()] == ["run"]
+
+
+async def test_paths_are_judged_where_they_really_lead(benches, tmp_path):
+    (project := tmp_path / "project").mkdir()
+    (project / "out").symlink_to(tmp_path)
+    bench = benches(project=project)
+
+    async def kinds(path):
+        return (await bench.action(write, path=path, content="")).kinds
+
+    assert await kinds("new/file") == await kinds(str(bench.workspace.own / "USER.md")) == set()
+    assert await kinds("out/file") == await kinds("a/../../project2") == {"escape"}
+    assert await kinds("out/.roost/roost.toml") == await kinds(".git/hooks/x") == {"sensitive"}
+
+
+async def test_a_link_that_is_swapped_in_after_the_judgement_is_not_followed(bench, tmp_path):
+    put(bench, **{"d/f": "mine"})
+    (tmp_path / "f").write_text("private")
+    context = bench.context()
+    action = await bench.action(read, path="d/f")
+    shutil.rmtree(bench.root / "d")
+    (bench.root / "d").symlink_to(tmp_path)
+    with pytest.raises(ToolError, match="link"):
+        await read.run(replace(context, action=action), read.parse({"path": "d/f"}))
+
+
+@pytest.fixture
+def tree(bench):
+    files = ["a.py", "src/b.py", "src/deep/c.ts", "build/d.py", "src/e.log", ".env", ".git/f.py"]
+    put(bench, **dict.fromkeys(files, "one\r\nNeedle é\r\n"))
+    put(bench, **{".gitignore": "build/\r\n*.log\r\n", "blob": b"\0\1\2Needle" * 9})
+
+
+@pytest.mark.parametrize(
+    ("pattern", "found"),
+    [
+        ("*.py", {"a.py", "src/b.py"}),
+        ("**/*.{py,ts}", {"a.py", "src/b.py", "src/deep/c.ts"}),
+        ("src/*.*", {"src/b.py"}),
+        ("*.rs", {"No files match."}),
+    ],
+)
+async def test_glob_honours_gitignore(bench, tree, pattern, found):
+    assert set((await bench.use(glob, pattern=pattern)).splitlines()) == found
+
+
+async def test_a_pattern_cannot_lead_glob_out_unasked(bench):
+    for pattern in ("/etc/*", "../../../*", "~/x/*"):
+        assert (await bench.action(glob, pattern=pattern)).kinds == {"escape"}
+
+
+@pytest.fixture(params=[pytest.param("ripgrep", marks=pytest.mark.needs("rg")), "python"])
+def searcher(request, monkeypatch):
+    if request.param == "python":
+        monkeypatch.setenv("PATH", "")
+
+
+async def test_grep_leaves_out_what_is_ignored_binary_or_secret(bench, tree, searcher):
+    async def found(**arguments):
+        return sorted((await bench.use(grep, **arguments)).splitlines())
+
+    hits = ["a.py:2:Needle é", "src/b.py:2:Needle é", "src/deep/c.ts:2:Needle é"]
+    assert await found(pattern="(?i)^needle é$") == hits
+    assert await found(pattern="Needle", include="*.py") == hits[:2]
+    assert await found(pattern="Needle", path="src") == hits[1:]
+    assert await found(pattern="Needle", path=".env") == [".env:2:Needle é"]  # once cleared
+    assert await found(pattern="--files") == ["No matches."]
+    with pytest.raises(ToolError, match="regex"):
+        await found(pattern="(")
+
+
+async def test_grep_stops_at_its_limit(bench, searcher):
+    put(bench, many=("x" * 5_000 + "\n") * 1_000)
+    shown = await bench.use(grep, pattern="x")
+    assert len(shown) < 100_000
+    assert shown.endswith("Narrow the pattern or the path.]")
+
+
+async def test_a_colleagues_search_of_a_project_skips_roosts_home(benches, tmp_path, searcher):
+    bench = benches(project=tmp_path, audience="pat")
+    (private := bench.home.agent("main")).mkdir(parents=True)
+    (private / "USER.md").write_text("parsnip")
+    assert await bench.use(grep, pattern="parsnip") == "No matches."
+    assert await bench.use(glob, pattern="*.md") == "No files match."
