@@ -37,6 +37,13 @@ class Quote(Frozen):
     text: str
 
 
+class Attachment(Frozen):
+    id: str  # what the platform needs to hand it over
+    what: str  # like "a photo"
+    name: str
+    size: int = 0  # in bytes, where the platform says
+
+
 class Inbound(Frozen):
     """A person's message."""
 
@@ -50,7 +57,8 @@ class Inbound(Frozen):
     forwarded: bool = False  # somebody else's words, in which the agent's name calls nobody
     quote: Quote | None = None
     partial: bool = False  # visibly one piece of several: an album, a paste cut at the limit
-    unreadable: str | None = None  # content that the adapter cannot pass on, like "a photo"
+    attachments: tuple[Attachment, ...] = ()  # its own, and those of the message it replies to
+    unreadable: str | None = None  # content that the adapter cannot pass on, like "a poll"
     agent: str | None = None  # an owner's choice of agent, where the channel offers one
 
 

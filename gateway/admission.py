@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from channels.base import NotStored
 from channels.messages import Arrival, ChatMoved, Inbound, Press
@@ -113,13 +113,15 @@ class Admission:
         )
         if message.unreadable:
             text = f"[Sent {message.unreadable}, which you cannot open.]\n{text}".strip()
+        said_something = text.strip() or message.text or message.attachments
         item = InboxItem(
             id=item_id,
             agent=to.agent,
             origin=origin,
             at=self.clock.now(),
             message_id=message.id,
-            text=text if text.strip() or message.text else "[Called you, and said nothing else.]",
+            text=text if said_something else "[Called you, and said nothing else.]",
+            attachments=message.attachments,
             quote=message.quote,
             partial=message.partial,
         )
@@ -173,7 +175,7 @@ class Admission:
         try:
             if not item.origin.rights.covers(command.rights):
                 raise Declined(f"/{command.name} needs {command.rights} rights.")
-            outcome = await command.run(call)
+            outcome = await command.run(replace(call, tapped=bool(card)))
         except Declined as reason:
             refusal = reply.model_copy(update={"text": str(reason), "tone": "error"})
             return Outcome(changes=[refusal.enqueue(item.id, "command")])
@@ -205,7 +207,7 @@ class Admission:
         if message.chat.kind != "dm":
             line = chatlog.Line(
                 speaker=message.sender.name,
-                text=call.item.text,
+                text=call.item.text or f"[{', '.join(a.what for a in message.attachments)}]",
                 item=call.item.id,
                 seen_by=call.agent.id if addressed else None,
             )

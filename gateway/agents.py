@@ -36,9 +36,9 @@ class Agent:
         pattern = rf"(?<![{_WORD}/.])(?:{'|'.join(map(re.escape, names))})(?![{_WORD}])"
         return re.search(pattern, text, re.IGNORECASE) is not None
 
-    def workspace(self, origin: Origin) -> Workspace:
-        own = self.home.room(self.id, origin.audience) if origin.audience else self.persona.folder
-        return Workspace(self.home, own, self.settings.workspace)
+    def workspace(self, origin: Origin, session_key: str) -> Workspace:
+        media = self.home.media(session_key)
+        return Workspace(self.home, self.id, origin.audience, media, self.settings.workspace)
 
     @property
     def endpoints(self) -> list[Endpoint]:

@@ -4,9 +4,10 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import TypeVar
 
 from channels.base import Channel, Editable, OutcomeUnknown, Refused, SendError, TryLater
-from channels.markdown import render
+from channels.markdown import escape, render
 from channels.messages import Outbound, Piece
 from config.clock import DAY, MINUTE, Clock, backoff
 from config.frozen import Frozen
@@ -15,6 +16,7 @@ from gateway.pacing import Pacer
 from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise, Store
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 FAILURES = "failed-deliveries"
 REPEAT_MARK = "\n\n(possible repeat)"
@@ -44,12 +46,12 @@ class Courier:
             return
         post, *behind = (Post.model_validate_json(item.body) for item in items)
         delivery = _Delivery(self, lease, items[0].id, post)
-        if post.tone != "preview":
-            await delivery.complete()
-        elif any(later.turn == post.turn for later in behind):
+        if any(post.gives_way_to(later) for later in behind):
             await self.store.commit(Finish(items[0].id), lease=lease)
-        else:
+        elif post.tone == "preview":
             await delivery.start_preview()
+        else:
+            await delivery.complete()
 
     async def render(self, markdown: str) -> list[Piece]:
         if len(markdown) <= _RENDER_INLINE:
@@ -72,6 +74,7 @@ class _Delivery:
         self._to = post.chat.address
         self._preview_key = preview_key(post.turn or item_id)
         self._newest_key = newest_preview_key(self._to)
+        self._board_key = f"board:{self._to}:{post.board}"
 
     async def start_preview(self) -> None:
         """One attempt: a preview is not worth holding up the chat for."""
@@ -97,16 +100,18 @@ class _Delivery:
             await self._commit(Put(self._preview_key, message_id, ttl=7 * DAY))
 
     async def complete(self) -> None:
-        records = await self._courier.store.read(self._preview_key, self._newest_key)
+        keys = self._preview_key, self._newest_key, self._board_key
+        records = await self._courier.store.read(*keys)
         preview, newest = records.get(self._preview_key), records.get(self._newest_key)
         leftover = preview.value if preview else None
         pieces = self._post.pieces
         if pieces is None:
-            pieces = tuple(await self._courier.render(self._post.text))
+            pieces = tuple(await self._courier.render(self._post.text + self._instead_of_buttons()))
             self._update(pieces=pieces, text="", in_doubt=leftover == "")
 
         in_place = newest and newest.value == self._preview_key and not self._post.afresh
-        target = self._post.overwrites or (leftover if in_place else None)
+        board = records[self._board_key].value if self._board_key in records else None
+        target = self._post.overwrites or board or (leftover if in_place else None)
         while (index := self._post.sent) < len(pieces):
             message = Outbound(
                 id=f"{self._id}-{index}",
@@ -132,27 +137,34 @@ class _Delivery:
         channel = self._courier.channel
         marked = message.piece.model_copy(update={"text": message.piece.text + REPEAT_MARK})
 
-        async def attempt() -> None:
+        async def attempt() -> str:
             if channel.can.repeats_are_harmless:
-                await channel.send(self._to, message)
-                return
+                return await channel.send(self._to, message)
             doubted = self._post.in_doubt
             await self._commit(self._update(in_doubt=True))
             try:
                 piece = marked if doubted else message.piece
-                await channel.send(self._to, message.model_copy(update={"piece": piece}))
+                return await channel.send(self._to, message.model_copy(update={"piece": piece}))
             except TryLater:
                 await self._commit(self._update(in_doubt=doubted))
                 raise
 
         try:
-            await self._persist(attempt)
+            message_id = await self._persist(attempt)
         except Refused as error:
             log.error("%s refused a message for good: %s", self._to, error)
             now, text = self._courier.clock.now(), message.piece.text
             failure = Failure(at=now, to=str(self._to), reason=str(error), text=text)
             return [Append(FAILURES, failure.model_dump_json(), keep=200)]
-        return [Delete(self._newest_key)]
+        is_board = self._post.board and self._post.sent + 1 == len(self._post.pieces or ())
+        kept = [Put(self._board_key, message_id, ttl=2 * DAY)] if is_board else []
+        return [Delete(self._newest_key), *kept]
+
+    def _instead_of_buttons(self) -> str:
+        """Each button holds a command, so where there are none, it can be typed."""
+        if self._courier.channel.can.buttons or not self._post.buttons:
+            return ""
+        return "\n\n" + "\n".join(f"- {escape(b.label)}: `{b.data}`" for b in self._post.buttons)
 
     async def _edit(self, message_id: str, message: Outbound) -> bool:
         if not (editor := self._courier.editor):
@@ -171,7 +183,7 @@ class _Delivery:
             except Refused as error:
                 log.warning("Cannot delete a preview in %s: %s", self._to, error)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[None]]) -> None:
+    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
         """Repeat until the platform accepts, or raises `Refused`."""
         pacer, waits, reported = self._courier.pacer, backoff(0.5, 5), ""
         while True:

@@ -10,6 +10,7 @@ from channels.markdown import escape
 from config.clock import MINUTE, Clock
 from config.rights import Rights
 from config.settings import QueueMode
+from gateway import asks
 from gateway.agents import Agent
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
@@ -52,10 +53,16 @@ class Inbox:
         head = waiting[0]
         if head.agent not in self._agents:
             gone = "The agent that this was for has been removed, so it was not answered."
-            await self._store.commit(*_closing(head, gone), lease=lease)
+            closing = _closing(head, gone) if head.wakes_the_model else [Finish(head.id)]
+            await self._store.commit(*closing, lease=lease)
             return
         if head.kind == "reset":
             await self._reset(lease, session, head)
+            return
+
+        if head.kind == "expiry":
+            expiring = await asks.expiring(self._store, head, self._clock.now())
+            await self._store.commit(*expiring, lease=lease)
             return
 
         mode = self._sessions.queue_mode(preferences, head.origin.chat.address.channel)
@@ -141,7 +148,7 @@ def _sharing_a_turn(waiting: Sequence[InboxItem], mode: QueueMode) -> list[Inbox
     batch = [waiting[0]]
     for earlier, item in pairwise(waiting):
         if (
-            item.kind != "message"
+            {earlier.kind, item.kind} != {"message"}
             or max(earlier.tries, item.tries) >= ALONE_AFTER
             or item.origin.rights != earlier.origin.rights
             or item.origin.chat.address != earlier.origin.chat.address

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from channels.messages import Chat, ChatMoved, Sender
+from channels.messages import Address, Chat, ChatMoved, Sender
+from channels.terminal.wire import LASTING_CHAT
 from config.frozen import Frozen
 from config.rights import Rights
 from config.settings import TERMINAL, Settings
@@ -89,6 +90,14 @@ class Roster:
         last = _LastSeen.model_validate_json(record.value)
         still_owner = (await self.standing(last.chat, last.sender)).rights is Rights.OWNER
         return last.chat if still_owner else None
+
+    async def way_to_an_owner(self, channel: str) -> Chat:
+        """A private chat. With no owner on this channel, the terminal's, which keeps its posts."""
+        if chat := await self.owner_chat():
+            return chat
+        owners = sorted(who for who in await self.owners() if who.startswith(f"{channel}:"))
+        channel, _, chat_id = (owners or [f"{TERMINAL}:{LASTING_CHAT}"])[0].partition(":")
+        return Chat(address=Address(channel=channel, chat=chat_id), kind="dm")
 
 
 class _LastSeen(Frozen):

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
-from config.settings import QueueMode, Settings
-from gateway.items import InboxItem
+from config.settings import Mode, QueueMode, Settings
+from gateway.items import InboxItem, halt_key
 from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
@@ -47,6 +47,7 @@ class Preferences(Frozen):
 
     model: str | None = None
     queue: QueueMode | None = None
+    mode: Mode | None = None
 
 
 class Sessions:
@@ -70,7 +71,7 @@ class Sessions:
         """The session that a new turn belongs in: `old`, unless that is due for a reset."""
         if old is None or (old.private and not item.origin.private):
             return await self.start(lease, old, item)
-        if await self._is_over(lease.lane.name, old, item):
+        if item.kind == "message" and await self._is_over(lease.lane.name, old, item):
             return await self.start(lease, old, item, carry=True)
         return old
 
@@ -87,6 +88,7 @@ class Sessions:
             private=item.origin.private,
             cursor=old.cursor if old else 0,
         )
+        await self._store.signal(halt_key(lease.lane.name))
         if old and carry and not await self._store.read_transcript(session.transcript_name):
             carried = _last_exchanges(await self.transcript(lease, old))
             header = Header(key=lease.lane.name, at=item.at, carried=carried)

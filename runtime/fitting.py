@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from runtime.history import Turns, messages_of, size, trimmed
-from runtime.messages import AssistantMessage, Reasoning, UserMessage
+from runtime.messages import AssistantMessage, Reasoning, ToolResult, UserMessage
 from runtime.models.base import Fault, Profile
 from runtime.transcript import Snapshot, Trim
 
@@ -24,6 +24,8 @@ def trim_after(fault: Fault, turns: Turns) -> Trim | None:
     if fault == "too_long":
         return _shrink(turns, size(messages) * _HEADROOM)
     if fault == "invalid":
+        if any(isinstance(message, ToolResult) and message.images for message in messages):
+            return Trim(drop_images=True)
         replies = [message for message in messages if isinstance(message, AssistantMessage)]
         if any(isinstance(part, Reasoning) for reply in replies for part in reply.parts):
             return Trim(drop_reasoning=True)

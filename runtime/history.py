@@ -1,7 +1,7 @@
 """Turns a transcript, in whatever state it was left, into messages that every provider accepts."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from runtime.messages import (
@@ -13,11 +13,14 @@ from runtime.messages import (
     ToolResult,
     UserMessage,
 )
-from runtime.transcript import Entry, Header, Input, Trim, TurnEnd, TurnStart, Withdrawn
+from runtime.transcript import Asked, Entry, Header, Input, Trim, TurnEnd, TurnStart, Withdrawn
 
 Turns = list[list[Message]]
 
 INTERRUPTED = "Interrupted before a result came back, so the outcome is unknown."
+_STILL_WAITING = "Still waiting for an answer. It will come as a message, so do not ask again."
+_NOT_RUN = "Not run, because an earlier call was waiting for an answer."
+_IMAGE_SIZE = 6_000  # the bytes of text that cost as many tokens as an image
 _LEFT_OUT = UserMessage(text="[A message was left out here.]")
 _UNFINISHED = {
     "stopped": "[Stopped at the user's request.]",
@@ -30,12 +33,22 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
     turns: Turns = [[]]
     withdrawn = _withdrawn_inputs(entries)
     unfinished: list[str] = []  # why each turn since the last answer ended
+    asked: set[str] = set()
+    parked = False
     for index, entry in enumerate(entries):
         match entry:
             case Header():
                 turns[-1].extend(entry.carried)
+            case TurnStart(resumes=True):
+                parked = False
             case TurnStart() if turns[-1]:
+                turns[-1] += _left_waiting(turns[-1], asked) if parked else []
                 turns.append([])
+                parked = False
+            case Asked():
+                asked.add(entry.call.id)
+            case TurnEnd(reason="parked" | "noted"):
+                parked = entry.reason == "parked"
             case Input() if index not in withdrawn:
                 text = f"{entry.heading}\n{entry.text}" if headings else entry.text
                 turns[-1].append(UserMessage(text=text))
@@ -98,9 +111,11 @@ def flattened(messages: Sequence[Message]) -> list[Message]:
     return told
 
 
-def size(messages: Iterable[Message]) -> int:
+def size(messages: Sequence[Message]) -> int:
     """In UTF-8 bytes, which track tokens across languages far better than characters do."""
-    return sum(len(text.encode()) + 30 for message in messages for text in _texts(message))
+    images = sum(len(message.images) for message in messages if isinstance(message, ToolResult))
+    texts = (text for message in messages for text in _texts(message))
+    return sum(len(text.encode()) + 30 for text in texts) + images * _IMAGE_SIZE
 
 
 def shortened(text: str, cap: int | None) -> str:
@@ -110,12 +125,25 @@ def shortened(text: str, cap: int | None) -> str:
     return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out …]\n{text[-tail:]}"
 
 
+def _left_waiting(turn: list[Message], asked: set[str]) -> list[Message]:
+    """Results for a parked turn that something other than its answer has overtaken."""
+    done = {message.call for message in turn if isinstance(message, ToolResult)}
+    return [
+        ToolResult(call=call.id, text=_STILL_WAITING if call.id in asked else _NOT_RUN)
+        for call in _calls_in(turn)
+        if call.id not in done
+    ]
+
+
+def _calls_in(turn: list[Message]) -> list[ToolCall]:
+    return [call for reply in turn if isinstance(reply, AssistantMessage) for call in reply.calls]
+
+
 def _closed(turn: list[Message], ending: TurnEnd) -> list[Message]:
     note = _UNFINISHED.get(ending.reason, "[This turn ended before it was finished.]")
     if ending.reason not in ("rejected", "set_aside", "not_allowed"):
         return [*turn, _says(note)]
-    calls = [call for reply in turn if isinstance(reply, AssistantMessage) for call in reply.calls]
-    if made := ", ".join(call.gist for call in calls[-20:]):  # their effects are still there
+    if made := ", ".join(call.gist for call in _calls_in(turn)[-20:]):  # their effects remain
         note += f" [Tools called before that: {made}]"
     return [_LEFT_OUT, _says(note)]
 
@@ -148,6 +176,9 @@ def _texts(message: Message) -> Iterator[str]:
 
 def _cut_down(message: Message, trim: Trim) -> Message:
     if isinstance(message, ToolResult):
+        if trim.drop_images and message.images:
+            told = f"{message.text}\n[The image itself could not be sent to you.]"
+            message = message.model_copy(update={"text": told, "images": ()})
         return message.model_copy(update={"text": shortened(message.text, trim.result_cap)})
     if isinstance(message, UserMessage):
         return UserMessage(text=shortened(message.text, trim.text_cap))

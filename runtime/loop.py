@@ -12,11 +12,12 @@ from runtime.messages import AssistantMessage
 from runtime.models.base import ModelError, Profile, Request, Retrying
 from runtime.prompt import snapshot
 from runtime.tools.base import Tool
-from runtime.transcript import Snapshot, TurnEnd
+from runtime.transcript import Answered, Snapshot, TurnEnd
 from runtime.turn import Event, Turn
 
 _MAX_TRIMS = 5  # for one model call
 _MAX_SAME_FAILURES = 3
+_MAX_DENIALS = 3
 
 
 class Loop:
@@ -24,13 +25,14 @@ class Loop:
         self._tools = tools
 
     async def run(self, turn: Turn) -> AsyncGenerator[Event]:
-        tools = {tool.name: tool for tool in self._tools if turn.rights.covers(tool.rights)}
+        tools = {tool.name: tool for tool in self._tools if tool.offered(turn.rights, turn.kit)}
         try:
             profile = await turn.model.profile()
             prompt = await snapshot(turn, list(tools.values()), profile)
             while True:
-                async for event in run_calls(turn, tools):
-                    yield event
+                async with aclosing(run_calls(turn, tools)) as calls:
+                    async for event in calls:
+                        yield event
                 if ending := _ending(turn):
                     break
                 if turn.transcript.replies:
@@ -74,7 +76,13 @@ async def _ask(turn: Turn, prompt: Snapshot, profile: Profile) -> AsyncGenerator
 
 
 def _ending(turn: Turn) -> TurnEnd | None:
-    replies, results = turn.transcript.replies, turn.transcript.results
+    if turn.transcript.open_calls:
+        return TurnEnd(reason="parked")
+    exchange, results = turn.transcript.exchange, turn.transcript.results
+    replies = [entry for entry in exchange if isinstance(entry, AssistantMessage)]
+    denials = [entry.denied for entry in exchange if isinstance(entry, Answered)]
+    if sum(denials[-_MAX_DENIALS:]) == _MAX_DENIALS:
+        return TurnEnd(reason="denied")
     if replies and replies[-1].stop == "refusal":
         return TurnEnd(reason="rejected", detail="The model declined to answer.")
     if replies and not replies[-1].calls:

@@ -8,11 +8,12 @@ from typing import Protocol
 from config.rights import Rights
 from runtime.messages import AssistantMessage, ToolCall, ToolResult
 from runtime.models.base import Model, Retrying, TextDelta, Working
-from runtime.transcript import Transcript, TurnEnd
+from runtime.tools.context import Conversation, Toolkit
+from runtime.transcript import Asked, Transcript, TurnEnd
 from workspaces.workspace import Workspace
 
-# A ToolCall is yielded as it starts; messages, results and the end once in the transcript.
-Event = TextDelta | Working | Retrying | AssistantMessage | ToolCall | ToolResult | TurnEnd
+# A ToolCall is yielded as it starts; messages, results, asks and the end once in the transcript.
+Event = TextDelta | Working | Retrying | AssistantMessage | ToolCall | ToolResult | Asked | TurnEnd
 
 
 @dataclass(frozen=True)
@@ -28,10 +29,16 @@ class Turn:
     model: Model
     workspace: Workspace
     rights: Rights
-    private: bool  # an owner's private chat
+    kit: Toolkit
+    conversation: Conversation
     max_steps: int
     current_rights: Callable[[], Awaitable[Rights | None]]  # None once the sender is removed
     steer: Callable[[], Awaitable[None]]  # may add newly arrived inputs to the transcript
+
+    @property
+    def private(self) -> bool:
+        """Whether this is an owner's private chat."""
+        return self.workspace.private
 
 
 class Runtime(Protocol):

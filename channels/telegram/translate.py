@@ -6,7 +6,17 @@ not use can never cost a message.
 
 from telegram import User
 
-from channels.messages import Address, Arrival, Chat, ChatMoved, Inbound, Press, Quote, Sender
+from channels.messages import (
+    Address,
+    Arrival,
+    Attachment,
+    Chat,
+    ChatMoved,
+    Inbound,
+    Press,
+    Quote,
+    Sender,
+)
 from channels.telegram.transport import Json
 
 CHANNEL = "telegram"
@@ -35,6 +45,15 @@ _UNREADABLE = {
     "story": "a story",
     "invoice": "an invoice",
     "paid_media": "paid media",
+}
+_FILES = {
+    "animation": "mp4",
+    "photo": "jpg",
+    "voice": "ogg",
+    "audio": "mp3",
+    "video": "mp4",
+    "video_note": "mp4",
+    "document": "bin",
 }
 
 
@@ -79,7 +98,7 @@ def _inbound(message: Json, me: User) -> Inbound | None:
             return None
         calls = [entity for entity in body.entities if body.calls(entity, me)]
         text, mentioned = body.read(without=calls), bool(command or calls)
-    replied = _replied_to(message)
+    replied, own = _replied_to(message), _attachments(message)
     return Inbound(
         id=str(message["message_id"]),
         bot=str(me.id),
@@ -91,7 +110,8 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         forwarded=bool(origin),
         quote=_quote(message, replied),
         partial="media_group_id" in message or _looks_cut(body.text),
-        unreadable=unreadable,
+        attachments=(*own, *_attachments(replied)),
+        unreadable=None if own else unreadable,
     )
 
 
@@ -144,6 +164,17 @@ def _end(entity: Json) -> int:
 
 def _unreadable(message: Json) -> str | None:
     return next((words for field, words in _UNREADABLE.items() if field in message), None)
+
+
+def _attachments(message: Json) -> tuple[Attachment, ...]:
+    if not (field := next((field for field in _FILES if field in message), None)):
+        return ()
+    file = message[field][-1] if field == "photo" else message[field]  # its largest size
+    if "file_id" not in file:
+        return ()
+    name = file.get("file_name") or f"{field}.{_FILES[field]}"
+    size = file.get("file_size", 0)
+    return (Attachment(id=file["file_id"], what=_UNREADABLE[field], name=name, size=size),)
 
 
 def _looks_cut(text: str) -> bool:

@@ -19,6 +19,7 @@ class Call:
     item: InboxItem  # what the message would have become; its text is the command's arguments
     key: str
     agent: Agent
+    tapped: bool = False  # it came from a button
 
 
 @dataclass(frozen=True)

@@ -36,16 +36,24 @@ _FAILURES = ("error", "insufficient_system_resource")
 def prompt(request: Request, label: str, quirks: Set[str]) -> Json:
     if "no tools" in quirks:
         request = without_tools(request)
-    messages = [{"role": "system", "content": request.system}] if request.system.strip() else []
+    system = request.system.strip() and request.system
+    messages: list[Json] = [{"role": "system", "content": system}] if system else []
+    images: list[Json] = []  # only a user's message can hold them, so they follow the results
     for message in sendable(request.messages, label):
+        if images and not isinstance(message, ToolResult):
+            messages.append({"role": "user", "content": images})
+            images = []
         if isinstance(message, AssistantMessage):
             _append(messages, _assistant(message, quirks))
         elif isinstance(message, ToolResult):
             text = f"Error: {message.text}" if message.failed else message.text
             call_id = _call_id(message.call, quirks)
             messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
+            urls = (f"data:{image.media_type};base64,{image.data}" for image in message.images)
+            images += [{"type": "image_url", "image_url": {"url": url}} for url in urls]
         else:
             _append(messages, {"role": "user", "content": message.text})
+    messages += [{"role": "user", "content": images}] if images else []
     tools = [{"type": "function", "function": dict(tool)} for tool in request.tools]
     return {"tools": tools, "messages": messages} if tools else {"messages": messages}
 

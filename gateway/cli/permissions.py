@@ -1,0 +1,113 @@
+"""`roost permissions` and `roost approve`."""
+
+import json
+import sys
+from collections.abc import Iterator
+
+import click
+
+from config.paths import Home
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+
+
+@click.group()
+def permissions() -> None:
+    """See what would be asked about, and what has been allowed."""
+
+
+@permissions.command(
+    context_settings={"ignore_unknown_options": True, "help_option_names": ["--help"]}
+)
+@click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)
+@json_option
+def check(command: tuple[str, ...], as_json: bool) -> None:
+    """Judge COMMAND without running it; - judges each line of standard input.
+
+    As for an owner's private chat, in Standard, in the default agent's workspace.
+    """
+    import asyncio
+    import os
+
+    from config.rights import Rights
+    from gateway.cli.starting import read_settings
+    from runtime.permissions.commands import command_action
+    from runtime.permissions.policy import judge
+    from runtime.shell import Shell
+    from workspaces.workspace import Workspace
+
+    home = Home.from_environment()
+    settings = read_settings(home)
+    home.create()
+    agent = settings.default_agent
+    media = home.media(f"agent:{agent}:main")
+    workspace = Workspace(home, agent, None, media, settings.agents[agent].workspace)
+    sandbox = not asyncio.run(Shell(home, os.environ).sandbox_problem())
+    by_line = command == ("-",)
+    for line in _input_lines() if by_line else [" ".join(command)]:
+        action = command_action(line, workspace.root, workspace)
+        verdict = judge(action, workspace, Rights.OWNER, "standard", sandbox=sandbox)
+        reasons = [f"{c.part or 'This'} {c.reason}." for c in verdict.concerns]
+        if as_json or by_line:
+            kinds = list(dict.fromkeys(concern.kind for concern in verdict.concerns))
+            click.echo(
+                json.dumps({"decision": verdict.decision, "concerns": kinds, "reasons": reasons})
+            )
+        else:
+            click.echo("\n  ".join([verdict.decision, *reasons]))
+
+
+@permissions.command()
+@json_option
+def grants(as_json: bool) -> None:
+    """List what is allowed for a session or a workspace."""
+    send("/grants", as_json)
+
+
+@permissions.command()
+@click.argument("grant", metavar="ID|all")
+@json_option
+def revoke(grant: str, as_json: bool) -> None:
+    """Take back a grant, or all of them."""
+    send(f"/grants revoke {grant}", as_json)
+
+
+@permissions.command()
+@click.option("--limit", default=30, type=click.IntRange(1, 10_000), help="How many to show.")
+@json_option
+def log(limit: int, as_json: bool) -> None:
+    """Show the latest decisions."""
+    send(f"/grants log {limit}", as_json)
+
+
+@click.command()
+@click.argument("ask", metavar="[ID]", required=False)
+@click.option("--session", "verdict", flag_value="session", help="Allow it for its session.")
+@click.option("--workspace", "verdict", flag_value="workspace", help="Allow it for its workspace.")
+@click.option("--deny", "verdict", flag_value="deny", help="Do not allow it.")
+@json_option
+def approve(ask: str | None, verdict: str | None, as_json: bool) -> None:
+    """Allow once what waits under this ID. With no ID, list what waits."""
+    send(
+        f"/approve {ask} {verdict or 'once'}" if ask else "/approve", as_json, needs_model=bool(ask)
+    )
+
+
+def send(command: str, as_json: bool, *, needs_model: bool = False) -> None:
+    """Give a chat command to the gateway, print its answer, and exit."""
+    from gateway.cli import joining
+
+    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model))
+
+
+def _input_lines() -> Iterator[str]:
+    """As they come, so that another program can ask one at a time."""
+    from io import BufferedReader
+
+    from config.text import decode, wide_encoding
+
+    stream = sys.stdin.buffer
+    if isinstance(stream, BufferedReader) and wide_encoding(stream.peek(4096)):
+        yield from decode(stream.read()).removesuffix("\n").split("\n")
+    for line in stream:
+        yield from decode(line).removesuffix("\n").split("\n")

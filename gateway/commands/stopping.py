@@ -1,0 +1,69 @@
+"""All that is under way in a session, and what it takes to stop it."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from config.clock import DAY
+from gateway.asks import Ask, still_open
+from gateway.commands import Call
+from gateway.conversation import running_in
+from gateway.items import InboxItem, halt_key, inbox_lane, stop_key
+from gateway.store import Change, Put, Store
+
+_MAX_STOPPED = 10_000
+
+
+@dataclass(frozen=True)
+class Work:
+    call: Call
+    items: list[InboxItem]
+    asks: list[Ask]
+    commands: int  # in the background; the others end with their turn
+
+    @classmethod
+    async def in_session(cls, store: Store, call: Call) -> Self:
+        stored = await store.items(inbox_lane(call.key), _MAX_STOPPED)
+        items = [item for item in map(InboxItem.load, stored) if item.wakes_the_model]
+        return cls(
+            call, items, await still_open(store, call.key), await running_in(store, call.key)
+        )
+
+    @property
+    def is_shared(self) -> bool:
+        everything = (*self.items, *(ask.cause for ask in self.asks))
+        return any(item.origin.person != self.call.item.origin.person for item in everything)
+
+    def from_this_chat(self) -> Self:
+        here = self.call.item.origin.chat.address
+        items = [item for item in self.items if item.origin.chat.address == here]
+        asks = [ask for ask in self.asks if ask.cause.origin.chat.address == here]
+        return replace(self, items=items, asks=asks, commands=0)
+
+    def of_the_sender(self) -> Self:
+        person = self.call.item.origin.person
+        shared = {item.turn for item in self.items if item.origin.person != person} - {None}
+        items = [i for i in self.items if i.origin.person == person and i.turn not in shared]
+        asks = [ask for ask in self.asks if ask.cause.origin.person == person]
+        return replace(self, items=items, asks=asks, commands=0)
+
+    def stopping(self) -> list[Change]:
+        by = self.call.item
+        here = str(by.origin.chat.address)
+        changes: list[Change] = [Put(stop_key(i.id), here, ttl=30 * DAY) for i in self.items]
+        for ask in self.asks:
+            changes += ask.closing("withdrawn", by, by.at)
+            changes.append(ask.note("was withdrawn by a stop, so nothing was done", by.at))
+        return changes
+
+    def signals(self) -> list[str]:
+        halt = [halt_key(self.call.key)] if self.commands else []
+        return [*(stop_key(item.id) for item in self.items), *halt]
+
+    def extras(self) -> str:
+        """What goes with the running turn, to follow the word "Stopped"."""
+        counts = {
+            "dropped {} waiting message": sum(not item.turn for item in self.items[1:]),
+            "killed {} command": self.commands,
+            "withdrew {} request": len(self.asks),
+        }
+        return "".join(f", and {text.format(n)}{'s' * (n > 1)}" for text, n in counts.items() if n)

@@ -1,0 +1,43 @@
+"""What a call can wait for. The turn parks meanwhile, and costs nothing."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from config.frozen import Frozen
+from runtime.permissions.actions import Action, Concern
+
+
+class Approval(Frozen):
+    type: Literal["approval"] = "approval"
+    action: Action
+    concerns: tuple[Concern, ...]  # why it is asked
+    sandboxed: bool
+
+
+class Question(Frozen):
+    type: Literal["question"] = "question"
+    text: str
+    options: tuple[str, ...] = ()  # none: the answer is typed
+    multiple: bool = False
+
+    def read(self, typed: str) -> str:
+        """A typed answer, in which numbers stand for options unless they are options themselves."""
+        words = typed.replace(",", " ").split()
+        numbered = {str(number): option for number, option in enumerate(self.options, 1)}
+        if not words or not set(words) <= numbered.keys() or typed.strip() in self.options:
+            return typed
+        if len(words) > 1 and not self.multiple:
+            return typed
+        return "; ".join(numbered[word] for word in dict.fromkeys(words))
+
+
+Need = Annotated[Approval | Question, Field(discriminator="type")]
+
+
+class Waiting(Exception):
+    """Raised in place of a result. The answer becomes the result, or lets the call go ahead."""
+
+    def __init__(self, need: Need) -> None:
+        super().__init__(need.type)
+        self.need = need

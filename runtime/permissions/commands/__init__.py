@@ -1,0 +1,35 @@
+"""Reads a command line without running it, and says what is worrying about it. It blocks.
+
+This catches what a command line shows. What a program does out of sight is the sandbox's job.
+"""
+
+from pathlib import Path
+
+from runtime.permissions.actions import Action, Concern
+from runtime.permissions.commands.findings import Findings, TooComplex
+from runtime.permissions.commands.script import Script
+from runtime.permissions.commands.syntax import parse, stages_of
+from runtime.permissions.commands.words import Scope, Word
+from workspaces.workspace import Workspace
+
+MAX_COMMAND = 30_000
+_TOO_COMPLEX = Concern(kind="catastrophic", reason="is too long or too deeply nested to check")
+
+
+def command_action(command: str, folder: Path, workspace: Workspace) -> Action:
+    if len(command) > MAX_COMMAND:
+        return Action(kind="command", subject=command, concerns=(_TOO_COMPLEX,))
+    command = command.encode(errors="replace").decode()
+    root, findings = parse(command), Findings(workspace)
+    stages, starts = stages_of(root, command)
+    known = {"HOME": str(Path.home()), "TMPDIR": str(workspace.temporary), "!": "%1"}
+    scope = Scope(folder, known)
+    findings.path(Word(str(folder), str(folder)), scope, "read")
+    try:
+        Script(findings, starts).read(root, command, scope)
+    except (TooComplex, RecursionError):
+        findings.concerns.append(_TOO_COMPLEX)
+    concerns = tuple(dict.fromkeys(findings.concerns))
+    return Action(
+        kind="command", subject=command, folder=str(folder), stages=stages, concerns=concerns
+    )

@@ -1,0 +1,76 @@
+"""Collects the concerns about one command line, and judges the paths in it."""
+
+import os
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from runtime.permissions.actions import Concern, Kind, path_concern
+from runtime.permissions.commands.words import Scope, Word
+from workspaces.workspace import Workspace, inside, within
+
+Use = Literal["list", "read", "write"]  # "list" sees names and sizes, and no contents
+
+_MAX_STEPS = 20_000
+_STREAMS = re.compile(r"/dev/(null|zero|full|u?random|std(in|out|err)|tty|fd/\d+)")
+_DISK = re.compile(r"/dev/([shvx]d|xvd|nvme|mmcblk|r?disk|mapper|md|dm-|loop|k?mem)|/proc/sysrq")
+_VITAL = re.compile(
+    r"(/private)?(/(bin|boot|dev|etc|home|lib\d*|opt|proc|root|sbin|srv|sys|usr|var|system|library"
+    r"|users|applications)|/usr/(s?bin|lib\d*|local|share)|/var/lib|/(home|users)/[^/]+)?/?",
+    re.IGNORECASE,
+)
+_LIKELY_SECRETS = (".env", ".env.local", ".netrc", ".npmrc", ".ssh", "secrets.json", "id_rsa")
+
+
+class TooComplex(Exception):
+    pass
+
+
+class Findings:
+    def __init__(self, workspace: Workspace) -> None:
+        self.concerns: list[Concern] = []
+        self.stage: int | None = None
+        self._workspace = workspace
+        self._steps = 0
+
+    def add(self, kind: Kind, reason: str, part: str = "") -> None:
+        self.concerns.append(Concern(kind=kind, reason=reason, part=part, stage=self.stage))
+
+    def step(self) -> None:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            raise TooComplex
+
+    def path(self, word: Word, scope: Scope, use: Use) -> None:
+        self.step()
+        if word.text in ("", "-") or _STREAMS.fullmatch(word.text):
+            return
+        if not (resolved := scope.locate(word.text)) or not word.known:
+            self.add("opaque", "uses a path that is known only when it runs", word.source)
+        if not resolved:
+            return
+        if use == "write" and _DISK.match(str(resolved)):
+            self.add("catastrophic", "writes straight to a disk", word.source)
+        if word.glob and any(map(str.isalpha, resolved.name)):
+            matches = (name for name in _LIKELY_SECRETS if fnmatchcase(name, resolved.name))
+            resolved = next(filter(os.path.exists, map(resolved.with_name, matches)), resolved)
+        concern = path_concern(self._workspace, resolved, write=use == "write")
+        if concern and use == "list" and concern.kind == "sensitive":
+            at_work = any(inside(resolved, folder) for folder in self._workspace.writable)
+            concern = None if at_work else concern
+        if concern:
+            self.add(concern.kind, concern.reason, word.source)
+
+    def is_vital(self, word: Word, scope: Scope) -> bool:
+        """Whether it is the system, a home or all that is in one."""
+        if re.fullmatch(r"\0+/\*?", word.text):  # an unset variable leaves only the slash
+            return True
+        if not word.text or not (resolved := scope.locate(word.text)):
+            return False
+        if word.glob and resolved.name in ("*", ".*"):
+            resolved = resolved.parent
+        homes = Path.home(), self._workspace.home.root
+        if word.glob and resolved.parent == Path("/"):
+            return True
+        return bool(_VITAL.fullmatch(str(resolved))) or any(within(h, resolved) for h in homes)

@@ -1,0 +1,148 @@
+"""Runs commands, and keeps track of those that go on after their call has returned."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from config.paths import Home
+from config.rights import Rights
+from runtime.files.handles import open_folder
+from runtime.shell import environment
+from runtime.shell.process import Launch, Process
+from runtime.shell.sandbox import NoSandbox, Sandbox, Wrapping
+from runtime.tools.base import ToolError
+from runtime.tools.context import Context
+
+_MAX_RUNNING, _MAX_IN_SESSION = 128, 16
+_KEPT_ENDED = 200  # in all, for `process` to look back on
+_KEPT_LOGS = 30  # in a session
+
+
+class Shell:
+    def __init__(self, home: Home, environ: Mapping[str, str]) -> None:
+        self._home = home
+        self._environ = environ
+        self._probe: asyncio.Future[Sandbox | str] | None = None
+        self._processes: dict[Process, tuple[str, Rights]] = {}  # each one's session and rights
+        self._starting = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def sandbox_problem(self) -> str | None:
+        found = await self._sandbox()
+        return found if isinstance(found, str) else None
+
+    async def start(self, context: Context, passed: Sequence[str], *, pty: bool) -> Process:
+        """Start the command that `context` was cleared for."""
+        assert context.action
+        sandbox = None if context.confinement == "none" else await self._sandbox()
+        if isinstance(sandbox, str):
+            raise ToolError(f"There is no sandbox: {sandbox}")
+        async with self._starting:
+            self._make_room(context.conversation.key)
+            with ExitStack() as files:
+                launch = await _uninterrupted(
+                    lambda: self._prepare(context, sandbox, passed, pty, files)
+                )
+                command = context.action.subject
+                process = await Process.start(command, launch, sandboxed=bool(sandbox))
+            self._processes[process] = context.conversation.key, context.rights
+        self.spawn(self._halt_with_session(process, context))
+        return process
+
+    def processes(self, context: Context) -> list[Process]:
+        """The session's, less any that were started with greater rights."""
+        return [
+            process
+            for process, (key, rights) in self._processes.items()
+            if key == context.conversation.key and context.rights.covers(rights)
+        ]
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Work that goes on after a call has returned, until Roost stops."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        for process in self._processes:
+            process.kill()
+        if waits := [*self._tasks, *(process.ended for process in self._processes)]:
+            await asyncio.wait(waits)
+
+    async def _sandbox(self) -> Sandbox | str:
+        def probe() -> Sandbox | str:
+            try:
+                return Sandbox(self._home, self._environ)
+            except (NoSandbox, OSError) as error:
+                return str(error)
+
+        self._probe = self._probe or asyncio.ensure_future(asyncio.to_thread(probe))
+        return await asyncio.shield(self._probe)
+
+    def _make_room(self, key: str) -> None:
+        ended = [process for process in self._processes if process.ended.done()]
+        for process in ended[:-_KEPT_ENDED]:
+            del self._processes[process]
+        running = [at for process, (at, _) in self._processes.items() if not process.ended.done()]
+        if running.count(key) >= _MAX_IN_SESSION or len(running) >= _MAX_RUNNING:
+            raise ToolError(
+                f"Too many commands are running ({_MAX_IN_SESSION} in a session, {_MAX_RUNNING} "
+                "in all). Wait for one, or kill one with process."
+            )
+
+    def _prepare(
+        self,
+        context: Context,
+        sandbox: Sandbox | None,
+        passed: Sequence[str],
+        pty: bool,
+        files: ExitStack,
+    ) -> Launch:
+        assert context.action
+        workspace, folder = context.workspace, Path(context.action.folder)
+        for needed in (workspace.own, workspace.temporary):
+            with open_folder(needed, create=True):
+                pass
+        if not folder.is_dir():
+            raise ToolError(f"There is no folder {folder} to run in.")
+        log_file = workspace.media.resolve() / "logs" / f"{context.call[:6]}.log"
+        in_use = {process.log for process in self.processes(context) if not process.ended.done()}
+        descriptor = _new_log(log_file, in_use)
+        files.callback(os.close, descriptor)
+
+        wrapping = Wrapping([], [], {})
+        if sandbox:
+            network = context.kit.permissions.network
+            wrapping = sandbox.wrap(workspace, context.confinement, folder, network, files)
+        variables = environment.variables(self._environ, workspace, passed, confined=bool(sandbox))
+        variables |= wrapping.variables | ({"TERM": "xterm"} if pty else {})
+        argv = [*wrapping.argv, variables["SHELL"], "-c", context.action.subject]
+        return Launch(argv, variables, folder, pty, log_file, descriptor, wrapping.descriptors)
+
+    async def _halt_with_session(self, process: Process, context: Context) -> None:
+        with context.conversation.on_halt(process.kill):
+            await asyncio.wait([process.ended])
+
+
+async def _uninterrupted(work: Callable[[], Launch]) -> Launch:
+    """A thread cannot be cancelled, so wait for it: the files that it opens have to be closed."""
+    thread = asyncio.ensure_future(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(thread)
+    finally:
+        await asyncio.wait([thread])
+
+
+def _new_log(file: Path, in_use: set[Path]) -> int:
+    with open_folder(file.parent, create=True) as folder:
+        with suppress(OSError):  # tidying is no reason to fail
+            by_age = sorted(file.parent.glob("*.log"), key=os.path.getmtime)
+            for old in set(by_age[:-_KEPT_LOGS]) - in_use:
+                old.unlink()
+        flags = os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
+        return os.open(file.name, flags, 0o600, dir_fd=folder)

@@ -1,0 +1,55 @@
+"""The shell and the variables that a command gets. The gateway's keys are not among them."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from workspaces.workspace import Workspace
+
+_SHELLS = ("bash", "zsh", "ksh", "dash", "sh")
+_HARMLESS = re.compile(
+    r"PATH|HOME|USER|LOGNAME|TZ|LANG|LANGUAGE|LC_\w+|XDG_\w+_(DIRS?|HOME)"
+    r"|(JAVA|RUSTUP|CARGO|PNPM|VOLTA)_HOME|GO(ROOT|PATH|PROXY|FLAGS)|(PYENV|RBENV)_ROOT|NVM_DIR"
+    r"|SSL_CERT_(FILE|DIR)|\w+_CA_(BUNDLE|CERTS)|GIT_SSL_CAINFO|(HTTPS?|ALL|NO)_PROXY"
+    r"|PIP_(CERT|FIND_LINKS|(EXTRA_)?INDEX_URL)|UV_(DEFAULT_INDEX|INDEX_URL)|NPM_CONFIG_REGISTRY",
+    re.IGNORECASE,
+)
+_CREDENTIALS = re.compile(r"://[^/]*@|^[^/]*:[^/]*@")
+_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+# The user's home is read-only in the sandbox, so what programs keep there goes to the scratch.
+_MOVED = {
+    "XDG_CACHE_HOME": "cache",
+    "XDG_CONFIG_HOME": "config",
+    "XDG_STATE_HOME": "state",
+    "npm_config_cache": "npm",
+    "CARGO_HOME": "cargo",
+    "GOPATH": "go",
+    "GRADLE_USER_HOME": "gradle",
+}
+
+
+def shell_of(environ: Mapping[str, str]) -> str:
+    """The user's own, if it speaks the language that commands are judged in."""
+    own = environ.get("SHELL", "")
+    choices = (own, *_SHELLS) if Path(own).name in _SHELLS else _SHELLS
+    found = (shutil.which(choice, path=environ.get("PATH")) for choice in choices)
+    return next(filter(None, found), "/bin/sh")
+
+
+def variables(
+    environ: Mapping[str, str], workspace: Workspace, passed: Iterable[str], *, confined: bool
+) -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in environ.items()
+        if _HARMLESS.fullmatch(name) and not _CREDENTIALS.search(value)
+    }
+    own = {"SHELL": shell_of(environ), "TMPDIR": str(workspace.temporary), "TERM": "dumb"}
+    if confined:
+        own |= {name: str(workspace.scratch / folder) for name, folder in _MOVED.items()}
+    elif agent := environ.get("SSH_AUTH_SOCK"):
+        own["SSH_AUTH_SOCK"] = agent
+    chosen = {name: environ[name] for name in passed if name in environ}
+    return {"PATH": os.defpath} | kept | _UNATTENDED | own | chosen

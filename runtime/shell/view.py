@@ -1,0 +1,154 @@
+"""What a sandboxed command sees of the file system, in terms that fit any sandbox. It blocks."""
+
+import errno
+import hashlib
+import os
+import stat
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from runtime.files.handles import open_file, open_folder
+from workspaces.secrets import is_secret, is_secret_name
+from workspaces.workspace import Workspace, inside
+
+Access = Literal["read", "write", "hidden"]
+View = dict[Path, Access]  # a rule holds for all below its path, until a deeper one
+
+_SYSTEM = "usr bin sbin lib lib32 lib64 libx32 etc opt nix snap sys home/linuxbrew var/lib/dpkg"
+_RESOLVER = Path("/etc/resolv.conf")  # often a link into /run
+_TOOLCHAIN = "bin lib lib64 libexec include shims versions plugins installs tools ssl pyvenv.cfg"
+_HOME_TOOLCHAINS = (
+    ".rustup .local/share/uv/python .local/share/uv/tools .local/share/pipx .local/share/mise "
+    ".local/pipx .pyenv/version .rbenv/version .tool-versions"
+)
+_NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
+_MAX_SEARCHED = 50_000  # entries, shallowest first
+_MAX_HIDDEN = 200
+_MAX_TRACKED = 64 * 1024 * 1024
+
+
+def system_view(environ: Mapping[str, str]) -> View:
+    """Programs and their libraries, wherever PATH finds them, less what only root may read."""
+    user_home = home_of(environ)
+    places = [Path("/", name) for name in _SYSTEM.split()] + [_RESOLVER.resolve()]
+    places += (user_home / name for name in _HOME_TOOLCHAINS.split())
+    for folder in map(Path, environ.get("PATH", "").split(os.pathsep)):
+        if folder.is_absolute() and not inside(user_home, folder):
+            places.append(folder)
+            if folder.name in ("bin", "shims") and not inside(user_home, folder.parent):
+                places += (folder.parent / name for name in _TOOLCHAIN.split())
+    view: View = {}
+    for place in sorted(filter(os.path.exists, places), key=lambda path: len(path.parts)):
+        if not any(inside(place, seen) for seen in view) and not is_secret(place):
+            view[place] = "read"
+    return view | dict.fromkeys(_not_for_everyone(Path("/etc")), "hidden")
+
+
+def home_of(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get("HOME") or Path.home()).resolve()
+
+
+def workspace_view(workspace: Workspace, system: View, user_home: Path) -> View:
+    view = {path: access for path, access in system.items() if path.exists()}
+    if not any(inside(user_home, folder) for folder in workspace.writable):
+        view.setdefault(user_home, "hidden")
+    view = {p: a for p, a in view.items() if not any(inside(p, w) for w in workspace.writable)}
+    view |= dict.fromkeys(workspace.writable, "write")
+    for path in filter(Path.exists, workspace.guarded):
+        view.setdefault(path, "hidden")
+    return _guarded(view, workspace, [])
+
+
+def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
+    """Everything, but for secrets."""
+    view: View = {path: "hidden" for path, access in system.items() if access == "hidden"}
+    view |= dict.fromkeys((Path("/"), *workspace.writable), "write")
+    view |= dict.fromkeys(map(Path.resolve, workspace.home.secrets), "hidden")
+    existing = {path: access for path, access in view.items() if path.exists()}
+    return _guarded(existing, workspace, list(_secrets_in(user_home, depth=2)))
+
+
+def access_to(view: View, path: Path) -> Access:
+    return next((view[place] for place in (path, *path.parents) if place in view), "hidden")
+
+
+def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
+    # Hiding the whole of Roost's home also keeps a command from creating a settings file there.
+    view[workspace.home.root.resolve()] = "hidden"
+    view |= {
+        folder: "read"
+        for folder in workspace.readable
+        if folder.is_dir() and not inside(folder, workspace.own)
+    }
+    for folder in {workspace.root, workspace.own}:
+        view |= dict.fromkeys(_run_later(folder, folder == workspace.root != workspace.own), "read")
+        secrets += (path for path in _secrets_in(folder) if not _is_in_git(path, folder))
+    if len(secrets) > _MAX_HIDDEN:
+        raise OSError(errno.E2BIG, f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets")
+    view |= {path: "hidden" for path in secrets if access_to(view, path) != "hidden"}
+
+    # A folder that is a mount cannot be renamed, which would carry a guarded file out of sight.
+    for path in [path for path, access in view.items() if access != "write"]:
+        for parent in path.parents:
+            if parent in view:
+                break
+            if access_to(view, parent) == "write":
+                view[parent] = "write"
+    return view
+
+
+def _run_later(folder: Path, is_project: bool) -> Iterator[Path]:
+    """What git or Roost would obey, outside any sandbox."""
+    git, roost = folder / ".git", folder / ".roost"
+    for needed in [git / "hooks"] * git.is_dir() + [roost] * is_project:
+        with suppress(OSError), open_folder(needed, create=True):  # only what exists can be locked
+            pass
+    paths = [roost, git] if git.is_file() else [roost, git / "hooks", git / "config"]
+    paths += [*git.glob("modules/*/hooks"), *git.glob("modules/*/config")]
+    return (path for path in paths if path.exists() and path.resolve() == path)
+
+
+def _secrets_in(folder: Path, depth: int = 64) -> Iterator[Path]:
+    pending, seen = deque([(str(folder), 1)]), 0
+    while pending and seen < _MAX_SEARCHED:
+        place, level = pending.popleft()
+        with suppress(OSError), os.scandir(place) as entries:
+            for entry in entries:
+                seen += 1
+                suspect = is_secret_name(entry.name) or place.endswith("/.config")
+                if suspect and _holds_secrets(path := Path(os.path.realpath(entry))):
+                    yield path
+                elif level < depth and entry.name not in _NOT_SEARCHED:
+                    pending += [(entry.path, level + 1)] * entry.is_dir(follow_symlinks=False)
+
+
+def _holds_secrets(path: Path) -> bool:
+    is_environment = os.path.exists(path / "pyvenv.cfg")  # `python -m venv .env` is common
+    return is_secret(path) and os.path.exists(path) and not is_environment
+
+
+def _is_in_git(path: Path, root: Path) -> bool:
+    """Then git shows its contents to any command anyway, and hiding it would only break git.
+
+    It goes by the contents' hash, which a command cannot put in the index without having them.
+    """
+    try:
+        with open_file(path) as file, open_file(root / ".git" / "index") as index:
+            data = file.read(_MAX_TRACKED)
+            blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
+            return blob.digest() in index.read(_MAX_TRACKED)
+    except OSError:
+        return False
+
+
+def _not_for_everyone(folder: Path) -> Iterator[Path]:
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            mode = entry.stat(follow_symlinks=False).st_mode
+            if not mode & stat.S_IROTH:
+                yield Path(entry.path)
+            elif stat.S_ISDIR(mode):
+                yield from _not_for_everyone(Path(entry.path))

@@ -1,0 +1,73 @@
+"""What a tool is handed as its first argument."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from config.clock import Clock
+from config.rights import Rights
+from config.settings import Mode, PermissionSettings, SkillSettings, ToolSettings
+from runtime.permissions.actions import Action, Confinement
+from workspaces.workspace import Workspace
+
+if TYPE_CHECKING:
+    from runtime.documents.converter import Documents
+    from runtime.shell import Shell
+    from runtime.web.client import Web
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """One agent's tool settings, and the services that all agents' tools share."""
+
+    tools: ToolSettings
+    permissions: PermissionSettings
+    skills: Mapping[str, SkillSettings]
+    clock: Clock
+    shell: "Shell"
+    web: "Web"
+    documents: "Documents"
+
+
+class Conversation(Protocol):
+    """The gateway's side of a session. It stays usable after the turn has ended."""
+
+    @property
+    def key(self) -> str: ...
+
+    def on_halt(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        """Calls back when the session is stopped or comes to an end."""
+
+    async def expect(self, name: str, if_lost: str) -> None:
+        """Something runs on in the background. Should Roost die first, the agent gets `if_lost`."""
+
+    async def settle(self, name: str, news: str | None) -> None:
+        """It is over. With `news`, the agent is woken by that message, once."""
+
+    async def show(self, board: str, text: str) -> None:
+        """Post plain text, or edit what was posted under this name for the same request."""
+
+    async def mode(self) -> Mode: ...
+
+    async def is_granted(self, action: Action) -> bool: ...
+
+    async def record(self, action: Action, decision: str) -> None:
+        """Add to the log of permission decisions."""
+
+
+@dataclass(frozen=True)
+class Context:
+    call: str  # unique, and the same when the call is resumed
+    rights: Rights
+    workspace: Workspace
+    kit: Toolkit
+    conversation: Conversation
+    stamps: Mapping[str, str] = field(default_factory=dict)  # from the session's earlier results
+    # Set once the tool's `check` is cleared. Act on `action.subject`: that is what was judged.
+    action: Action | None = None
+    confinement: Confinement = "workspace"
+
+    @property
+    def private(self) -> bool:
+        return self.workspace.private

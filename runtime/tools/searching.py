@@ -1,0 +1,128 @@
+"""The `glob` and `grep` tools. Both leave out what git ignores, and what would need asking for."""
+
+import asyncio
+import heapq
+import os
+import re
+import shutil
+import sys
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from config.clock import MINUTE
+from config.text import decode
+from runtime.children import child
+from runtime.permissions.actions import Action, path_concern
+from runtime.tools.base import ToolError, tool
+from runtime.tools.context import Context
+from runtime.tools.paths import cleared, explained, reads, shown
+
+_MAX_SHOWN = 200
+_MAX_WALKED = 200_000
+_MAX_PATTERN = 1_000
+_RIPGREP = (
+    "--no-config --hidden --no-require-git --no-mmap --no-messages --glob=!.git --null "
+    "--with-filename --line-number --max-columns=400 --max-columns-preview --threads=2 --crlf"
+)
+_WILD = re.compile(r"[*?\[{]")
+
+
+def _globbing(context: Context, pattern: str, path: str) -> Action:
+    start = _anchored(pattern)[0]
+    return reads(context, start if start.startswith(("/", "~")) else f"{path or '.'}/{start}")
+
+
+@tool(effect="read", check=_globbing, timeout=MINUTE)
+def glob(context: Context, pattern: str, path: str = ".") -> str:
+    """Find files by a pattern like src/**/*.py, newest first. One without a / matches anywhere."""
+    from pathspec import GitIgnoreSpec
+
+    from runtime.files.walk import files_under
+
+    top, (start, rest) = cleared(context), _anchored(pattern)
+    if not top.is_dir():
+        raise ToolError(f"There is no folder {shown(context, top)}.")
+    try:
+        wanted = GitIgnoreSpec.from_lines(f"{'/' * bool(start)}{each}" for each in _choices(rest))
+    except ValueError:
+        raise ToolError("That is not a valid pattern.") from None
+    walk = files_under(top, lambda folder: _may_see(context, folder))
+    found: list[tuple[float, str]] = []
+    for entry in islice(walk, _MAX_WALKED):
+        if wanted.match_file(entry.path[len(str(top)) :].lstrip("/")):
+            with suppress(OSError):
+                found.append((-entry.stat().st_mtime, entry.path))
+    newest = (Path(name) for _, name in heapq.nsmallest(_MAX_SHOWN, found))
+    rows = [shown(context, file) for file in newest if _may_see(context, file, named_only=True)]
+    if len(found) > _MAX_SHOWN or next(walk, None):
+        rows.append("[There may be more. Narrow the pattern or the path.]")
+    return "\n".join(rows) or "No files match."
+
+
+@tool(effect="read", check=reads, timeout=2 * MINUTE)
+async def grep(context: Context, pattern: str, path: str = ".", include: str = "") -> str:
+    """Search files for a regular expression. Begin it with (?i) to ignore case.
+
+    Args:
+        include: Only files with such names, like *.{js,ts}.
+    """
+    if len(pattern) + len(include) > _MAX_PATTERN or "\0" in pattern + include:
+        raise ToolError(f"A pattern has at most {_MAX_PATTERN:,} characters, and no NUL.")
+    argv = await asyncio.to_thread(_searcher, context, pattern, include)
+    rows: list[str] = []
+    withheld: set[Path] = set()
+    async with child(argv) as search:
+        assert search.stdout and search.stderr
+        async for line in search.stdout:
+            name, is_match, match = line.partition(b"\0")
+            file = Path(os.fsdecode(name))
+            if not is_match or file in withheld:
+                await asyncio.sleep(0)  # a flood of these must not hold up other chats
+            elif not _may_see(context, file):
+                withheld.add(file)
+            elif len(rows) == _MAX_SHOWN:
+                return "\n".join([*rows, "[There is more. Narrow the pattern or the path.]"])
+            else:
+                rows.append(f"{shown(context, file)}:{decode(match).rstrip()}")
+        if not rows and (complaint := await search.stderr.read(500)):
+            raise ToolError(decode(complaint).strip())
+    return "\n".join(rows) or "No matches."
+
+
+def _searcher(context: Context, pattern: str, include: str) -> list[str]:
+    top = cleared(context)
+    with explained(context, "search"):
+        top.stat()
+    if not (top.is_dir() or top.is_file()):
+        raise ToolError("That is a pipe, a socket or a device.")
+    names = [each.rpartition("/")[2] for each in _choices(include) if each]
+    if not (ripgrep := shutil.which("rg")):
+        return [sys.executable, "-P", "-m", "runtime.files.search", pattern, str(top), *names]
+    # As a type, since a --glob would bring back files that git ignores.
+    kinds = [f"--type-add=wanted:{name}" for name in names] + ["--type=wanted"] * bool(names)
+    return [ripgrep, *_RIPGREP.split(), *kinds, f"--regexp={pattern}", "--", str(top)]
+
+
+def _may_see(context: Context, path: Path, *, named_only: bool = False) -> bool:
+    """A search that was cleared for a folder is not thereby cleared for the secrets in it."""
+    assert context.action
+    concern = path_concern(context.workspace, path, write=False)
+    harmless = {"escape", *context.action.kinds} | ({"sensitive"} if named_only else set())
+    return concern is None or concern.kind in harmless
+
+
+def _anchored(pattern: str) -> tuple[str, str]:
+    """The folders at a pattern's start that have no wildcard, and the rest of it."""
+    if len(pattern) > _MAX_PATTERN:
+        raise ToolError(f"A pattern has at most {_MAX_PATTERN:,} characters.")
+    plain = _WILD.split(pattern, maxsplit=1)[0]
+    cut = plain.rfind("/") + 1
+    return pattern[:cut], pattern[cut:]
+
+
+def _choices(pattern: str) -> list[str]:
+    """With the first {a,b} spelt out."""
+    if match := re.search(r"\{([^{}]*)\}", pattern):
+        return [pattern[: match.start()] + c + pattern[match.end() :] for c in match[1].split(",")]
+    return [pattern]

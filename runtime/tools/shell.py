@@ -1,0 +1,170 @@
+"""The `exec` and `process` tools."""
+
+import asyncio
+import contextlib
+import re
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from config.clock import HOUR, MINUTE
+from config.rights import Rights
+from runtime.history import shortened
+from runtime.permissions.actions import Action
+from runtime.shell.process import Process
+from runtime.tools.base import ToolError, tool
+from runtime.tools.context import Context
+from runtime.tools.paths import resolved
+
+Wait = Annotated[int, Field(ge=0, le=HOUR)]
+
+_KEYS = {
+    **{"enter": "\r", "tab": "\t", "esc": "\x1b", "backspace": "\x7f"},
+    **{"up": "\x1b[A", "down": "\x1b[B", "right": "\x1b[C", "left": "\x1b[D"},
+    **{f"c-{chr(96 + code)}": chr(code) for code in range(1, 27)},
+}
+_KEY = re.compile(f"<({'|'.join(_KEYS)})>", re.IGNORECASE)
+_BLOCKED = re.compile(
+    r"read-only file system|permission denied|operation not permitted|resource busy|no such file"
+    r"|could not (resolve|read username|write config)|name resolution|network is unreachable"
+    r"|host key verification|authenticat|cross-device|not found",
+    re.IGNORECASE,
+)
+
+
+def _judged(
+    context: Context, command: str, workdir: str, outside_sandbox: bool, **_: object
+) -> Action:
+    from runtime.permissions.commands import MAX_COMMAND, command_action
+
+    if not command.strip() or "\0" in command or len(command) > MAX_COMMAND:
+        raise ToolError(
+            f"A command has 1 to {MAX_COMMAND:,} characters, and no NUL. Put a long one in a file."
+        )
+    action = command_action(command, resolved(context, workdir), context.workspace)
+    return action.model_copy(update={"unsandboxed": outside_sandbox})
+
+
+@tool(effect="unsafe", check=_judged, together=True, timeout=HOUR + MINUTE)
+async def exec(
+    context: Context,
+    command: str,
+    workdir: str = ".",
+    wait: Wait = 60,
+    pty: bool = False,
+    outside_sandbox: bool = False,
+    skill: str = "",
+) -> str:
+    """Run a shell command. Calls made together run at once, so chain dependent steps with &&.
+    Whatever it starts ends with it, so do not use &. Put temporary files in $TMPDIR.
+
+    Args:
+        wait: Seconds. After that it runs on, and a message tells you when it ends.
+        pty: Give it a terminal, to send keys with process.
+        outside_sandbox: Only after the sandbox blocked it. An owner is asked.
+        skill: The skill that you are following, whose variables it then gets.
+    """
+    kit = context.kit
+    passed = [*kit.tools.pass_env, *(kit.skills[skill].pass_env if skill in kit.skills else ())]
+    process = await kit.shell.start(context, passed * (context.rights is Rights.OWNER), pty=pty)
+    try:
+        await _wait(context, process, wait)
+        if process.ended.done():
+            return await _report(context, process)
+        lost = f"The command {_named(process)} was killed, because Roost stopped."
+        await context.conversation.expect(process.id, f"{lost} Its output is in {process.log}.")
+    except asyncio.CancelledError:
+        process.kill()
+        raise
+    kit.shell.spawn(_tell_of_end(context, process))
+    return await _report(context, process)
+
+
+def _typing(context: Context, action: str, id: str, keys: str, **_: object) -> Action | None:
+    """Keys may go to a shell, so they are judged as a command."""
+    chosen = next((each for each in context.kit.shell.processes(context) if each.id == id), None)
+    typed = _KEY.sub(lambda key: "\n" if key[1].lower() == "enter" else "", keys)
+    if action != "keys" or not chosen or not typed.strip():
+        return None
+    return _judged(context, typed, str(chosen.folder), outside_sandbox=False)
+
+
+@tool(effect="unsafe", check=_typing, timeout=HOUR + MINUTE)
+async def process(
+    context: Context,
+    action: Literal["list", "poll", "log", "keys", "kill"],
+    id: str = "",
+    keys: str = "",
+    wait: Wait = 1,
+) -> str:
+    """Manage commands that run on. poll gives new output, and log all of it.
+
+    Args:
+        keys: Text to type into a pty; may hold <enter>, <tab>, <esc>, <up>, <down>, <c-c>.
+        wait: Seconds to wait for the end, for poll and keys.
+    """
+    known = {each.id: each for each in context.kit.shell.processes(context)}
+    listing = "\n".join(f"{_named(each)}: {each.state}" for each in list(known.values())[-30:])
+    if action == "list":
+        return listing or "No commands."
+    if not (chosen := known.get(id)):
+        raise ToolError(f"There is no command with that id.\n{listing}")
+    if action == "keys":
+        _type(chosen, keys)
+    elif action == "kill":
+        chosen.kill()
+        await asyncio.wait([chosen.ended])
+    await _wait(context, chosen, 0 if action == "log" else wait)
+    return await _report(context, chosen, new_only=action != "log")
+
+
+def _type(process: Process, keys: str) -> None:
+    if not process.pty:
+        raise ToolError("That command has no terminal. Start it with pty.")
+    typed = _KEY.sub(lambda key: _KEYS[key[1].lower()], keys)
+    if not process.type(typed):
+        raise ToolError("That command is not taking input, or that is over 64 KB of it.")
+
+
+async def _wait(context: Context, process: Process, seconds: float) -> None:
+    process.watched = True
+    try:
+        if seconds:
+            with contextlib.suppress(TimeoutError):
+                async with context.kit.clock.timeout(seconds):
+                    await asyncio.wait([process.ended])
+    finally:
+        process.watched = process.ended.done()
+
+
+async def _report(context: Context, process: Process, *, new_only: bool = True) -> str:
+    ended, state = process.ended.done(), process.state  # before reading, so that none is missed
+    output = await asyncio.to_thread(process.output, new_only=new_only)
+    if not ended:
+        return (
+            f"{output}\n[Still running, as {process.id}. You will be told when it ends.]".lstrip()
+        )
+    lines = [output, f"[{state}]"]
+    if process.sandboxed and process.ended.result() and _BLOCKED.search(output):
+        remedy = (
+            "run it again with outside_sandbox, and your owner will be asked"
+            if context.private
+            else "only an owner can get past it, in their private chat"
+        )
+        lines.append(
+            f"[The sandbox hides secrets and may limit paths. If it is the cause, {remedy}.]"
+        )
+    return "\n".join(filter(None, lines))
+
+
+async def _tell_of_end(context: Context, process: Process) -> None:
+    await asyncio.wait([process.ended])
+    news = None
+    if not (process.killed or process.watched):
+        output = await _report(context, process)
+        news = f"The command {_named(process)} has ended. Its last output, as data:\n{output}"
+    await context.conversation.settle(process.id, news and shortened(news, 6_000))
+
+
+def _named(process: Process) -> str:
+    return f"{process.id} `{' '.join(process.command.split())[:100]}`"

@@ -1,0 +1,34 @@
+"""Which addresses a model may have Roost connect to."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+
+# IPv6 ranges whose last 32 bits are an IPv4 address, which a gateway on the way will deliver to.
+_CARRYING_IPV4 = tuple(
+    map(ip_network, ("64:ff9b::/96", "::/96", "::ffff:0:0/96", "::ffff:0:0:0/96"))
+)
+_AZURE_HOST = ip_address("168.63.129.16")  # public by its number, and yet a cloud's own service
+
+
+def may_reach(host: str, address: str, allowed: Iterable[str]) -> bool:
+    """`allowed` holds names, addresses and networks that may be reached although private."""
+    ip = _unwrapped(ip_address(address.partition("%")[0]))
+    site_local = isinstance(ip, IPv6Address) and ip.is_site_local
+    if ip.is_global and not (ip.is_multicast or site_local or ip == _AZURE_HOST):
+        return True
+    for entry in allowed:
+        if entry.lower().rstrip(".") == host.lower().rstrip("."):
+            return True
+        with suppress(ValueError):
+            if ip in ip_network(entry.strip("[]"), strict=False):
+                return True
+    return False
+
+
+def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
+    if isinstance(ip, IPv4Address) or ip.is_loopback:
+        return ip
+    if any(ip in network for network in _CARRYING_IPV4):
+        return IPv4Address(int(ip) & 0xFFFFFFFF)
+    return ip.sixtofour or ip

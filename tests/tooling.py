@@ -1,0 +1,79 @@
+"""Calls a tool as a turn would once the call is cleared, with no model and no chat."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+
+import psutil
+
+from config.ids import new_id
+from config.paths import Home
+from config.rights import Rights
+from config.settings import PermissionSettings, ToolSettings
+from runtime.documents.converter import Documents
+from runtime.shell import Shell
+from runtime.tools.context import Context, Toolkit
+from runtime.web.client import Web
+from workspaces.workspace import Workspace
+
+
+@dataclass
+class Listener:
+    """The gateway's side of a conversation."""
+
+    key: str = "agent:main:main"
+    expected: dict = field(default_factory=dict)
+    news: list = field(default_factory=list)
+
+    def on_halt(self, callback):
+        return nullcontext()
+
+    async def expect(self, name, if_lost):
+        self.expected[name] = if_lost
+
+    async def settle(self, name, news):
+        del self.expected[name]
+        self.news += [news] if news else []
+
+
+class Bench:
+    def __init__(self, folder, clock, *, audience=None, project=None, resolver=None, **environ):
+        """The user's home is `folder`, and `environ` adds to the gateway's variables."""
+        self.home = Home(folder / ".roost")
+        self.home.create()
+        self.conversation = Listener()
+        media = self.home.media(self.conversation.key)
+        self.workspace = Workspace(self.home, "main", audience, media, project)
+        self.workspace.own.mkdir(parents=True, exist_ok=True)
+        environ = {"PATH": os.environ["PATH"], "HOME": str(folder)} | environ
+        services = Shell(self.home, environ), Web(environ, resolver), Documents()
+        self.kit = Toolkit(ToolSettings(), PermissionSettings(), {}, clock, *services)
+        self.root = self.workspace.root
+        self.rights = Rights.OWNER
+        self.stamps = {}
+
+    def configure(self, **parts):
+        self.kit = replace(self.kit, **parts)
+
+    def context(self):
+        return Context(
+            new_id(), self.rights, self.workspace, self.kit, self.conversation, self.stamps
+        )
+
+    async def action(self, tool, /, **arguments):
+        return await tool.action(self.context(), tool.parse(arguments))
+
+    async def use(self, tool, /, confinement="workspace", **arguments):
+        """Returns its text, or raises `ToolError`."""
+        action = await self.action(tool, **arguments)
+        context = replace(self.context(), action=action, confinement=confinement)
+        output = await tool.run(context, tool.parse(arguments))
+        self.stamps |= output.stamps or {}
+        self.images = output.images
+        return output.text
+
+
+def running_in(folder):
+    """The live processes that work in this folder."""
+    everyone = psutil.process_iter(["cwd"])
+    return [each for each in everyone if each.info["cwd"] == str(folder)]
