@@ -1,10 +1,10 @@
 """What an adapter provides. Retries, splitting, pacing and access belong to the gateway."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from channels.messages import Address, Arrival, Attachment, Outbound
+from channels.messages import Address, Arrival, Attachment, Outbound, Piece, Said
 from config.clock import Clock
 from config.frozen import Frozen
 from config.settings import ChannelSettings
@@ -25,14 +25,23 @@ class Capabilities:
     max_spans: int = 100
     formatting: Literal["spans", "markdown"] = "spans"  # "markdown" is passed on as written
     buttons: bool = False  # without them, a message says what to type instead
+    # Writes a piece in the platform's markup, where `max_text` counts that too.
+    markup: Callable[[Piece], str] | None = None
+    max_file: int = 0  # bytes that can be sent
+    polls: bool = False
+    follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
+    expects_an_answer: bool = False  # somebody waits until there is one, so silence is spelt out
+    command_hint: str = ""  # how to give a command, where typing "/name" does not work
     thread_word: str = "thread"  # what session keys call a thread here
     overall_rate: Rate | None = None
     chat_rate: Rate | None = None
     group_rate: Rate | None = None  # in groups, on top of `chat_rate`
+    edit_rate: Rate | None = None  # over all chats
     repeats_are_harmless: bool = False  # the receiver drops a second message with the same id
     preview_after: float = 0.7  # seconds of streaming before a reply is worth a preview
     edit_every: float = 1.0
     typing_every: float = 4.0
+    react_after: float = 4.0  # seconds until a turn is acknowledged with a reaction
     reactions: frozenset[str] | None = field(default=None, repr=False)  # None: any emoji
 
 
@@ -113,10 +122,63 @@ class Fetching(Protocol):
 
 
 @runtime_checkable
+class Settling(Protocol):
+    async def find_sent(
+        self, to: Address, message: Outbound, since: float, after: str | None
+    ) -> str | None:
+        """Its id, if a send that was begun at `since` did arrive. `after` is the send before it."""
+
+
+@runtime_checkable
+class Readable(Protocol):
+    async def history(self, at: Address, limit: int, before: str | None = None) -> list[Said]:
+        """The latest messages, oldest first."""
+
+
+@runtime_checkable
+class Organising(Protocol):
+    async def pin(self, at: Address, message_id: str) -> None: ...
+
+    async def start_thread(self, at: Address, message_id: str | None, title: str) -> str:
+        """Returns what `Address.thread` is for it."""
+
+
+class Notes(Protocol):
+    """What an adapter keeps across restarts, for one account. Writes may raise `NotStored`."""
+
+    async def read(self) -> dict[str, str]: ...
+
+    async def write(self, key: str, value: str, ttl: float | None = None) -> None: ...
+
+
+@runtime_checkable
+class Remembering(Protocol):
+    def keep_notes_in(self, notes: Notes) -> None:
+        """Called before anything else."""
+
+
+@runtime_checkable
+class Hooked(Protocol):
+    """A channel that a platform calls at /channels/<name>/events. It checks the caller itself."""
+
+    async def hook(self, request: "web.Request") -> "web.StreamResponse": ...
+
+
+@runtime_checkable
 class Served(Protocol):
     """A channel whose clients come to the gateway's port, at /channels/<name>, with its token."""
 
     async def handle(self, request: "web.Request") -> "web.StreamResponse": ...
+
+
+@dataclass(frozen=True)
+class Guide:
+    """What `roost channels add` goes through."""
+
+    steps: str
+    secrets: Mapping[str, str]  # by key in the settings, what to ask for
+    handout: Callable[[], str] | None = None  # to paste at the platform during the steps
+    last_step: Callable[[Any], Awaitable[str]] | None = None  # given the settings, or None
 
 
 @dataclass(frozen=True)
@@ -125,3 +187,4 @@ class Plugin:
 
     settings: type[ChannelSettings]
     build: Callable[[Any, Clock], Channel]
+    guide: Guide | None = None

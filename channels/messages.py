@@ -5,13 +5,23 @@ from typing import Literal
 from config.frozen import Frozen
 
 
+def via(channel: str, account: str) -> str:
+    return channel if account == "default" else f"{channel}:{account}"
+
+
 class Address(Frozen):
     """A place that messages can be sent to."""
 
     channel: str
     chat: str
     thread: str | None = None
-    account: str = "default"
+    account: str = "default"  # the gateway fills this in; an adapter can ignore it
+    person: bool = False  # `chat` is a person's id, and their private chat is meant
+
+    @property
+    def via(self) -> str:
+        """Names the bot that reaches it."""
+        return via(self.channel, self.account)
 
     def __str__(self) -> str:
         return ":".join(filter(None, (self.channel, self.account, self.chat, self.thread)))
@@ -53,13 +63,26 @@ class Inbound(Frozen):
     sender: Sender
     text: str  # without the mention of the bot; a command reads "/name arguments"
     sent_at: float
+    event: Literal["message", "edit", "reaction"] = "message"  # for a reaction, `text` is its emoji
+    revision: str = ""  # tells apart the edits and reactions that one message gets
+    answer_in: str | None = None  # the thread to open, should this wake the agent
+    for_others: bool = False  # begins by naming somebody else
     mentioned: bool = False  # names the bot, replies to it, or is a command addressed to it
     forwarded: bool = False  # somebody else's words, in which the agent's name calls nobody
     quote: Quote | None = None
     partial: bool = False  # visibly one piece of several: an album, a paste cut at the limit
     attachments: tuple[Attachment, ...] = ()  # its own, and those of the message it replies to
-    unreadable: str | None = None  # content that the adapter cannot pass on, like "a poll"
+    shared: str | None = None  # what else it holds, in words, like "a location: 52.5, 13.4"
+    unreadable: str | None = None  # content that the adapter cannot pass on, like "a game"
     agent: str | None = None  # an owner's choice of agent, where the channel offers one
+
+
+class Said(Frozen):
+    """A message as a chat's history has it."""
+
+    id: str
+    author: str
+    text: str
 
 
 class Press(Frozen):
@@ -106,6 +129,16 @@ class Button(Frozen):
     data: str  # at most 64 bytes
 
 
+class File(Frozen):
+    path: str
+    name: str
+
+
+class Poll(Frozen):
+    question: str
+    options: tuple[str, ...]
+
+
 Tone = Literal["answer", "preview", "notice", "error"]
 
 
@@ -115,3 +148,5 @@ class Outbound(Frozen):
     tone: Tone = "answer"
     reply_to: str | None = None  # the inbound message that this one answers
     buttons: tuple[Button, ...] = ()
+    file: File | None = None  # with either of these, `piece` only describes it
+    poll: Poll | None = None

@@ -11,7 +11,7 @@ from config.errors import SetupError
 from config.mistakes import Mistakes
 from config.names import nearest, shown, suggest
 from config.paths import Home
-from config.settings import TERMINAL, Settings
+from config.settings import TERMINAL, ChannelSettings, Settings
 from config.tidying import InstalledChannels, Tidier
 
 __all__ = ["load", "read_env"]
@@ -40,11 +40,23 @@ def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChan
             mistakes.add_invalid(error, path)
             return None
 
+    def channel(name: str, model: type[ChannelSettings]) -> ChannelSettings | None:
+        """An account takes from its channel's table all that it leaves out, but for secrets."""
+        table = data["channels"][name]
+        if not (own := _part(table, "accounts", dict)):
+            return validate(model, table, "channels", name)
+        table = {key: value for key, value in table.items() if key != "accounts"}
+        shared = {key: value for key, value in table.items() if not _is_private(model, key)}
+        accounts = {"default": validate(model, table, "channels", name)} if shared != table else {}
+        for account, keys in own.items():
+            merged = shared | keys if isinstance(keys, dict) else keys
+            accounts[account] = validate(model, merged, "channels", name, "accounts", account)
+        valid = {account: each for account, each in accounts.items() if each}
+        whole = validate(ChannelSettings, {"accounts": valid}, "channels", name)
+        return whole and next((e.model_copy(update={"accounts": valid}) for e in valid.values()), None)
+
     if isinstance(data.get("channels"), dict):
-        tables = {
-            name: validate(model, data["channels"][name], "channels", name)
-            for name, model in tidier.channels.items()
-        }
+        tables = {name: channel(name, model) for name, model in tidier.channels.items()}
         data["channels"] = {name: table for name, table in tables.items() if table}
     settings = validate(Settings, data)
     _check_references(data, [*channel_settings, TERMINAL], mistakes)
@@ -54,6 +66,10 @@ def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChan
     if problems or settings is None:
         raise SetupError("\n".join(problems))
     return _with_inherited(settings)
+
+
+def _is_private(model: type[ChannelSettings], key: str) -> bool:
+    return key == "webhook_url" or "SecretStr" in str(model.model_fields[key].annotation)
 
 
 def _with_inherited(settings: Settings) -> Settings:

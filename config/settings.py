@@ -116,6 +116,8 @@ class ChannelSettings(Table):
     allow_from: tuple[Id, ...] = ()
     chats: tuple[Id, ...] = ()
     messages_per_minute: Whole = Field(default=30, ge=1)
+    # Once loaded this holds them all, with the table's own as "default" if it has a token.
+    accounts: dict[AgentId, "ChannelSettings"] = Field(default_factory=dict, max_length=32)
 
 
 class PermissionSettings(Table):
@@ -192,6 +194,10 @@ class Settings(Table):
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
     skills: dict[Name, SkillSettings] = Field(default_factory=dict)
+
+    def accounts_on(self, channel: str) -> dict[str, ChannelSettings]:
+        table = self.channels.get(channel)
+        return (table.accounts or {"default": table}) if table else {}
 
     @property
     def default_agent(self) -> str:

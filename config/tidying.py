@@ -92,7 +92,7 @@ class Tidier:
         return tidied
 
     def _channel(self, path: KeyPath) -> type[ChannelSettings] | None:
-        name = str(path[-1])
+        name = str(path[1])
         if name == TERMINAL:
             self._mistakes.add(path, "the terminal is always on and has no settings. Remove this.")
         elif name not in self._installed:

@@ -5,7 +5,7 @@ import re
 from channels.base import Capabilities
 from channels.markdown.layout import lay_out
 from channels.markdown.parser import parse
-from channels.markdown.split import split, split_verbatim
+from channels.markdown.split import fitted, split, split_verbatim
 from channels.markdown.text import is_blank
 from channels.messages import Piece
 
@@ -28,8 +28,8 @@ def render(markdown: str, can: Capabilities) -> list[Piece]:
     if _MARKUP.search(markdown):
         text, spans = lay_out(parse(markdown))
         if not is_blank(text):
-            return split(text, spans, can)
-    return split(markdown, [], can)
+            return fitted(split(text, spans, can), can)
+    return fitted(split(markdown, [], can), can)
 
 
 def code(text: str, *, block: bool = False) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import islice
 
 from channels.base import Capabilities
@@ -35,6 +36,27 @@ def split(text: str, spans: Iterable[Span], can: Capabilities) -> list[Piece]:
             pieces.append(Piece(text=shown, spans=kept))
         start = end
     return pieces
+
+
+def fitted(pieces: list[Piece], can: Capabilities) -> list[Piece]:
+    """Cut further those that their markup makes too long."""
+    if not can.markup:
+        return pieces
+    done, pending = [], pieces[::-1]
+    while pending:
+        piece = pending.pop()
+        if (size := utf16_len(can.markup(piece))) <= can.max_text:
+            done.append(piece)
+            continue
+        unwieldy = [span for span in piece.spans if len(span.detail) > can.max_text // 4]
+        if unwieldy:  # no cut would help, so the address follows as text
+            text = "\n".join([piece.text, *dict.fromkeys(span.detail for span in unwieldy)])
+            smaller = split(text, [span for span in piece.spans if span not in unwieldy], can)
+        else:
+            room = utf16_len(piece.text) * can.max_text // size * 9 // 10
+            smaller = split(piece.text, piece.spans, replace(can, max_text=max(room, 2)))
+        pending += reversed(smaller)
+    return done
 
 
 def split_verbatim(text: str, max_text: int) -> list[Piece]:

@@ -6,7 +6,6 @@ from collections.abc import AsyncIterator, Awaitable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -16,9 +15,9 @@ from telegram.request import BaseRequest, RequestData
 from yarl import URL
 
 from channels.base import OutcomeUnknown, Refused, TryLater
+from channels.proxy import proxy_for
 from channels.telegram import TelegramSettings
 from config.clock import Clock
-from config.errors import SetupError
 
 Json = dict[str, Any]
 T = TypeVar("T")
@@ -121,7 +120,7 @@ class Transport(BaseRequest):
         self._secret = token.partition(":")[2]
         self._root = URL(f"{settings.api_url}/bot{token}")
         self._files = URL(f"{settings.api_url}/file/bot{token}")
-        self._proxy = _proxy_for(self._root)
+        self._proxy = proxy_for(self._root)
         self._clock = clock
         self._session: aiohttp.ClientSession | None = None
 
@@ -204,25 +203,6 @@ def _json_object(payload: bytes) -> Json:
     except ValueError:
         return {}
     return body if isinstance(body, dict) else {}
-
-
-def _proxy_for(url: URL) -> str | None:
-    """Looked up once: aiohttp's `trust_env` would do it in a thread for every request."""
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all")
-    if not proxy or proxy_bypass(url.host or ""):
-        return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    try:
-        usable = URL(proxy).scheme in ("http", "https") and bool(URL(proxy).host)
-    except ValueError:
-        usable = False
-    if not usable:
-        raise SetupError(
-            f"Telegram can use only an HTTP proxy. Set {url.scheme.upper()}_PROXY to one, "
-            f"like http://host:3128, or add {url.host} to NO_PROXY."
-        )
-    return proxy
 
 
 class Api(Bot):

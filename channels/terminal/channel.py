@@ -35,6 +35,7 @@ class TerminalChannel:
         max_text=wire.MAX_TEXT,
         formatting="markdown",
         buttons=True,
+        expects_an_answer=True,
         repeats_are_harmless=True,
         preview_after=0,
         edit_every=0.05,
@@ -170,7 +171,6 @@ class TerminalChannel:
             sender=self._sender,
             text=frame.text,
             sent_at=self._clock.now(),
-            mentioned=True,
             agent=frame.agent,
         )
 

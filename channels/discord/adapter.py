@@ -1,0 +1,189 @@
+"""The Discord channel: what it can do, and each way of writing to a chat."""
+
+import asyncio
+import io
+import json
+import logging
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
+from channels.discord import DiscordSettings
+from channels.discord.api import Api, BadToken, Json, Rejected
+from channels.discord.connection import Connection
+from channels.discord.events import Events
+from channels.discord.markup import content, markdown
+from channels.discord.translate import DM, EPOCH, Translator
+from channels.files import download, file_bytes
+from channels.messages import Address, Attachment, Outbound, Said
+from channels.vitals import Vitals
+from config.clock import MINUTE, Clock, backoff
+from config.ids import derived_id
+
+log = logging.getLogger(__name__)
+
+_MESSAGES = "/channels/{channel_id}/messages"
+_MESSAGE = "/channels/{channel_id}/messages/{message_id}"
+_NO_EMBEDS = 1 << 2
+_UNKNOWN_MESSAGE, _HAS_A_THREAD = 10008, 160004
+_SKEW = 5 * MINUTE  # between our clock and Discord's
+_MAX_COMMANDS = 100
+
+
+class DiscordChannel:
+    can = Capabilities(
+        max_text=2000,
+        markup=markdown,
+        buttons=True,
+        max_file=10 * 2**20,
+        polls=True,
+        follows_threads=True,
+        overall_rate=Rate(45, 1),
+        chat_rate=Rate(5, 5),
+        edit_every=1.5,
+        typing_every=8,
+    )
+
+    def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._api = Api(settings, clock)
+        self._translator = Translator(self._api, clock)
+        self._vitals = Vitals("Discord", clock)
+
+    def keep_notes_in(self, notes: Notes) -> None:
+        self._notes = notes
+
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        own = self._settings
+        people = *own.owners, *own.trusted, *own.allow_from
+        events = Events(self._translator, accept, self._notes, people)
+        await events.catch_up.load()
+        application = await self._log_in()
+        url = self._settings.gateway_url
+        connection = Connection(self._api, url, events, self._notes, self._vitals, self._clock)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._register(application["id"], menu))
+                await connection.run(application.get("flags", 0), self._missing_permissions)
+        finally:
+            await events.close()
+
+    def health(self) -> Health:
+        return self._vitals.health
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def send(self, to: Address, message: Outbound) -> str:
+        at = await self._place(to)
+        body = content(message) | {"nonce": derived_id(message.id), "enforce_nonce": True}
+        body |= {"flags": _NO_EMBEDS}
+        is_direct = self._translator.channels.get(at["channel_id"], {}).get("type") == DM
+        if message.reply_to and message.reply_to.isdecimal() and not is_direct:
+            body["message_reference"] = {"message_id": message.reply_to, "fail_if_not_exists": False}
+        needs = "Send Messages in Threads" if to.thread else "Send Messages"
+        options: Json = {"json": body}
+        if file := message.file:
+            data = io.BytesIO(await file_bytes(file))
+            parts = [{"name": "files[0]", "value": data, "filename": file.name}]
+            options = {"form": [{"name": "payload_json", "value": json.dumps(body)}, *parts]}
+        needs += " or Attach Files" if file else " or Create Polls" if message.poll else ""
+        return str((await self._api.call("POST", _MESSAGES, at, needs, **options))["id"])
+
+    async def find_sent(
+        self, to: Address, message: Outbound, since: float, after: str | None
+    ) -> str | None:
+        """History has no nonces, so this goes by contents. A resend's nonce covers a near miss."""
+        earliest = max(int(after or 0), int((since - _SKEW - EPOCH) * 1000) << 22)
+        wanted = content(message)["content"], bool(message.file), bool(message.poll)
+        at = await self._place(to)
+        async for found in self._translator.after(at["channel_id"], str(earliest)):
+            holds = found["content"], bool(found.get("attachments")), bool(found.get("poll"))
+            if self._translator.is_ours(found) and holds == wanted:
+                return str(found["id"])
+        return None
+
+    async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
+        place = await self._place(at, message_id)
+        await self._api.call("PATCH", _MESSAGE, place, json=content(message))
+
+    async def delete(self, at: Address, message_id: str) -> None:
+        try:
+            await self._api.call("DELETE", _MESSAGE, await self._place(at, message_id), "Manage Messages")
+        except Rejected as error:
+            if error.code != _UNKNOWN_MESSAGE:
+                raise
+
+    async def typing(self, at: Address) -> None:
+        await self._api.call("POST", "/channels/{channel_id}/typing", await self._place(at))
+
+    async def react(self, at: Address, message_id: str, emoji: str) -> None:
+        place = await self._place(at, message_id) | {"emoji": emoji}
+        await self._api.call("PUT", _MESSAGE + "/reactions/{emoji}/@me", place, "Add Reactions")
+
+    async def pin(self, at: Address, message_id: str) -> None:
+        place = await self._place(at, message_id)
+        await self._api.call("PUT", _MESSAGES + "/pins/{message_id}", place, "Pin Messages")
+
+    async def start_thread(self, at: Address, message_id: str | None, title: str) -> str:
+        if at.thread:
+            raise Refused("this is a thread already")
+        path = f"{_MESSAGE}/threads" if message_id else "/channels/{channel_id}/threads"
+        place, body = await self._place(at, message_id), {"name": title[:100], "type": 11}
+        try:
+            return str((await self._api.call("POST", path, place, "Create Public Threads", json=body))["id"])
+        except Rejected as error:
+            if error.code != _HAS_A_THREAD or not message_id:
+                raise
+            return message_id
+
+    async def history(self, at: Address, limit: int, before: str | None = None) -> list[Said]:
+        query = {"limit": limit} | ({"before": int(before)} if before and before.isdecimal() else {})
+        needs = "Read Message History"
+        found = await self._api.call("GET", _MESSAGES, await self._place(at), needs, params=query)
+        if at.thread and len(found) < limit:  # the message that it hangs from is in the channel
+            with suppress(Rejected):
+                starter = {"channel_id": at.chat, "message_id": at.thread}
+                found.append(await self._api.call("GET", _MESSAGE, starter))
+        return [said for each in reversed(found) if (said := self._translator.said(each)).text]
+
+    async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        return (await download(attachment.id, limit, self._clock, self._api.proxy))[0]
+
+    async def _log_in(self) -> Json:
+        waits = backoff(0.25, 10)
+        while True:
+            try:
+                return await self._api.log_in()
+            except SendError as error:
+                self._vitals.trouble(str(error), failed=isinstance(error, BadToken | Refused))
+                await self._clock.sleep(getattr(error, "after", None) or next(waits))
+
+    async def _register(self, application: str, menu: Sequence[MenuEntry]) -> None:
+        option = {"type": 3, "name": "text", "description": "What follows the command"}
+        commands = [
+            {"name": entry.name, "description": entry.description[:100], "options": [option]}
+            for entry in menu
+            if re.fullmatch(r"[a-z0-9_-]{1,32}", entry.name)
+        ][:_MAX_COMMANDS]
+        for wait in backoff(5, 5 * MINUTE):
+            try:
+                await self._api.call("PUT", f"/applications/{application}/commands", json=commands)
+                return
+            except Refused as error:
+                log.warning("The slash commands were refused; `@bot stop` works. %s", error)
+                return
+            except SendError as error:
+                await self._clock.sleep(max(wait, getattr(error, "after", None) or 0))
+
+    def _missing_permissions(self) -> str:
+        lacking = [f"{', '.join(p)} in {name}" for name, p in self._translator.lacking.items() if p]
+        fix = "Grant that to its role under Server Settings, Roles"
+        return f"the bot lacks {'; '.join(lacking[:3])}. {fix}" if lacking else ""
+
+    async def _place(self, at: Address, message_id: str | None = None) -> Json:
+        if message_id and not message_id.isdecimal():
+            raise Refused("that is not the id of a Discord message")
+        channel = await self._api.direct_chat(at.chat) if at.person else at.thread or at.chat
+        return {"channel_id": channel, "message_id": message_id}

@@ -1,0 +1,131 @@
+"""discord.py's HTTP client, made to try once, with failures in the gateway's terms."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import aiohttp
+import discord
+from discord.http import HTTPClient, Route
+from yarl import URL
+
+from channels.base import OutcomeUnknown, Refused, TryLater
+from channels.discord import DiscordSettings
+from channels.proxy import proxy_for
+from config.clock import Clock
+
+Json = dict[str, Any]
+
+ANSWER_WITHIN = 30
+_WHERE = "Grant it to the bot's role under Server Settings, Roles, or in the channel's Permissions"
+_BAD_TOKEN = (
+    "Discord rejected the token. Reset it under Bot in the developer portal, "
+    "put it in channels.discord.token and restart"
+)
+
+
+class Rejected(Refused):
+    def __init__(self, code: int, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class BadToken(TryLater):
+    """Replies wait until a person has mended it."""
+
+    def __init__(self) -> None:
+        super().__init__(_BAD_TOKEN, 60)
+
+
+class _Http(HTTPClient):
+    """The SDK knows one address for the whole process."""
+
+    root = Route.BASE
+
+    async def request(self, route: Route, **options: Any) -> Any:
+        route.url = self.root + route.url.removeprefix(Route.BASE)
+        return await super().request(route, **options)
+
+
+async def _no_second_try(_: object, __: object, ended: aiohttp.TraceRequestEndParams) -> None:
+    """Gets ahead of the SDK, which would sleep, and repeat a send that may have arrived."""
+    response = ended.response
+    if response.status == 429:
+        response.close()
+        wait = response.headers.get("Retry-After", "")
+        raise TryLater("Discord asks for a pause", float(wait) if wait[:1].isdecimal() else 5)
+    if response.status >= 500:
+        response.close()
+        raise OutcomeUnknown(f"Discord answered {response.status}")
+
+
+class Api:
+    def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
+        self.proxy = proxy_for(URL(settings.api_url))
+        self.me: Json = {}
+        self._settings, self._clock = settings, clock
+        self._http: _Http | None = None
+        self._direct: dict[str, str] = {}  # by person
+        self._logging_in = asyncio.Lock()
+
+    async def http(self) -> HTTPClient:
+        async with self._logging_in:
+            if not self._http:
+                trace = aiohttp.TraceConfig()
+                trace.on_request_end.append(_no_second_try)
+                connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15)
+                http = _Http(asyncio.get_running_loop(), connector, proxy=self.proxy, http_trace=trace)
+                http.root = self._settings.api_url.rstrip("/")
+                try:
+                    async with self.failures():
+                        token = self._settings.token.get_secret_value().removeprefix("Bot ")
+                        self.me = dict(await http.static_login(token))
+                except BaseException:
+                    await http.close()
+                    raise
+                self._http = http
+        return self._http
+
+    async def log_in(self) -> Json:
+        """Returns the application."""
+        application: Json = await self.call("GET", "/oauth2/applications/@me")
+        return application
+
+    async def direct_chat(self, person: str) -> str:
+        if person not in self._direct:
+            opened = await self.call("POST", "/users/@me/channels", json={"recipient_id": person})
+            self._direct[person] = opened["id"]
+        return self._direct[person]
+
+    async def close(self) -> None:
+        if self._http:
+            await self._http.close()
+
+    async def call(
+        self, method: str, path: str, at: Json | None = None, needs: str = "", **options: Any
+    ) -> Any:
+        """`at` fills the path's fields, and `needs` names the permissions that this takes."""
+        http = await self.http()
+        async with self.failures(needs, ANSWER_WITHIN * (10 if "form" in options else 1)):
+            return await http.request(Route(method, path, **at or {}), **options)
+
+    @asynccontextmanager
+    async def failures(self, needs: str = "", within: float = ANSWER_WITHIN) -> AsyncIterator[None]:
+        try:
+            async with self._clock.timeout(within):
+                yield
+        except discord.LoginFailure:
+            raise BadToken from None
+        except discord.HTTPException as error:
+            if error.status == 401:
+                raise BadToken from None
+            reason = f"Discord refused: {' '.join(error.text.split())[:300]}"
+            if error.code in (50001, 50013):
+                lacking = "View Channels" if error.code == 50001 else needs or "Send Messages"
+                reason = f"the bot lacks the permission {lacking} there. {_WHERE}"
+            raise Rejected(error.code, reason) from None
+        except aiohttp.ClientConnectorError:
+            raise TryLater("cannot connect to Discord") from None
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise OutcomeUnknown(f"no answer from Discord ({type(error).__name__})") from None

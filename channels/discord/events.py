@@ -1,0 +1,143 @@
+"""What Discord's gateway sends. It takes no acknowledgement, so cursors stand in for one."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from channels.base import Accept, Notes, NotStored, Refused, SendError
+from channels.catchup import CatchUp
+from channels.discord.api import Json
+from channels.discord.translate import DM, EPOCH, FORUMS, Translator
+from channels.messages import Press
+
+log = logging.getLogger(__name__)
+
+_SERVERS_WITHIN = 5  # seconds for the servers that READY has announced to arrive
+_MAX_PEOPLE = 50
+_DEFER_PRESS, _DEFER_COMMAND = {"type": 6}, {"type": 5, "data": {"flags": 64}}
+
+
+class Events:
+    """A place is the id of a channel, a thread or a private chat."""
+
+    def __init__(self, translator: Translator, accept: Accept, notes: Notes, people: Sequence[str]) -> None:
+        self.catch_up = CatchUp(self, notes, translator.clock)
+        self._people = people[:_MAX_PEOPLE]
+        self.connected = False
+        self._translator, self._api = translator, translator.api
+        self._accept, self._clock = accept, translator.clock
+        self._awaited: set[str] = set()
+        self._all_servers = asyncio.Event()
+        self._sweep: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    @property
+    def handlers(self) -> dict[str, Callable[[Json], object]]:
+        """They are called in order, and must not wait."""
+        learn = self._translator.learn_channel
+        return {
+            "READY": self._ready,
+            "RESUMED": self._resumed,
+            "GUILD_CREATE": self._server,
+            **dict.fromkeys(("CHANNEL_CREATE", "CHANNEL_UPDATE"), learn),
+            **dict.fromkeys(("THREAD_CREATE", "THREAD_UPDATE"), learn),
+            "MESSAGE_CREATE": self._created,
+            "MESSAGE_UPDATE": self._updated,
+            "MESSAGE_REACTION_ADD": lambda event: self._spawn(self._reacted(event)),
+            "INTERACTION_CREATE": lambda event: self._spawn(self._interacted(event)),
+        }
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def cursor_at(self, moment: float) -> str:
+        return str(int((moment - EPOCH) * 1000) << 22)
+
+    async def places(self, known: dict[str, str], since: str) -> Iterable[str]:
+        """A bot cannot list its private chats, so we ask for those of the people in the config."""
+        direct = set()
+        for person in self._people:
+            with suppress(Refused):
+                direct.add(await self._api.direct_chat(person))
+        with suppress(TimeoutError):
+            async with self._clock.timeout(_SERVERS_WITHIN):
+                await self._all_servers.wait()
+        listed = {key: c for key, c in self._translator.channels.items() if c["type"] != DM}
+        return direct | (known.keys() - listed.keys()) | {
+            place
+            for place, channel in listed.items()
+            if channel["type"] not in FORUMS
+            and int(channel["last_message_id"] or 0) > int(known.get(place, since))
+        }
+
+    async def missed(self, place: str, after: str) -> AsyncIterator[tuple[str, Json]]:
+        async for message in self._translator.after(place, after):
+            yield message["id"], message
+
+    async def hand_over(self, place: str, message: Json) -> None:
+        if arrival := await self._translator.message(message, edit="is_edit" in message):
+            await self._accept(arrival)
+
+    def _ready(self, ready: Json) -> None:
+        """A new session: unlike a resumed one, it replays nothing."""
+        self.connected = True
+        self.catch_up.gap()
+        self._translator.channels.clear()
+        self._awaited = {guild["id"] for guild in ready.get("guilds", ())}
+        (self._all_servers.clear if self._awaited else self._all_servers.set)()
+        if self._sweep:
+            self._sweep.cancel()
+        self._sweep = self._spawn(self.catch_up.sweep(lambda: self.connected))
+
+    def _resumed(self, _: Json) -> None:
+        self.connected = True
+
+    def _server(self, guild: Json) -> None:
+        self._translator.learn_server(guild)
+        self._awaited.discard(guild["id"])
+        if not self._awaited:
+            self._all_servers.set()
+
+    def _created(self, message: Json) -> None:
+        place = message["channel_id"]
+        if "guild_id" not in message:
+            self._translator.learn_channel({"id": place, "type": DM})
+        self._spawn(self.catch_up.live(place, message["id"], message))
+
+    def _updated(self, message: Json) -> None:
+        if message.get("edited_timestamp") and not self._translator.is_ours(message):
+            self._spawn(self.catch_up.live(message["channel_id"], None, message | {"is_edit": True}))
+
+    async def _reacted(self, event: Json) -> None:
+        if arrival := await self._translator.reaction(event):
+            await self._accept(arrival)
+
+    async def _interacted(self, event: Json) -> None:
+        """Unless it is stored it gets no answer, and the person sees that it has failed."""
+        if not (arrival := await self._translator.interaction(event)):
+            return
+        await self._accept(arrival)
+        at = {"webhook_id": event["id"], "webhook_token": event["token"]}
+        answer = _DEFER_PRESS if isinstance(arrival, Press) else _DEFER_COMMAND
+        path = "/interactions/{webhook_id}/{webhook_token}/callback"
+        await self._api.call("POST", path, at, json=answer)
+        if answer is _DEFER_COMMAND:  # the reply comes as an ordinary message, which can be retried
+            path = "/webhooks/{webhook_id}/{webhook_token}/messages/@original"
+            await self._api.call("DELETE", path, at | {"webhook_id": event["application_id"]})
+        if arrival.chat.kind == "dm":
+            await self.catch_up.watch(event["channel_id"], event["id"])
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                expected = isinstance(error, SendError | NotStored)
+                log.warning("A Discord event failed: %s", error, exc_info=None if expected else error)
+
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(ended)
+        return task

@@ -1,0 +1,58 @@
+"""Discord's Markdown, and the message around it."""
+
+import re
+
+from channels.discord.api import Json
+from channels.markdown.dialect import Dialect
+from channels.messages import Outbound
+
+# A web address is passed over, since a backslash would become a part of it.
+_SPECIAL = re.compile(
+    r"(https?://[^\s<>]+)|([\\*~`|]|(?<![^\W_])_|_(?![^\W_])|\](?=\()|<(?=[@#:/]|[at]:))"
+    r"|^( *)([#>-])",
+    re.MULTILINE,
+)
+_ROW, _MAX_LABEL = 5, 80
+_NOBODY = {"parse": [], "replied_user": False}
+
+
+def _escape(text: str) -> str:
+    return _SPECIAL.sub(lambda m: m[1] or f"{m[3] or ''}\\{m[2] or m[4]}", text)
+
+
+def _code(text: str) -> str:
+    if "``" in text:
+        return _escape(text)
+    return f"`` {text} ``" if "`" in text else f"`{text}`"
+
+
+def _link(label: str, url: str) -> str:
+    """Discord shows a link's markup as it is when its label looks like an address."""
+    if label == url:
+        return url
+    target = url.replace(")", "%29").replace(">", "%3E")
+    return f"{label} ({target})" if "://" in label or "]" in label else f"[{label}]({target})"
+
+
+markdown = Dialect(
+    marks={"bold": "**", "italic": "*", "strike": "~~"},
+    escape=_escape,
+    code=_code,
+    block=lambda text, language: f"```{language}\n{text}\n```",
+    link=_link,
+    marks_within_words=True,
+)
+
+
+def content(message: Outbound) -> Json:
+    buttons = [
+        {"type": 2, "style": 2, "label": button.label[:_MAX_LABEL], "custom_id": button.data}
+        for button in message.buttons
+    ]
+    rows = [{"type": 1, "components": buttons[at : at + _ROW]} for at in range(0, len(buttons), _ROW)]
+    text = "" if message.file or message.poll else markdown(message.piece).strip()
+    body: Json = {"content": text, "components": rows, "allowed_mentions": _NOBODY}
+    if poll := message.poll:
+        answers = [{"poll_media": {"text": option}} for option in poll.options]
+        body["poll"] = {"question": {"text": poll.question}, "answers": answers}
+    return body

@@ -1,0 +1,182 @@
+"""Discord's events as arrivals. They are read from JSON, so no cache of servers is needed."""
+
+import re
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from channels.base import SendError
+from channels.discord import ESSENTIAL
+from channels.discord.api import Api, Json
+from channels.messages import Address, Attachment, Chat, Inbound, Press, Quote, Said, Sender
+from config.clock import Clock
+
+CHANNEL = "discord"
+EPOCH = 1_420_070_400
+DM, FORUMS, THREADS = 1, (4, 15, 16), (10, 11, 12)  # with the forums, categories: no messages
+_SPOKEN = (0, 19)  # a plain message, and a reply
+_PAGE = 100
+_ADMINISTRATOR = 1 << 3
+_KEPT_FIELDS = ("id", "type", "name", "parent_id", "guild_id", "last_message_id")
+
+
+@dataclass
+class Translator:
+    api: Api
+    clock: Clock
+    channels: dict[str, Json] = field(default_factory=dict)
+    own_roles: set[str] = field(default_factory=set)  # mentioning one mentions the bot
+    lacking: dict[str, list[str]] = field(default_factory=dict)  # permissions, by server
+
+    def learn_server(self, guild: Json) -> None:
+        for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
+            self.learn_channel(channel | {"guild_id": guild["id"]})
+        me, roles = self.api.me["id"], guild.get("roles", ())
+        self.own_roles |= {role["id"] for role in roles if role.get("tags", {}).get("bot_id") == me}
+        for member in (each for each in guild.get("members", ()) if each["user"]["id"] == me):
+            granted = 0
+            for role in roles:
+                granted |= int(role["permissions"]) * (role["id"] in (guild["id"], *member["roles"]))
+            lacking = [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
+            self.lacking[guild.get("name", "")] = [] if granted & _ADMINISTRATOR else lacking
+
+    def learn_channel(self, channel: Json) -> None:
+        self.channels[channel["id"]] = {key: channel.get(key) for key in _KEPT_FIELDS}
+
+    def is_ours(self, message: Json) -> bool:
+        return bool(message.get("author", {}).get("id") == self.api.me["id"])
+
+    async def message(self, message: Json, *, edit: bool = False) -> Inbound | None:
+        if message.get("type", 0) not in _SPOKEN or self.is_ours(message):
+            return None
+        me, raw = self.api.me["id"], message.get("content", "")
+        call = re.compile(rf"<@(!?{me}|&({'|'.join(self.own_roles) or '-'}))>[,:]? ?")
+        text, called = self._words(call.sub("", raw).strip(), message), bool(call.search(raw))
+        forwards = [each["message"] for each in message.get("message_snapshots") or ()]
+        for forward in forwards:
+            text = f"{text}\n[Forwarded]\n{self._words(forward.get('content', ''), forward)}".strip()
+        replied = message.get("referenced_message") or {}
+        with_files = () if edit else (message, *forwards, replied)
+        files = tuple(_attachment(f) for each in with_files for f in each.get("attachments", ()))
+        if not (raw or text or files or _shared(message)):
+            return None  # without the Message Content intent, most messages come empty
+        said = self.said(replied) if replied else None
+        return Inbound(
+            id=message["id"],
+            chat=await self._chat(message["channel_id"]),
+            sender=_sender(message["author"], message.get("member")),
+            text=text,
+            sent_at=self.clock.now() if edit else (int(message["id"]) >> 22) / 1000 + EPOCH,
+            event="edit" if edit else "message",
+            revision=message["edited_timestamp"] if edit else "",
+            mentioned=called or self.is_ours(replied),
+            for_others=not called and (raw.startswith("<@") or bool(said and not self.is_ours(replied))),
+            forwarded=bool(forwards),
+            quote=said and Quote(author=said.author, text=said.text),
+            attachments=files,
+            shared=_shared(message),
+        )
+
+    async def reaction(self, event: Json) -> Inbound | None:
+        """Only those that concern us: in a private chat, or to a message of ours."""
+        me, member = self.api.me["id"], event.get("member") or {}
+        if event["user_id"] == me or (member and event.get("message_author_id") != me):
+            return None
+        said, emoji = None, event["emoji"]
+        with suppress(SendError):
+            path = "/channels/{channel_id}/messages/{message_id}"
+            at = {key: event[key] for key in ("channel_id", "message_id")}
+            said = self.said(await self.api.call("GET", path, at))
+        return Inbound(
+            id=event["message_id"],
+            chat=await self._chat(event["channel_id"]),
+            sender=_sender(member.get("user") or {"id": event["user_id"]}, member),
+            text=f":{emoji['name']}:" if emoji.get("id") else emoji["name"],
+            sent_at=self.clock.now(),
+            event="reaction",
+            revision=f"{event['user_id']} {emoji['name']}",
+            quote=said and Quote(author=said.author, text=said.text),
+        )
+
+    async def interaction(self, event: Json) -> Inbound | Press | None:
+        if "type" in event.get("channel", {}):
+            self.learn_channel({"guild_id": event.get("guild_id")} | event["channel"])
+        data, member = event.get("data", {}), event.get("member")
+        chat = await self._chat(event["channel_id"])
+        sender = _sender(member["user"] if member else event["user"], member)
+        if "custom_id" in data and "message" in event:
+            pressed, command = event["message"]["id"], data["custom_id"]
+            return Press(id=event["id"], chat=chat, sender=sender, message_id=pressed, data=command)
+        if "name" not in data:
+            return None
+        words = [f"/{data['name']}", *(str(option["value"]) for option in data.get("options", ()))]
+        return Inbound(
+            id=f"command-{event['id']}",
+            chat=chat,
+            sender=sender,
+            text=" ".join(words),
+            sent_at=self.clock.now(),
+            mentioned=True,
+        )
+
+    def said(self, message: Json) -> Said:
+        files = (f"[{file['filename']}]" for file in message.get("attachments", ()))
+        text = " ".join([self._words(message.get("content", ""), message), *files]).strip()
+        return Said(id=message["id"], author=_sender(message["author"], None).name, text=text)
+
+    async def after(self, channel_id: str, last: str) -> AsyncIterator[Json]:
+        """The messages that follow `last`, in order."""
+        path, at = "/channels/{channel_id}/messages", {"channel_id": channel_id}
+        while True:
+            page = await self.api.call("GET", path, at, params={"after": last, "limit": _PAGE})
+            for message in sorted(page, key=lambda each: int(each["id"])):
+                last = message["id"]
+                yield message
+            if len(page) < _PAGE:
+                return
+
+    async def channel(self, channel_id: str) -> Json:
+        if channel_id not in self.channels:
+            at = {"channel_id": channel_id}
+            self.learn_channel(await self.api.call("GET", "/channels/{channel_id}", at))
+        return self.channels[channel_id]
+
+    async def _chat(self, channel_id: str) -> Chat:
+        channel, thread = await self.channel(channel_id), None
+        if channel["type"] == DM:
+            return Chat(address=Address(channel=CHANNEL, chat=channel_id), kind="dm")
+        if channel["type"] in THREADS:
+            channel, thread = await self.channel(channel["parent_id"]), channel_id
+        address = Address(channel=CHANNEL, chat=channel["id"], thread=thread)
+        title = channel["name"] or ""
+        return Chat(address=address, kind="channel", title=title, guild=channel["guild_id"])
+
+    def _words(self, raw: str, message: Json) -> str:
+        names = {u["id"]: _sender(u, u.get("member")).name for u in message.get("mentions", ())}
+
+        def plain(match: re.Match[str]) -> str:
+            if match[1] == "#":
+                return f"#{self.channels.get(match[2], {}).get('name') or match[2]}"
+            return f"@{names.get(match[2], match[2])}"
+
+        return re.sub(r"<a?(:\w+:)\d+>", r"\1", re.sub(r"<(@[!&]?|#)(\d+)>", plain, raw))
+
+
+def _sender(user: Json, member: Json | None) -> Sender:
+    name = (member or {}).get("nick") or user.get("global_name") or user.get("username")
+    return Sender(id=user["id"], name=name or "someone", is_bot=user.get("bot", False))
+
+
+def _attachment(file: Json) -> Attachment:
+    kinds = {"image": "an image", "audio": "a recording", "video": "a video"}
+    what = kinds.get((file.get("content_type") or "").partition("/")[0], "a file")
+    return Attachment(id=file["url"], what=what, name=file["filename"], size=file.get("size", 0))
+
+
+def _shared(message: Json) -> str | None:
+    if stickers := message.get("sticker_items"):
+        return f"a sticker: {', '.join(sticker['name'] for sticker in stickers)}"
+    if poll := message.get("poll"):
+        options = (answer["poll_media"].get("text", "") for answer in poll["answers"])
+        return f"a poll: {poll['question'].get('text', '')} ({'; '.join(options)})"
+    return None

@@ -1,0 +1,41 @@
+"""Files on their way from and to a platform."""
+
+import asyncio
+from pathlib import Path
+
+import aiohttp
+
+from channels.base import Refused, TryLater
+from channels.messages import File
+from config.clock import Clock
+
+_WITHIN = 120
+
+
+async def download(
+    url: str, limit: int, clock: Clock, proxy: str | None, headers: dict[str, str] | None = None
+) -> tuple[bytes, str]:
+    """With its content type."""
+    data = bytearray()
+    try:
+        async with (
+            clock.timeout(_WITHIN),
+            aiohttp.request("GET", url, headers=headers, proxy=proxy) as response,
+        ):
+            if (status := response.status) != 200:
+                passing = status == 429 or status >= 500
+                raise (TryLater if passing else Refused)(f"the file server answered {status}")
+            async for chunk in response.content.iter_any():
+                data += chunk
+                if len(data) > limit:
+                    raise Refused(f"it is over the limit of {limit >> 20} MB")
+            return bytes(data), response.content_type
+    except (aiohttp.ClientError, OSError) as error:
+        raise TryLater(f"the download broke off ({type(error).__name__})") from None
+
+
+async def file_bytes(file: File) -> bytes:
+    try:
+        return await asyncio.to_thread(Path(file.path).read_bytes)
+    except OSError as error:
+        raise Refused(f"{file.name} can no longer be read: {error.strerror}") from None

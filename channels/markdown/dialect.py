@@ -1,0 +1,58 @@
+"""Writes a piece in a platform's own markup."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from channels.messages import Piece, Span, Style
+
+
+@dataclass(frozen=True)
+class Dialect:
+    marks: Mapping[Style, str]  # for bold, italic and strike
+    escape: Callable[[str], str]  # makes plain text read literally
+    code: Callable[[str], str]
+    block: Callable[[str, str], str]  # code, and its language
+    link: Callable[[str, str], str]  # a written label, and its address
+    marks_within_words: bool
+
+    def __call__(self, piece: Piece) -> str:
+        return self._range(piece.text, 0, len(piece.text), deque(piece.spans))
+
+    def _range(self, text: str, start: int, end: int, spans: deque[Span]) -> str:
+        """Spans nest, and come outermost first."""
+        written = ""
+        while spans and spans[0].start < end:
+            span = spans.popleft()
+            written += self.escape(text[start : span.start]) + self._span(text, span, spans)
+            start = span.end
+        return written + self.escape(text[start:end])
+
+    def _span(self, text: str, span: Span, spans: deque[Span]) -> str:
+        raw = text[span.start : span.end]
+        if span.style in ("code", "pre"):
+            fenced = raw.replace("```", "`\u200b`\u200b`")
+            return self.code(raw) if span.style == "code" else self.block(fenced, span.detail)
+        inner = self._range(text, span.start, span.end, spans)
+        if span.style == "link":
+            return self.link(" ".join(inner.split()), span.detail)
+        if span.style == "quote":
+            return _quoted(inner)
+        neighbours = text[max(span.start - 1, 0) : span.start] + text[span.end : span.end + 1]
+        if not self.marks_within_words and any(map(str.isalnum, neighbours)):
+            return inner  # its marks would show as they are
+        return "\n".join(_marked(line, self.marks[span.style]) for line in inner.split("\n"))
+
+
+def _marked(line: str, mark: str) -> str:
+    """A mark works neither across lines nor beside a space."""
+    words = line.strip()
+    return line.replace(words, f"{mark}{words}{mark}", 1) if words else line
+
+
+def _quoted(text: str) -> str:
+    """A code block is left out of the quote, where the sign would become a part of the code."""
+    parts = re.split(r"(```.*?```)", text, flags=re.DOTALL)
+    parts[::2] = (re.sub(r"(?m)^(?=.)", "> ", part) for part in parts[::2])
+    return "".join(parts)

@@ -1,0 +1,226 @@
+"""The Slack channel: what it can do, and each way of writing to a chat."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+
+from aiohttp import web
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from yarl import URL
+
+from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
+from channels.files import download, file_bytes
+from channels.messages import Address, Attachment, File, Outbound, Said
+from channels.slack import SlackSettings
+from channels.slack.api import Api, BadToken, Json, Rejected
+from channels.slack.events import Events
+from channels.slack.markup import content, mrkdwn
+from channels.slack.socket import listen
+from channels.slack.translate import Translator
+from channels.vitals import Vitals
+from config.clock import MINUTE, Clock, backoff
+
+_SKEW = 5 * MINUTE  # between our clock and Slack's
+_HTTP_SWEEP = 30 * MINUTE  # over HTTP nothing tells us of a gap, so we look now and then
+_FILE_HOSTS = re.compile(r"(.+\.)?slack(-gov)?\.com")
+
+
+class SlackChannel:
+    can = Capabilities(
+        max_text=3000,
+        markup=mrkdwn,
+        buttons=True,
+        max_file=100 * 2**20,
+        follows_threads=True,
+        command_hint="In Slack, write `/roost new`, or mention me and write `new`.",
+        chat_rate=Rate(3, 3),
+        edit_rate=Rate(50, 60),
+        preview_after=1.0,
+        edit_every=2.0,
+        typing_every=60,
+        react_after=1.5,  # outside threads this is the only sign of work that Slack has
+    )
+
+    def __init__(self, settings: SlackSettings, clock: Clock) -> None:
+        self._settings, self._clock = settings, clock
+        self._api = Api(settings, clock)
+        self._vitals = Vitals("Slack", clock)
+        self._translator: Translator | None = None
+        self._events: Events | None = None
+        self._direct: dict[str, str] = {}  # by person
+
+    def keep_notes_in(self, notes: Notes) -> None:
+        self._notes = notes
+
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        waits = backoff(0.25, 5)
+        try:
+            while True:
+                began, wait = self._clock.monotonic(), 0.0
+                try:
+                    self._events = self._events or await self._prepare(accept, menu)
+                    await self._listen(self._events)
+                except SendError as error:
+                    failed = isinstance(error, BadToken | Refused)
+                    self._vitals.trouble(str(error), failed=failed)
+                    wait = 30 if failed else getattr(error, "after", None) or 0
+                if self._clock.monotonic() - began > MINUTE:
+                    waits = backoff(0.25, 5)
+                await self._clock.sleep(max(wait, next(waits)))
+        finally:
+            self._events = None
+
+    async def hook(self, request: web.Request) -> web.StreamResponse:
+        if not self._settings.signing_secret:
+            raise web.HTTPNotFound
+        if not self._events:
+            raise web.HTTPServiceUnavailable
+        try:
+            parsed = await to_bolt_request(request)
+        except (ValueError, AttributeError, TypeError):
+            raise web.HTTPBadRequest from None
+        return await to_aiohttp_response(await self._events.dispatch(parsed))
+
+    def health(self) -> Health:
+        return self._vitals.health
+
+    async def close(self) -> None:
+        await self._api.close()
+
+    async def send(self, to: Address, message: Outbound) -> str:
+        channel = await self._channel(to)
+        if to.thread and self._events:
+            await self._events.catch_up.watch(f"{channel}/{to.thread}", to.thread)
+        if message.file:
+            return await self._share(channel, to.thread, message.file)
+        posted = await self._api.call(
+            "chat.postMessage",
+            channel=channel,
+            thread_ts=to.thread,
+            metadata={"event_type": "roost_message", "event_payload": {"id": message.id}},
+            unfurl_links=False,
+            unfurl_media=False,
+            **content(message),
+        )
+        return str(posted["ts"])
+
+    async def find_sent(
+        self, to: Address, message: Outbound, since: float, after: str | None
+    ) -> str | None:
+        """By its metadata. A file can have none, so that goes by its name."""
+        oldest = after if after and message.file else f"{since - _SKEW:.6f}"
+        is_ours = (await self._identified()).is_ours
+        for found in await self._api.messages(await self._channel(to), to.thread, oldest):
+            tag = found.get("metadata", {}).get("event_payload", {}).get("id")
+            names = [file.get("name") for file in found.get("files", ())]
+            if is_ours(found) and (message.file.name in names if message.file else tag == message.id):
+                return str(found["ts"])
+        return None
+
+    async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
+        channel = await self._channel(at)
+        await self._api.call("chat.update", channel=channel, ts=message_id, **content(message))
+
+    async def delete(self, at: Address, message_id: str) -> None:
+        await self._unless("message_not_found", "chat.delete", at, ts=message_id)
+
+    async def typing(self, at: Address) -> None:
+        if at.thread:
+            status = {"channel_id": at.chat, "thread_ts": at.thread, "status": "is working…"}
+            await self._api.call("assistant.threads.setStatus", within=10, **status)
+
+    async def react(self, at: Address, message_id: str, emoji: str) -> None:
+        name = "eyes" if emoji == "👀" else await asyncio.to_thread(_emoji_name, emoji)
+        await self._unless("already_reacted", "reactions.add", at, timestamp=message_id, name=name)
+
+    async def pin(self, at: Address, message_id: str) -> None:
+        await self._unless("already_pinned", "pins.add", at, timestamp=message_id)
+
+    async def start_thread(self, at: Address, message_id: str | None, title: str) -> str:
+        if not (root := at.thread or message_id):
+            raise Refused("a Slack thread hangs from a message; send one first, and give its id")
+        return root
+
+    async def history(self, at: Address, limit: int, before: str | None = None) -> list[Said]:
+        channel, translator = await self._channel(at), await self._identified()
+        if at.thread:
+            found = await self._api.messages(channel, at.thread, "0")
+            ids = [message["ts"] for message in found]
+            found = found[: ids.index(before)] if before in ids else found
+        else:
+            page = await self._api.call(
+                "conversations.history", channel=channel, limit=limit, latest=before
+            )
+            found = page["messages"][::-1]
+        return [await translator.said(message) for message in found[-limit:]]
+
+    async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        url = URL(attachment.id)
+        is_slacks = url.scheme == "https" and _FILE_HOSTS.fullmatch(url.host or "")
+        if not (url.absolute and (is_slacks or url.origin() == self._api.root.origin())):
+            raise Refused("it is kept outside Slack")  # where our token must not go
+        headers = {"Authorization": f"Bearer {self._api.token}"}
+        data, kind = await download(attachment.id, limit, self._clock, self._api.proxy, headers)
+        if kind == "text/html" and len(data) != attachment.size:  # a sign-in page, with status 200
+            raise Refused("the app lacks the scope files:read. Add it under OAuth & Permissions")
+        return data
+
+    async def _prepare(self, accept: Accept, menu: Sequence[MenuEntry]) -> Events:
+        secret = self._settings.signing_secret and self._settings.signing_secret.get_secret_value()
+        commands = {entry.name for entry in menu}
+        events = Events(await self._identified(), accept, self._notes, commands, secret or None)
+        await events.catch_up.load()
+        return events
+
+    async def _listen(self, events: Events) -> None:
+        name = f"@{(await self._identified()).me.get('user', '')}"
+        if token := self._settings.app_token:
+            alive = partial(self._vitals.contact, name)
+            await listen(self._api, token.get_secret_value(), events, self._clock, alive)
+            return
+        await self._api.call("auth.test")
+        self._vitals.contact(name)
+        events.catch_up.gap()
+        with suppress(TimeoutError):
+            async with self._clock.timeout(_HTTP_SWEEP):
+                await events.catch_up.sweep(lambda: True)
+
+    async def _identified(self) -> Translator:
+        if not self._translator:
+            self._translator = Translator(self._api, self._clock, await self._api.call("auth.test"))
+        return self._translator
+
+    async def _channel(self, at: Address) -> str:
+        if at.person and at.chat not in self._direct:
+            opened = await self._api.call("conversations.open", users=at.chat)
+            self._direct[at.chat] = opened["channel"]["id"]
+        return self._direct[at.chat] if at.person else at.chat
+
+    async def _share(self, channel: str, thread: str | None, file: File) -> str:
+        """Slack does not say which message the file became, so there is no id to return."""
+        data = await file_bytes(file)
+        slot = await self._api.call(
+            "files.getUploadURLExternal", filename=file.name, length=len(data)
+        )
+        await self._api.upload(slot["upload_url"], data)
+        files = [{"id": slot["file_id"], "title": file.name}]
+        await self._api.call(
+            "files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread
+        )
+        return ""
+
+    async def _unless(self, harmless: str, method: str, at: Address, **arguments: str) -> None:
+        try:
+            given: Json = {"channel": await self._channel(at), **arguments}
+            await self._api.call(method, **given)
+        except Rejected as error:
+            if error.code != harmless:
+                raise
+
+
+def _emoji_name(symbol: str) -> str:
+    import emoji
+
+    return emoji.demojize(symbol, language="alias").strip(":").lower()

@@ -1,0 +1,124 @@
+"""Slack's Web API, one attempt at a time, with failures in the gateway's terms."""
+
+import io
+from collections.abc import AsyncIterator
+from decimal import Decimal
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+from yarl import URL
+
+from channels.base import OutcomeUnknown, Refused, SendError, TryLater
+from channels.proxy import proxy_for
+from channels.slack import SlackSettings
+from config.clock import Clock
+
+Json = dict[str, Any]
+
+ANSWER_WITHIN = 30
+_BAD_TOKEN = frozenset(
+    {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
+)
+_HALF_DONE = frozenset({"internal_error", "fatal_error", "service_unavailable", "request_timeout"})
+_ADVICE = {
+    "not_in_channel": "the app is not in that channel. Send /invite @Roost there",
+    "messages_tab_disabled": "turn on the Messages Tab under App Home in the app's settings",
+}
+
+
+class Rejected(Refused):
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class BadToken(TryLater):
+    """Replies wait until a person has mended it."""
+
+
+class Api:
+    def __init__(self, settings: SlackSettings, clock: Clock) -> None:
+        self.root = URL(f"{settings.api_url.rstrip('/')}/")
+        self.proxy = proxy_for(self.root)
+        self.token = settings.bot_token.get_secret_value()
+        # The SDK's own retry could post twice, and its proxy would ignore NO_PROXY.
+        self.client = AsyncWebClient(self.token, str(self.root), retry_handlers=[])
+        self.client.proxy = self.proxy
+        self._clock = clock
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if not self.client.session:
+            connector = aiohttp.TCPConnector(keepalive_timeout=15)
+            self.client.session = aiohttp.ClientSession(connector=connector)
+        return self.client.session
+
+    async def close(self) -> None:
+        if self.client.session:
+            await self.client.session.close()
+
+    async def call(self, method: str, *, within: float = ANSWER_WITHIN, **arguments: Any) -> Json:
+        given = {key: value for key, value in arguments.items() if value is not None}
+        is_json = method.startswith(("chat.", "files.complete"))  # few other methods take JSON
+        assert self.session
+        try:
+            async with self._clock.timeout(within):
+                response = await self.client.api_call(
+                    method, json=given if is_json else None, data=None if is_json else given
+                )
+        except SlackApiError as error:
+            raise _failure(error.response) from None
+        except aiohttp.ClientConnectorError:
+            raise TryLater("cannot connect to Slack") from None
+        except (aiohttp.ClientError, OSError) as error:
+            raise OutcomeUnknown(f"no answer from Slack ({type(error).__name__})") from None
+        if not isinstance(response.data, dict):
+            raise OutcomeUnknown("the answer was not Slack's. Check channels.slack.api_url")
+        return response.data
+
+    async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[Json]:
+        cursor = None
+        while True:
+            page = await self.call(method, limit=200, cursor=cursor, **arguments)
+            for item in page.get(key, ()):
+                yield item
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return
+
+    async def messages(self, channel: str, thread: str | None, oldest: str) -> list[Json]:
+        """All after `oldest`, in order. Slack repeats a thread's first message on every page."""
+        method = "conversations.replies" if thread else "conversations.history"
+        pages = self.pages(
+            method, "messages", channel=channel, ts=thread, oldest=oldest, include_all_metadata="1"
+        )
+        found = {message["ts"]: message async for message in pages}
+        return [found[ts] for ts in sorted(found, key=Decimal) if Decimal(ts) > Decimal(oldest)]
+
+    async def upload(self, url: str, data: bytes) -> None:
+        try:
+            async with (
+                self._clock.timeout(10 * ANSWER_WITHIN),
+                self.session.post(url, data=io.BytesIO(data), proxy=self.proxy) as response,
+            ):
+                response.raise_for_status()
+        except (aiohttp.ClientError, OSError) as error:
+            raise TryLater(f"the upload to Slack failed ({type(error).__name__})") from None
+
+
+def _failure(response: Any) -> SendError:
+    body = getattr(response, "data", None)
+    body, status = body if isinstance(body, dict) else {}, getattr(response, "status_code", 0)
+    code = str(body.get("error", ""))
+    if status == 429 or code in ("ratelimited", "rate_limited"):
+        wait = str(response.headers.get("Retry-After", ""))
+        return TryLater("Slack asks for a pause", int(wait) if wait.isdecimal() else 5)
+    if not code or status >= 500 or code in _HALF_DONE:
+        return OutcomeUnknown(f"Slack answered {code or status or 'with something unreadable'}")
+    if code in _BAD_TOKEN:
+        return BadToken(f"Slack rejected a token ({code}). Renew it in [channels.slack]", 30)
+    if code == "missing_scope":
+        fix = "Add it under OAuth & Permissions in the app's settings, and reinstall the app"
+        return Rejected(code, f"the app lacks the scope {body.get('needed')}. {fix}")
+    return Rejected(code, _ADVICE.get(code, f"Slack refused: {code}"))

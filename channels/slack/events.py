@@ -1,0 +1,119 @@
+"""What Slack sends, by either transport. Bolt answers "received" only once it is stored."""
+
+import logging
+from collections.abc import AsyncIterator, Iterable
+from decimal import Decimal
+
+from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
+from slack_bolt.authorization import AuthorizeResult
+from slack_bolt.response import BoltResponse
+from slack_sdk.web.async_client import AsyncWebClient
+
+from channels.base import Accept, Notes, NotStored
+from channels.catchup import CatchUp
+from channels.messages import Arrival
+from channels.slack.api import Json, Rejected
+from channels.slack.translate import Translator, thread_of
+
+log = logging.getLogger(__name__)
+
+_MAX_THREADS = 200  # the most recently active, since each takes a call after every gap
+_KINDS = ("im", "public_channel", "private_channel", "mpim")
+
+
+class Events:
+    """A place is `CHANNEL` or `CHANNEL/THREAD`."""
+
+    def __init__(
+        self,
+        translator: Translator,
+        accept: Accept,
+        notes: Notes,
+        commands: set[str],
+        signing_secret: str | None,
+    ) -> None:
+        self.catch_up = CatchUp(self, notes, translator.clock)
+        self._translator, self._api = translator, translator.api
+        self._accept = accept
+        self._commands = commands
+        self._app = AsyncApp(
+            signing_secret=signing_secret or "",
+            client=AsyncWebClient(),
+            authorize=self._authorize,
+            process_before_response=True,
+            ignoring_self_events_enabled=False,
+            logger=_quiet_logger(),
+        )
+        self._app.use(self._store)
+
+    async def dispatch(self, request: AsyncBoltRequest) -> BoltResponse:
+        return await self._app.async_dispatch(request)
+
+    def cursor_at(self, moment: float) -> str:
+        return f"{moment:.6f}"
+
+    async def places(self, known: dict[str, str], since: str) -> Iterable[str]:
+        threads = sorted((p for p in known if "/" in p), key=lambda p: -Decimal(known[p]))
+        places = {place for place in known if "/" not in place} | set(threads[:_MAX_THREADS])
+        for kind in _KINDS:  # one by one, so that a missing scope costs only its own kind
+            try:
+                joined = self._api.pages(
+                    "users.conversations", "channels", types=kind, exclude_archived="1"
+                )
+                places.update([conversation["id"] async for conversation in joined])
+            except Rejected as error:
+                log.info("Cannot list Slack conversations of the kind %s: %s", kind, error)
+        return places
+
+    async def missed(self, place: str, after: str) -> AsyncIterator[tuple[str, Json]]:
+        channel, _, thread = place.partition("/")
+        for message in await self._api.messages(channel, thread or None, after):
+            if message.get("reply_count") and not thread:
+                await self.catch_up.watch(f"{channel}/{message['ts']}", message["ts"])
+            if message["ts"] != thread:
+                yield message["ts"], message
+
+    async def hand_over(self, place: str, message: Json) -> None:
+        await self._pass_on(await self._translator.message(place.partition("/")[0], message))
+
+    async def _store(self, body: Json) -> BoltResponse:
+        event, translator = body.get("event", {}), self._translator
+        try:
+            if event.get("type") in ("message", "app_mention"):
+                await self._message(event)
+            elif event.get("type") == "reaction_added":
+                await self._pass_on(await translator.reaction(event))
+            elif body.get("type") == "block_actions":
+                await self._pass_on(await translator.press(body))
+            elif "command" in body:
+                await self._pass_on(await translator.command(body, self._commands))
+        except NotStored:
+            return BoltResponse(status=503)
+        except (LookupError, TypeError, ValueError, AttributeError) as error:
+            log.error("Skipped a Slack event that cannot be read: %r", error)
+        return BoltResponse(status=200)
+
+    async def _message(self, event: Json) -> None:
+        """A mention comes twice. Only `message` is sure to have its files, so that one counts."""
+        edit = event.get("subtype") == "message_changed"
+        message = event["message"] if edit else event
+        if event["type"] == "app_mention" or (event.get("hidden") and not edit):
+            return
+        if not self._translator.is_ours(message):
+            place = "/".join(filter(None, (event["channel"], thread_of(message))))
+            await self.catch_up.live(place, None if edit else event["ts"], event)
+
+    async def _pass_on(self, arrival: Arrival | None) -> None:
+        if arrival:
+            await self._accept(arrival)
+
+    async def _authorize(self) -> AuthorizeResult:
+        team = self._translator.me.get("team_id")
+        return AuthorizeResult(enterprise_id=None, team_id=team, bot_token=self._api.token)
+
+
+def _quiet_logger() -> logging.Logger:
+    """Bolt would log the bodies of requests, and advice about ways that we do not use it."""
+    logger = logging.getLogger("slack_bolt")
+    logger.setLevel(logging.ERROR)
+    return logger

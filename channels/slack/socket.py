@@ -1,0 +1,66 @@
+"""Socket Mode. The SDK's client would reconnect unseen, and we have to know of every gap."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+import aiohttp
+from slack_bolt.async_app import AsyncBoltRequest
+
+from channels.base import TryLater
+from channels.slack.api import ANSWER_WITHIN, Api, Json
+from channels.slack.events import Events
+from config.clock import Clock
+
+PING_EVERY, SILENCE = 15, 45
+_MAX_UNSTORED = 1_000  # beyond this we hang up, and read the rest from history later
+
+
+async def listen(
+    api: Api, app_token: str, events: Events, clock: Clock, alive: Callable[[], None]
+) -> None:
+    """One connection, until Slack asks for a new one. Raises `SendError` if it breaks."""
+    url = (await api.call("apps.connections.open", token=app_token))["url"]
+    tasks: set[asyncio.Task[None]] = set()
+    try:
+        async with clock.timeout(ANSWER_WITHIN):
+            socket = await api.session.ws_connect(
+                url, proxy=api.proxy, autoping=False, timeout=aiohttp.ClientWSTimeout(ws_close=1)
+            )
+        async with socket, clock.timeout(SILENCE) as heard:
+            events.catch_up.gap()
+            tasks.add(asyncio.create_task(_ping(socket, clock)))
+            tasks.add(asyncio.create_task(events.catch_up.sweep(lambda: not socket.closed)))
+            async for frame in socket:
+                heard()
+                alive()
+                if frame.type is aiohttp.WSMsgType.PING:
+                    await socket.pong(frame.data)
+                envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
+                if envelope.get("type") == "disconnect" or len(tasks) > _MAX_UNSTORED:
+                    return
+                if "envelope_id" in envelope:
+                    tasks.add(task := asyncio.create_task(_take(envelope, events, socket)))
+                    task.add_done_callback(tasks.discard)
+    except TimeoutError:
+        raise TryLater("the socket fell silent") from None
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise TryLater(f"the socket failed ({type(error).__name__})") from None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    raise TryLater("the socket was cut")
+
+
+async def _take(envelope: Json, events: Events, socket: aiohttp.ClientWebSocketResponse) -> None:
+    request = AsyncBoltRequest(mode="socket_mode", body=envelope.get("payload", {}))
+    if (await events.dispatch(request)).status == 200:
+        with suppress(ConnectionError):  # then it comes again, and is known for a repeat
+            await socket.send_json({"envelope_id": envelope["envelope_id"]})
+
+
+async def _ping(socket: aiohttp.ClientWebSocketResponse, clock: Clock) -> None:
+    while True:
+        await clock.sleep(PING_EVERY)
+        await socket.ping()
