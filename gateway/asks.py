@@ -44,6 +44,12 @@ class Ask(Frozen):
         own = self.cause.origin
         return origin.person == own.person or (origin.private and own.private)
 
+    def is_answered_by(self, message: InboxItem, now: float) -> bool:
+        """What was already waiting when a question was put is about something else."""
+        origin = message.origin
+        same_person = self.is_for(origin) and origin.rights is self.cause.origin.rights
+        return same_person and self.is_open(now) and message.at >= self.at
+
     def unchanged(self) -> Expect:
         return Expect(_record(self.id), self.version)
 

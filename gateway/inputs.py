@@ -13,6 +13,8 @@ from runtime.asks import Question
 from runtime.messages import AssistantMessage
 from runtime.transcript import Answered, Asked, Entry, Input, Transcript, TurnStart
 
+_RECENT_QUESTIONS = 20
+
 
 @dataclass(frozen=True)
 class Inputs:
@@ -42,37 +44,38 @@ class Inputs:
         entries: list[Entry] = []
         for item in (item for item in items if not _is_among(item, recorded)):
             files = [await self.attachments.describe(a, fetch=fetch) for a in item.attachments]
-            said = wording.input_for(item, self.zone, overheard.before.get(item.id, ()), files)
-            answered = await self._as_an_answer(item, said, waiting) if item is items[0] else None
-            entries += [answered] if answered else _as_a_message(item, said)
+            asked, read = await self._as_typed(item, transcript) or (None, item)
+            said = wording.input_for(read, self.zone, overheard.before.get(item.id, ()), files)
+            awaited = waiting if item is items[0] else []
+            entries += (
+                _as_typed_answer(said, asked, awaited) if asked else _told(item, said, awaited)
+            )
         if started:
             return [entry for entry in entries if entry not in recorded]
         resumes = isinstance(entries[0], Answered)
         return [TurnStart(turn=self.turn, at=self.clock.now(), resumes=resumes), *entries]
 
-    async def _as_an_answer(
-        self, item: InboxItem, said: Input, waiting: list[Asked]
-    ) -> Answered | None:
-        """If nothing has come between an ask and its answer, the call goes on where it stopped."""
-        if answer := item.answer:
-            is_awaited = any(asked.ask == answer.ask for asked in waiting)
-            return _answered(item, answer.call.id) if is_awaited else None
-        match waiting:
-            case [Asked(need=Question() as question) as asked] if item.kind == "message":
-                if await self._takes_as_typed(asked, item, question.read(item.text)):
-                    plain = said.text == item.text
-                    text = f"The answer: {question.read(item.text) if plain else said.text}"
-                    return Answered(item=item.id, call=asked.call.id, text=text)
+    async def _as_typed(
+        self, item: InboxItem, transcript: Transcript
+    ) -> tuple[Asked, InboxItem] | None:
+        """Close the newest question that a message answers. Its numbers become options."""
+        if item.kind != "message":
+            return None
+        questions = [
+            entry.ask
+            for entry in transcript.entries
+            if isinstance(entry, Asked) and isinstance(entry.need, Question)
+        ]
+        found = await asks.find(self.store, *questions[-_RECENT_QUESTIONS:]) if questions else []
+        now = self.clock.now()
+        closed = [ask for ask in found if ask.closed_by == item.id]  # before an interruption
+        for ask in closed or [ask for ask in found if ask.is_answered_by(item, now)][-1:]:
+            assert isinstance(ask.asked.need, Question)
+            text = ask.asked.need.read(item.text)
+            closing = ask.closing(text, item, now)
+            if closed or await self.store.commit(ask.unchanged(), *closing, lease=self.lease):
+                return ask.asked, item.model_copy(update={"text": text})
         return None
-
-    async def _takes_as_typed(self, asked: Asked, item: InboxItem, shown: str) -> bool:
-        for ask in await asks.find(self.store, asked.ask):
-            now, own = self.clock.now(), ask.cause.origin
-            if ask.is_open(now) and ask.is_for(item.origin) and item.origin.rights is own.rights:
-                closing = ask.closing(shown, item, now)
-                return await self.store.commit(ask.unchanged(), *closing, lease=self.lease)
-            return ask.closed_by == item.id
-        return False
 
 
 def _is_among(item: InboxItem, entries: list[Entry]) -> bool:
@@ -82,8 +85,20 @@ def _is_among(item: InboxItem, entries: list[Entry]) -> bool:
     return any(isinstance(entry, Answered) or not is_approval for entry in own)
 
 
-def _as_a_message(item: InboxItem, said: Input) -> list[Entry]:
-    """A late approval makes its call afresh, since the first has had its result."""
+def _as_typed_answer(said: Input, asked: Asked, awaited: list[Asked]) -> list[Entry]:
+    text = f"The answer: {said.text}"
+    if asked in awaited:
+        return [Answered(item=said.item, call=asked.call.id, text=text)]
+    return [said.model_copy(update={"text": wording.about(asked.call) + text})]
+
+
+def _told(item: InboxItem, said: Input, awaited: list[Asked]) -> list[Entry]:
+    """If nothing has come between an ask and its answer, the call goes on where it stopped.
+
+    A late approval makes its call afresh, since the first has had its result.
+    """
+    if item.answer and any(asked.ask == item.answer.ask for asked in awaited):
+        return [_answered(item, item.answer.call.id)]
     if not (item.answer and item.answer.allowed):
         return [said]
     call = item.answer.call.model_copy(update={"id": f"late_{item.id}"})

@@ -10,7 +10,7 @@ from channels.markdown import escape
 from config.rights import Rights
 from gateway.chatlog import Line
 from gateway.items import InboxItem
-from runtime.messages import AssistantMessage
+from runtime.messages import AssistantMessage, ToolCall
 from runtime.transcript import Input, TurnEnd
 
 _MAX_QUOTE = 1_000
@@ -27,8 +27,8 @@ def input_for(
         place += f" {chat.kind} {_literal(chat.title)}"
     facts = [f"{datetime.fromtimestamp(item.at, zone):%a %Y-%m-%d %H:%M %Z}", place]
     if item.kind != "message":
-        about = f"[About your earlier call, {item.answer.call.gist}] " if item.answer else ""
-        return Input(item=item.id, heading=f"[{facts[0]}]", text=about + item.text)
+        subject = about(item.answer.call) if item.answer else ""
+        return Input(item=item.id, heading=f"[{facts[0]}]", text=subject + item.text)
     if not origin.private:
         facts.append(f"from {_literal(origin.sender.name)} ({origin.rights})")
     lines = []
@@ -43,6 +43,11 @@ def input_for(
     suspect = origin.rights is not Rights.OWNER and _LIKE_A_HEADING.search(item.text)
     lines += filter(None, [*files, _literal(item.text) if suspect else item.text])
     return Input(item=item.id, heading=heading, text="\n".join(lines))
+
+
+def about(call: ToolCall) -> str:
+    """Goes before an answer that comes after its call has had a result."""
+    return f"[About your earlier call, {call.gist}] "
 
 
 def said_in(replies: Sequence[AssistantMessage]) -> str:

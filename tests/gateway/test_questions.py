@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from channels.telegram.adapter import TelegramChannel
+from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import GROUP, OTHER_GUEST
 
@@ -65,6 +66,39 @@ async def test_in_a_group_only_the_one_who_was_asked_answers(roost, guest_in_gro
     assert await other.asks("2", mention=True) == "re: 2"
     await guest_in_group.taps("Plum", card)
     assert "question Which?] The answer: Plum" in model.requests[-1].latest
+
+
+async def test_what_was_typed_before_a_question_is_not_its_answer(roost, owner, model, clock):
+    model.replies(gate := model.gate(), Call("question", FRUIT))
+    owner.says("go")
+    await until(lambda: gate.reached)
+    owner.says("1")
+    await roost.received()
+    await clock.advance(1)
+    gate.open()
+    await roost.settle()
+    assert "The answer" not in model.requests[-1].text
+    assert owner.sees == ["Which?", "re: 1"]
+
+
+async def test_a_typed_answer_counts_after_something_else_has_come_between(
+    roost, guest_in_group, model
+):
+    model.calls("question", **FRUIT)
+    await guest_in_group.asks("go", mention=True)
+    card = guest_in_group.last_message
+    await roost.person(OTHER_GUEST, GROUP).asks("hello", mention=True)
+    await guest_in_group.asks("2", mention=True)
+    assert model.requests[-1].latest.endswith("question Which?] The answer: Pear")
+    assert card.text.endswith("→ Pear")
+    assert await guest_in_group.asks("3", mention=True) == "re: 3"
+
+
+async def test_a_number_stands_for_its_option_in_a_reply_to_the_card(guest_in_group, model):
+    model.calls("question", **FRUIT)
+    await guest_in_group.asks("go", mention=True)
+    await guest_in_group.asks("2", reply_to=guest_in_group.last_message)
+    assert model.requests[-1].results[0].endswith("Pear")
 
 
 async def test_without_buttons_the_card_says_what_to_type(roost, owner, model, monkeypatch):
