@@ -139,6 +139,7 @@ async def _wait(context: Context, process: Process, seconds: float) -> None:
 
 async def _report(context: Context, process: Process, *, new_only: bool = True) -> str:
     ended, state = process.ended.done(), process.state  # before reading, so that none is missed
+    process.watched |= ended
     output = await asyncio.to_thread(process.output, new_only=new_only)
     if not ended:
         return (

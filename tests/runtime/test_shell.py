@@ -93,6 +93,19 @@ async def test_an_end_that_a_poll_has_reported_is_no_news(bench, run):
     assert not bench.conversation.news
 
 
+async def test_an_end_that_the_call_itself_reports_is_no_news(bench, run, monkeypatch):
+    expect = bench.conversation.expect
+
+    async def slowly(name, if_lost):
+        await expect(name, if_lost)
+        await bench.kit.shell.processes(bench.context())[0].ended
+
+    monkeypatch.setattr(bench.conversation, "expect", slowly)
+    assert await run("echo quick", wait=0) == "quick\n[exit code 0]"
+    await until(lambda: not bench.conversation.expected)
+    assert not bench.conversation.news
+
+
 async def test_keys_reach_a_terminal(bench, run):
     started = id_in(await run("test -t 0 && read name && echo hello $name", pty=True, wait=0))
     printed = await bench.use(process, action="keys", id=started, keys="Zoë<enter>", wait=60)
