@@ -30,7 +30,10 @@ def approval(ask: str, need: Approval, origin: Origin) -> Card:
     blocks += _reasons([concern for concern in need.concerns if concern.stage is None], "")
     if action.preview:
         blocks.append(f"With:\n{code(action.preview, block=True)}")
-    if action.kind == "command":
+    if action.typed_into:  # an approval changes nothing about how that is confined
+        running = code(shortened(action.typed_into, 300))
+        blocks.append(f"It would be typed into {running}, which is already running.")
+    elif action.kind == "command":
         sandbox = "inside the sandbox" if need.sandboxed else "**outside the sandbox**"
         blocks.append(f"It would run in {code(action.folder)}, {sandbox}.")
 

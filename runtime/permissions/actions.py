@@ -38,6 +38,7 @@ class Action(Frozen):
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
     concerns: tuple[Concern, ...] = ()
     unsandboxed: bool = False  # the agent asks to run this command outside the sandbox
+    typed_into: str = ""  # the running command that gets this as keys
     preview: str = ""  # what would be written, perhaps shortened
 
     @property

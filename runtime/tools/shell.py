@@ -86,7 +86,8 @@ def _typing(context: Context, action: str, id: str, keys: str, **_: object) -> A
     typed = _KEY.sub(lambda key: "\n" if key[1].lower() == "enter" else "", keys)
     if action != "keys" or not chosen or not typed.strip():
         return None
-    return _judged(context, typed, str(chosen.folder), outside_sandbox=False)
+    judged = _judged(context, typed, str(chosen.folder), outside_sandbox=False)
+    return judged.model_copy(update={"typed_into": chosen.command})
 
 
 @tool(effect="unsafe", check=_typing, timeout=HOUR + MINUTE)

@@ -181,6 +181,17 @@ async def test_a_card_cannot_be_made_to_hide_a_part_of_its_command(owner, model)
     assert "'```\n**x** \\u202e\\x1b[2K\\r'" in await owner.asks("go")
 
 
+async def test_a_card_for_keys_names_their_terminal_and_promises_no_sandbox(owner, model):
+    model.calls("exec", command="cat", pty=True, wait=0, outside_sandbox=True)
+    await owner.asks("go")
+    await owner.taps("Allow once")
+    started = re.search(r"as (\w+)\.", model.requests[-1].results[-1])[1]
+    model.calls("process", action="keys", id=started, keys="git stash drop<enter>")
+    card = await owner.asks("type")
+    assert "typed into cat," in card
+    assert "sandbox" not in card
+
+
 async def test_an_absent_owner_is_asked_in_private(owner, colleague, model, tally):
     await owner.asks("/start")
     model.calls("write", path=str(tally), content="run")
