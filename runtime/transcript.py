@@ -212,8 +212,10 @@ class Transcript:
 
     @property
     def parked_on(self) -> list[Asked]:
+        """In the order of the calls. Those that run together record their asks in any order."""
         parked = self.ending and self.ending.reason == "parked"
-        return list(self.unanswered.values()) if parked else []
+        asks = self.unanswered if parked else {}
+        return [asks[call.id] for call in self.open_calls if call.id in asks]
 
     def _since(self, begins: Callable[[TurnStart], bool]) -> list[Entry]:
         for index in reversed(range(len(self.entries))):

@@ -125,6 +125,13 @@ async def test_calls_that_wait_together_are_answered_in_any_order(roost, owner, 
     assert len(model.requests) == 2
 
 
+async def test_cards_come_in_the_order_of_their_calls(owner, model, tally):
+    slow_to_judge = "for n in 1 2 3 4 5 6 7 8; do " * 3 + "ls; " + "done; " * 3
+    commands = f"{slow_to_judge}echo first >> {tally}", f"echo second >> {tally}"
+    model.replies(*(Call("exec", {"command": command}) for command in commands))
+    assert re.findall(r"echo (\w+)", await owner.asks("go")) == ["first", "second"]
+
+
 async def test_an_approval_does_not_follow_a_link_that_has_changed(roost, owner, model, tmp_path):
     (link := roost.home.agent("main") / "link").symlink_to(tmp_path / "shown")
     model.calls("write", path="link", content="x")
