@@ -24,10 +24,12 @@ _KEYS = {
     **{f"c-{chr(96 + code)}": chr(code) for code in range(1, 27)},
 }
 _KEY = re.compile(f"<({'|'.join(_KEYS)})>", re.IGNORECASE)
-_BLOCKED = re.compile(
+# These count whatever the exit code, which a pipe hides, and which git leaves at 0.
+_BLOCKED = re.compile(r": read-only file system|could not write config file", re.IGNORECASE)
+_PERHAPS_BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|no such file"
     r"|could not (resolve|read username|write config)|name resolution|network is unreachable"
-    r"|host key verification|authenticat|cross-device|not found",
+    r"|host key verification|authenticat|cross-device|not found|not a git repository",
     re.IGNORECASE,
 )
 
@@ -147,7 +149,8 @@ async def _report(context: Context, process: Process, *, new_only: bool = True) 
             f"{output}\n[Still running, as {process.id}. You will be told when it ends.]".lstrip()
         )
     lines = [output, f"[{state}]"]
-    if process.sandboxed and process.ended.result() and _BLOCKED.search(output):
+    signs = _PERHAPS_BLOCKED if process.ended.result() else _BLOCKED
+    if process.sandboxed and signs.search(output):
         remedy = (
             "run it again with outside_sandbox, and your owner will be asked"
             if context.private

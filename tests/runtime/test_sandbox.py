@@ -94,6 +94,16 @@ async def test_a_blocked_command_is_told_how_to_ask(bench):
     assert "outside_sandbox" not in await script(bench, "exit 1")
 
 
+async def test_a_block_is_pointed_out_even_if_the_command_goes_on(bench):
+    assert "outside_sandbox" in await script(bench, "git config a.b c | cat")
+    assert "outside_sandbox" not in await script(bench, "echo 404 not found")
+
+
+async def test_a_repository_above_the_workspace_is_a_block_too(benches, project):
+    (project / "part").mkdir()
+    assert "outside_sandbox" in await script(benches(project=project / "part"), "git status")
+
+
 async def test_a_project_that_holds_roosts_home_does_not_open_it(benches, tmp_path):
     bench = furnished(benches(project=tmp_path, audience="pat"))
     (mine := bench.home.agent("main")).mkdir()
