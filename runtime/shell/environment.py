@@ -17,7 +17,13 @@ _HARMLESS = re.compile(
     re.IGNORECASE,
 )
 _CREDENTIALS = re.compile(r"://[^/]*@|^[^/]*:[^/]*@")
-_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_TERMINAL_PROMPT": "0", "NO_COLOR": "1"}
+_UNATTENDED = {
+    "PAGER": "cat",
+    "GIT_PAGER": "cat",
+    "GIT_EDITOR": "true",  # `rebase --continue` has no option to keep the message as it is
+    "GIT_TERMINAL_PROMPT": "0",
+    "NO_COLOR": "1",
+}
 # The user's home is read-only in the sandbox, so what programs keep there goes to the scratch.
 _MOVED = {
     "XDG_CACHE_HOME": "cache",

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
+from config.text import read_text
 from runtime.files.handles import open_file, open_folder
 from workspaces.secrets import is_secret, is_secret_name
 from workspaces.workspace import Workspace, inside
@@ -27,6 +28,7 @@ _HOME_TOOLCHAINS = (
 _NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 _MAX_SEARCHED = 50_000  # entries, shallowest first
 _MAX_HIDDEN = 200
+_MAX_PATH_FILE = 8_192
 _MAX_TRACKED = 64 * 1024 * 1024
 
 
@@ -83,6 +85,7 @@ def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
         for folder in workspace.readable
         if folder.is_dir() and not inside(folder, workspace.own)
     }
+    view |= _repository_of_worktree(workspace)
     for folder in {workspace.root, workspace.own}:
         view |= dict.fromkeys(_run_later(folder, folder == workspace.root != workspace.own), "read")
         secrets += (path for path in _secrets_in(folder) if not _is_in_git(path, folder))
@@ -103,12 +106,51 @@ def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
 def _run_later(folder: Path, is_project: bool) -> Iterator[Path]:
     """What git or Roost would obey, outside any sandbox."""
     git, roost = folder / ".git", folder / ".roost"
-    for needed in [git / "hooks"] * git.is_dir() + [roost] * is_project:
-        with suppress(OSError), open_folder(needed, create=True):  # only what exists can be locked
-            pass
-    paths = [roost, git] if git.is_file() else [roost, git / "hooks", git / "config"]
-    paths += [*git.glob("modules/*/hooks"), *git.glob("modules/*/config")]
+    if is_project:
+        _make(roost)
+    return _lockable([roost, git] if git.is_file() else [roost, *_obeyed_by_git(git)])
+
+
+def _obeyed_by_git(git: Path) -> list[Path]:
+    if git.is_dir():
+        _make(git / "hooks")
+    modules = [*git.glob("modules/*/hooks"), *git.glob("modules/*/config")]
+    return [git / "hooks", git / "config", *modules]
+
+
+def _make(folder: Path) -> None:
+    with suppress(OSError), open_folder(folder, create=True):  # only what exists can be locked
+        pass
+
+
+def _lockable(paths: list[Path]) -> Iterator[Path]:
     return (path for path in paths if path.exists() and path.resolve() == path)
+
+
+def _repository_of_worktree(workspace: Workspace) -> View:
+    """A linked worktree keeps its history elsewhere, and git can do nothing without that.
+
+    A command could write a `.git` file that names any repository, so it has to name us in turn.
+    """
+    link = workspace.root / ".git"
+    try:
+        own = (workspace.root / _path_in(link).removeprefix("gitdir: ")).resolve()
+        names_us = (own / _path_in(own / "gitdir")).resolve() == link
+    except (OSError, RuntimeError, ValueError):
+        return {}
+    shared = own.parent.parent
+    if not (names_us and own.parent.name == "worktrees"):
+        return {}
+    if {workspace.zone(own), workspace.zone(shared)} != {"outside"}:
+        return {}
+    locked = [own.parent, *(own / name for name in ("gitdir", "commondir", "config.worktree"))]
+    locked += [shared / "config.worktree", *_obeyed_by_git(shared)]
+    view: View = {shared: "write", own: "write"}
+    return view | dict.fromkeys(_lockable(locked), "read")
+
+
+def _path_in(file: Path) -> str:
+    return read_text(file, _MAX_PATH_FILE).strip()
 
 
 def _secrets_in(folder: Path, depth: int = 64) -> Iterator[Path]:

@@ -146,6 +146,37 @@ async def test_git_just_works_as_the_user_and_leaves_secrets_alone(benches, proj
     assert printed == "Zoë Z Owner\n.npmrc\nscript.sh\n[exit code 0]"
 
 
+async def test_git_does_not_wait_for_an_editor(bench):
+    commits = "for n in 1 2; do echo $n > f; git add f; git commit -qm $n; done"
+    conflict = "git checkout -qb side HEAD~; echo 3 > f; git commit -qam 3; git rebase -"
+    printed = await script(bench, f"{commits}; {conflict}; git add f; git rebase --continue")
+    assert printed.endswith("[exit code 0]")
+
+
+@pytest.fixture
+def worktree(project):
+    git = ["git", "-C", project, "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "commit", "-qm", "one", "--allow-empty"], check=True)
+    subprocess.run([*git, "worktree", "add", "-q", "../side"], check=True)
+    return project.with_name("side")
+
+
+async def test_git_works_in_a_linked_worktree(benches, project, worktree):
+    bench = benches(project=worktree)
+    work = "git add -A && git commit -qm two && git checkout -qb three && git log --format=%s"
+    assert await script(bench, work) == "two\none\n[exit code 0]"
+    locked = [".git/config", ".git/hooks/pre-commit", ".git/worktrees/side/commondir", "new"]
+    assert [path for path in locked if await can_write(bench, project / path)] == []
+
+
+async def test_a_repository_is_not_opened_to_a_folder_that_only_claims_it(
+    benches, project, worktree
+):
+    (other := project.with_name("other")).mkdir()
+    (other / ".git").write_text((worktree / ".git").read_text())
+    assert not await can_write(benches(project=other), project / ".git/description")
+
+
 async def test_a_virtual_environment_and_pip_just_work(bench):
     with zipfile.ZipFile(bench.root / "tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "print('imported')")
