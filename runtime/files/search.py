@@ -30,7 +30,7 @@ def main(pattern: str, top: Path, *includes: str) -> None:
     for path in found if top.is_dir() else [top]:
         if path == top or not includes or any(fnmatchcase(path.name, each) for each in includes):
             with suppress(OSError), open_file(path) as file:
-                if text.is_binary(file.read(4096)):
+                if path != top and text.is_binary(file.read(4096)):
                     continue
                 for number, line in enumerate(text.lines(file, width=1_000_000), 1):
                     if wanted.search(line):

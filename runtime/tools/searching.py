@@ -13,10 +13,12 @@ from pathlib import Path
 from config.clock import MINUTE
 from config.text import decode
 from runtime.children import child
+from runtime.files.patterns import Pattern
 from runtime.permissions.actions import Action, path_concern
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import cleared, explained, reads, shown
+from workspaces.workspace import inside
 
 _MAX_SHOWN = 200
 _MAX_WALKED = 200_000
@@ -36,21 +38,16 @@ def _globbing(context: Context, pattern: str, path: str) -> Action:
 @tool(effect="read", check=_globbing, timeout=MINUTE)
 def glob(context: Context, pattern: str, path: str = ".") -> str:
     """Find files by a pattern like src/**/*.py, newest first. One without a / matches anywhere."""
-    from pathspec import GitIgnoreSpec
-
     from runtime.files.walk import files_under
 
     top, (start, rest) = cleared(context), _anchored(pattern)
     if not top.is_dir():
         raise ToolError(f"There is no folder {shown(context, top)}.")
-    try:
-        wanted = GitIgnoreSpec.from_lines(f"{'/' * bool(start)}{each}" for each in _choices(rest))
-    except ValueError:
-        raise ToolError("That is not a valid pattern.") from None
+    wanted = _pattern(rest, anchored=bool(start))
     walk = files_under(top, lambda folder: _may_see(context, folder))
     found: list[tuple[float, str]] = []
     for entry in islice(walk, _MAX_WALKED):
-        if wanted.match_file(entry.path[len(str(top)) :].lstrip("/")):
+        if wanted.matches(_below(top, entry.path)):
             with suppress(OSError):
                 found.append((-entry.stat().st_mtime, entry.path))
     newest = (Path(name) for _, name in heapq.nsmallest(_MAX_SHOWN, found))
@@ -65,11 +62,12 @@ async def grep(context: Context, pattern: str, path: str = ".", include: str = "
     """Search files for a regular expression. Begin it with (?i) to ignore case.
 
     Args:
-        include: Only files with such names, like *.{js,ts}.
+        include: Only such files, like *.{js,ts} or src/**/*.py.
     """
     if len(pattern) + len(include) > _MAX_PATTERN or "\0" in pattern + include:
         raise ToolError(f"A pattern has at most {_MAX_PATTERN:,} characters, and no NUL.")
-    argv = await asyncio.to_thread(_searcher, context, pattern, include)
+    wanted = _pattern(include or "*")
+    argv = await asyncio.to_thread(_searcher, context, pattern, wanted)
     rows: list[str] = []
     withheld: set[Path] = set()
     async with child(argv) as search:
@@ -79,7 +77,7 @@ async def grep(context: Context, pattern: str, path: str = ".", include: str = "
             file = Path(os.fsdecode(name))
             if not is_match or file in withheld:
                 await asyncio.sleep(0)  # a flood of these must not hold up other chats
-            elif not _may_see(context, file):
+            elif not (_is_included(context, file, wanted) and _may_see(context, file)):
                 withheld.add(file)
             elif len(rows) == _MAX_SHOWN:
                 return "\n".join([*rows, "[There is more. Narrow the pattern or the path.]"])
@@ -90,18 +88,26 @@ async def grep(context: Context, pattern: str, path: str = ".", include: str = "
     return "\n".join(rows) or "No matches."
 
 
-def _searcher(context: Context, pattern: str, include: str) -> list[str]:
+def _searcher(context: Context, pattern: str, wanted: Pattern) -> list[str]:
     top = cleared(context)
     with explained(context, "search"):
         top.stat()
     if not (top.is_dir() or top.is_file()):
         raise ToolError("That is a pipe, a socket or a device.")
-    names = [each.rpartition("/")[2] for each in _choices(include) if each]
+    names = [] if "*" in wanted.names else wanted.names
     if not (ripgrep := shutil.which("rg")):
         return [sys.executable, "-P", "-m", "runtime.files.search", pattern, str(top), *names]
     # As a type, since a --glob would bring back files that git ignores.
     kinds = [f"--type-add=wanted:{name}" for name in names] + ["--type=wanted"] * bool(names)
-    return [ripgrep, *_RIPGREP.split(), *kinds, f"--regexp={pattern}", "--", str(top)]
+    as_text = ["--text"] * top.is_file()  # one NUL in a log would hide all that follows
+    return [ripgrep, *_RIPGREP.split(), *kinds, *as_text, f"--regexp={pattern}", "--", str(top)]
+
+
+def _is_included(context: Context, file: Path, wanted: Pattern) -> bool:
+    """Folders in `include` may start where the search does, or in the workspace."""
+    top = cleared(context)
+    starts = (start for start in (top, context.workspace.root, Path("/")) if inside(file, start))
+    return file == top or any(wanted.matches(_below(start, str(file))) for start in starts)
 
 
 def _may_see(context: Context, path: Path, *, named_only: bool = False) -> bool:
@@ -121,8 +127,12 @@ def _anchored(pattern: str) -> tuple[str, str]:
     return pattern[:cut], pattern[cut:]
 
 
-def _choices(pattern: str) -> list[str]:
-    """With the first {a,b} spelt out."""
-    if match := re.search(r"\{([^{}]*)\}", pattern):
-        return [pattern[: match.start()] + c + pattern[match.end() :] for c in match[1].split(",")]
-    return [pattern]
+def _pattern(text: str, *, anchored: bool = False) -> Pattern:
+    try:
+        return Pattern(text, anchored=anchored)
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+
+
+def _below(folder: Path, path: str) -> str:
+    return path[len(str(folder)) :].lstrip("/")

@@ -145,11 +145,21 @@ def tree(bench):
         ("*.py", {"a.py", "src/b.py"}),
         ("**/*.{py,ts}", {"a.py", "src/b.py", "src/deep/c.ts"}),
         ("src/*.*", {"src/b.py"}),
+        ("src/*", {"src/b.py"}),
+        ("src/", {"src/b.py", "src/deep/c.ts"}),
+        ("*/**/c.ts", {"src/deep/c.ts"}),
+        ("{src,lib}/**/*.{py,ts}", {"src/b.py", "src/deep/c.ts"}),
         ("*.rs", {"No files match."}),
     ],
 )
 async def test_glob_honours_gitignore(bench, tree, pattern, found):
     assert set((await bench.use(glob, pattern=pattern)).splitlines()) == found
+
+
+@pytest.mark.parametrize("name", ["app/[id]/page.tsx", "#notes.md", "!important"])
+async def test_glob_finds_a_file_by_its_own_odd_name(bench, name):
+    put(bench, **{name: ""})
+    assert await bench.use(glob, pattern=name) == name
 
 
 async def test_a_pattern_cannot_lead_glob_out_unasked(bench):
@@ -175,6 +185,25 @@ async def test_grep_leaves_out_what_is_ignored_binary_or_secret(bench, tree, sea
     assert await found(pattern="--files") == ["No matches."]
     with pytest.raises(ToolError, match="regex"):
         await found(pattern="(")
+
+
+@pytest.mark.parametrize(
+    ("include", "found"),
+    [
+        ("src/**/*.py", {"src/b.py"}),
+        ("./src/**", {"src/b.py", "src/deep/c.ts"}),
+        ("{lib,src}/**/*.{js,ts}", {"src/deep/c.ts"}),
+    ],
+)
+async def test_grep_keeps_to_the_folders_that_include_names(bench, tree, searcher, include, found):
+    for path in (".", "src"):
+        rows = await bench.use(grep, pattern="Needle", include=include, path=path)
+        assert {row.partition(":")[0] for row in rows.splitlines()} == found
+
+
+async def test_grep_searches_a_named_log_despite_its_stray_nuls(bench, searcher):
+    put(bench, log=b"started up\n\0\0\0\nERROR here\n")
+    assert await bench.use(grep, pattern="ERROR", path="log") == "log:3:ERROR here"
 
 
 async def test_grep_stops_at_its_limit(bench, searcher):
