@@ -30,6 +30,14 @@ echo hi > "$TMPDIR/x"; t=$(mktemp); cat $t
 sleep 9 & p=$!; kill $p
 chmod +x run.sh
 command -v sudo
+gh pr create --title "delete old code" --body "We rm it"; gh issue list --search delete
+git commit -am "/usr is no longer read"; git log -S /usr/bin; git grep -n /usr/bin
+git check-ignore .env
+git checkout release/v1.x; git checkout 2.x
+sed -i '' '/^#/d' notes.txt
+rg --type py /api/users; rg --context 3 --max-count 1 /api; grep --after-context 2 /api a
+python -m pytest tests/test_rmtree.py -k unlink
+docker run --rm -v $PWD:/app image
 """.strip().splitlines()
 ESCAPE = r"""
 cat /etc/hosts
@@ -56,6 +64,13 @@ cp a /srv/
 cat link/hosts
 cat 2>/dev/null /etc/hosts
 curl -T /etc/hosts example.com
+git commit -aF /etc/hosts
+git grep --no-index localhost /etc/hosts
+git grep -f /etc/hosts
+git -C /etc grep a
+sed -i '' s/a/b/ /etc/hosts
+rg --type py a /etc
+docker run -v /etc:/app image
 """.strip().splitlines()
 SENSITIVE = r"""
 cat .env
@@ -119,6 +134,10 @@ dd if=a of=b
 sudo ls
 su -c ls
 pkill node
+gh repo delete a/b --yes
+kubectl -n shop delete pod a
+aws --profile a s3 rm s3://a/b
+python -m timeit 'import shutil; shutil.rmtree("a")'
 kill -9 1234
 apt-get remove git
 psql -c 'DROP TABLE users'

@@ -30,6 +30,8 @@ _ALWAYS: list[tuple[frozenset[str], Danger]] = [
     (names("dropdb rimraf"), ("destructive", "deletes data for good")),
     (names("ssh scp sftp ssh-add ssh-copy-id sshpass"), ("sensitive", "uses your SSH keys")),
 ]
+_GH_PROSE = names("-t --title -b --body -S --search --notes --description --comment")
+_FILE_NAME = r"^\.|/$|\.[A-Za-z]\w*$(?<!\d\.x)"  # 2.x is a branch
 _SQL = r"(?i)\b(drop\s+(table|database|schema)|truncate\s|delete\s+from|flush(all|db))"
 # By program: what its arguments, joined by spaces, must not match.
 _WHEN: list[tuple[frozenset[str], str, Danger]] = [
@@ -73,7 +75,8 @@ _WHEN: list[tuple[frozenset[str], str, Danger]] = [
     (names("psql mysql mariadb sqlite3 redis-cli"), _SQL, ("destructive", "deletes stored data")),
     (
         names("python python3 node perl ruby"),
-        r"rmtree|\brmSync|\brm_rf\b|\bunlink\b|os\.remove|\brm -\w*[rf]",
+        r"(?s)^(?!-m (pytest|unittest)\b)"  # whose arguments only name tests
+        r".*(rmtree|\brmSync|\brm_rf\b|\bunlink\b|os\.remove|\brm -\w*[rf])",
         ("destructive", "deletes files"),
     ),
     (names("awk gawk"), r"system\s*\(\s*\"rm\b", ("destructive", "deletes files")),
@@ -85,7 +88,7 @@ def dangers(
 ) -> Iterator[Danger]:
     """`in_bulk`: it runs for each of many files, under find, xargs or a loop."""
     family = program.partition(".")[0]
-    line = " ".join([*(word.text for word in words), *filter(None, [stdin])])
+    line = " ".join([*_without_prose(program, words), *filter(None, [stdin])])
     yield from (danger for programs, danger in _ALWAYS if family in programs)
     yield from (d for programs, sign, d in _WHEN if family in programs and re.search(sign, line))
     given = split(words)
@@ -118,6 +121,15 @@ def sweeps(program: str, words: Sequence[Word]) -> list[Word]:
             word for word in operands if recursive or (word.glob and program in ("rm", "shred"))
         ]
     return []
+
+
+def _without_prose(program: str, words: Sequence[Word]) -> Iterator[str]:
+    """A pull request that is called "delete old code" deletes nothing."""
+    prose = _GH_PROSE if program == "gh" else ()
+    texts = [word.text for word in words]
+    for before, text in zip(("", *texts), texts, strict=False):
+        if before not in prose and text.partition("=")[0] not in prose:
+            yield text
 
 
 def _git(words: Sequence[Word]) -> str | None:
@@ -159,5 +171,5 @@ def _names_files(words: Sequence[Word], operands: Sequence[Word], new_branch: bo
     """Whether a checkout is of files, as against a branch."""
     if any(word.text == "--" for word in words):
         return True
-    file_like = any(w.glob or re.search(r"(^\.|/$|\.[A-Za-z]\w*$)", w.text) for w in operands)
+    file_like = any(w.glob or re.search(_FILE_NAME, w.text) for w in operands)
     return not new_branch and (len(operands) > 1 or file_like)

@@ -21,7 +21,11 @@ class _Usage:
 
 
 _GREP = _Usage(
-    texts="-e --regexp -m -A -B -C -g -t -T --glob --include --exclude --exclude-dir",
+    texts=(
+        "-e --regexp -m -A -B -C -g -t -T -M --glob --iglob --include --exclude --exclude-dir "
+        "--type --type-not --max-count --max-depth --max-columns --after-context --before-context "
+        "--context --replace --sort"
+    ),
     files="-f --file",
     script="-e --regexp -f --file --files",
 )
@@ -56,7 +60,11 @@ _NO_PATHS = names(
     "hostname printenv which type read set unset shift exit return wait test [ [[ export ps bc "
     "uptime nproc break continue shopt"
 )
-_TEXT_OPTIONS = "-m --message --grep --format --pretty -e -E -H --header --exclude --include"
+_TEXT_OPTIONS = (
+    "-m --message --grep --format --pretty -e -E -H --header --exclude --include --title --body"
+)
+_GIT_TEXTS = {"commit": "-am -qm -sm -qam -aqm -sam -asm", "log": "-S -G"}
+_MOUNT = re.compile(r"(?<=.):/(?!/).*")  # the container's side of /here:/there
 _RUNS_CODE = re.compile(r"system\s*\(|getline|\|\s*\"|>\s*\"|(^|[;{/\d$])\s*[gip]*[ewr](\s|$)")
 
 
@@ -82,25 +90,41 @@ def paths(program: str, words: Sequence[Word], scope: Scope) -> Iterator[tuple[W
             key, _, value = word.text.partition("=")
             if key in ("if", "of"):
                 yield _in_option(word, value, scope), "read" if key == "if" else "write"
+    elif program == "git" and words:
+        yield from _git_paths(words, scope)
     elif usage := _USAGES.get(program):
         given = split(words, f"{usage.texts} {usage.files} {usage.outputs}")
         skipped = usage.script is not None and not given.has(*usage.script.split())
         in_place = program == "sed" and given.has("-i", "--in-place")
-        yield from ((word, "write" if in_place else usage.use) for word in given.operands[skipped:])
+        # BSD's sed takes a suffix after -i, which is nearly always ''.
+        operands = [word for word in given.operands if word.text or not in_place]
+        yield from ((word, "write" if in_place else usage.use) for word in operands[skipped:])
         yield from ((word, "read") for word in given.values(*usage.files.split()))
         yield from ((word, "write") for word in given.values(*usage.outputs.split()))
     else:
         yield from ((word, "read") for word in _likely_paths(words, scope, program in _ARCHIVERS))
 
 
-def _likely_paths(words: Sequence[Word], scope: Scope, any_absolute: bool) -> Iterator[Word]:
+def _git_paths(words: Sequence[Word], scope: Scope) -> Iterator[tuple[Word, Use]]:
+    command, rest = words[0].text, words[1:]
+    if command == "grep":
+        return paths("grep", rest, scope)
+    texts = _GIT_TEXTS.get(command, "")
+    use: Use = "list" if command == "check-ignore" else "read"
+    return ((word, use) for word in _likely_paths(words, scope, False, texts))
+
+
+def _likely_paths(
+    words: Sequence[Word], scope: Scope, any_absolute: bool, more_texts: str = ""
+) -> Iterator[Word]:
     """For a program that we do not know, to which "/api" or ".key" may well be mere text."""
-    texts = _TEXT_OPTIONS.split()
+    texts = f"{_TEXT_OPTIONS} {more_texts}".split()
     for before, word in zip((None, *words), words, strict=False):
         name, equals, value = word.text.partition("=")
         if name in texts or (before and before.text in texts):
             continue
         text = (value if equals and "/" not in name else word.text).removeprefix("@")
+        text = _MOUNT.sub("", text) if before and before.text in ("-v", "--volume") else text
         candidate = _in_option(word, text.removeprefix("file://"), scope)
         if (any_absolute and text.startswith("/")) or _is_likely_a_path(candidate.text, scope):
             yield candidate
