@@ -13,13 +13,14 @@ from runtime.permissions.policy import may_be_remembered
 Card = tuple[str, tuple[Button, ...]]
 
 _VERBS = {"command": "Run this command?", "read": "Read this file?", "write": "Change this file?"}
+_FOLDER = "Read this folder, and the files in it?"  # a grant for it also covers `grep`
 _MAX_REASONS = 5  # for one stage
 _MAX_LABEL = 40
 
 
 def approval(ask: str, need: Approval, origin: Origin) -> Card:
     action = need.action
-    blocks = [f"**{_VERBS[action.kind]}**"]
+    blocks = [f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"]
     if not origin.private:
         where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
         blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."

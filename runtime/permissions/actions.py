@@ -1,5 +1,6 @@
 """What a call is about to do, and what is worrying about it."""
 
+import os
 from pathlib import Path
 from typing import Literal
 
@@ -38,6 +39,7 @@ class Action(Frozen):
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
     concerns: tuple[Concern, ...] = ()
     unsandboxed: bool = False  # the agent asks to run this command outside the sandbox
+    whole_folder: bool = False  # the path that is read is a folder
     typed_into: str = ""  # the running command that gets this as keys
     preview: str = ""  # what would be written, perhaps shortened
 
@@ -66,4 +68,6 @@ def path_concern(workspace: Workspace, resolved: Path, *, write: bool) -> Concer
 def file_action(workspace: Workspace, resolved: Path, *, write: bool) -> Action:
     concern = path_concern(workspace, resolved, write=write)
     kind: Literal["read", "write"] = "write" if write else "read"
-    return Action(kind=kind, subject=str(resolved), concerns=(concern,) if concern else ())
+    concerns = (concern,) if concern else ()
+    whole_folder = not write and os.path.isdir(resolved)  # noqa: PTH112 (`is_dir` can raise)
+    return Action(kind=kind, subject=str(resolved), concerns=concerns, whole_folder=whole_folder)

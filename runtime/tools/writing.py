@@ -28,7 +28,9 @@ def _writing(context: Context, path: str, content: str) -> Action:
 
 
 def _editing(context: Context, path: str, edits: list[Replacement]) -> Action:
-    return writes(context, path, "\n".join(f"- {edit.old}\n+ {edit.new}" for edit in edits))
+    sides = (side for edit in edits for side in (("-", edit.old), ("+", edit.new)))
+    lines = (f"{mark} {line}" for mark, text in sides for line in text.splitlines())
+    return writes(context, path, "\n".join(lines))
 
 
 @tool(effect="unsafe", check=_writing)

@@ -188,6 +188,16 @@ async def test_a_card_cannot_be_made_to_hide_a_part_of_its_command(owner, model)
     assert "'```\n**x** \\u202e\\x1b[2K\\r'" in await owner.asks("go")
 
 
+async def test_an_edits_card_marks_every_line(owner, model):
+    model.calls("edit", path=".env", edits=[{"old": "a\nb\n", "new": "c\n- d"}])
+    assert "- a\n- b\n+ c\n+ - d" in await owner.asks("go")
+
+
+async def test_a_card_does_not_call_a_folder_a_file(owner, model, tmp_path):
+    model.calls("grep", pattern="x", path=str(tmp_path))
+    assert "Read this folder, and the files in it?" in await owner.asks("go")
+
+
 async def test_a_card_for_keys_names_their_terminal_and_promises_no_sandbox(owner, model):
     model.calls("exec", command="cat", pty=True, wait=0, outside_sandbox=True)
     await owner.asks("go")
