@@ -30,6 +30,7 @@ class StoredConversation:
     agent: Agent
     workspace: Workspace
     cause: InboxItem
+    request: str  # the message that the work began with
 
     def on_halt(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
         return self.store.listen(halt_key(self.key), callback)
@@ -43,7 +44,7 @@ class StoredConversation:
 
     async def show(self, board: str, text: str) -> None:
         origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
-        post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{origin.root}")
+        post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{self.request}")
         await self._commit(post.enqueue(new_id()))
 
     async def mode(self) -> Mode:

@@ -55,6 +55,12 @@ class Inputs:
         resumes = isinstance(entries[0], Answered)
         return [TurnStart(turn=self.turn, at=self.clock.now(), resumes=resumes), *entries]
 
+    async def request(self, transcript: Transcript, items: Sequence[InboxItem]) -> str:
+        """The message that the work began with. A typed answer is a message, but begins none."""
+        asked = [entry.ask for entry in transcript.exchange if isinstance(entry, Asked)]
+        first = await asks.find(self.store, asked[0]) if asked else []
+        return (first[0].cause if first else items[-1]).origin.root
+
     async def _as_typed(
         self, item: InboxItem, transcript: Transcript
     ) -> tuple[Asked, InboxItem] | None:

@@ -128,7 +128,7 @@ class _Run:
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
         conversation = StoredConversation(
             turns.store, turns.clock, turns.sessions, self._key, self._session.id, agent,
-            workspace, self._items[-1],
+            workspace, self._items[-1], await self._inputs.request(self._transcript, self._items),
         )  # fmt: skip
         turn = Turn(
             transcript=self._transcript,

@@ -126,6 +126,16 @@ async def test_a_task_list_is_one_message_that_is_edited(owner, model):
     assert owner.sees == ["☑ Dig\n☐ Sow", "Done."]
 
 
+async def test_a_task_list_stays_one_message_across_a_typed_answer(owner, model):
+    model.calls("todo", todos=[{"content": "Dig"}])
+    model.calls("question", text="Where?")
+    model.calls("todo", todos=[DUG])
+    model.says("Done.")
+    await owner.asks("garden")
+    await owner.asks("Here")
+    assert owner.sees == ["☑ Dig", "Where?\n\n→ Here", "Done."]
+
+
 @pytest.mark.needs("bwrap")
 async def test_a_slow_tool_is_shown_until_the_answer_takes_its_place(roost, owner, model):
     model.calls("exec", command="until [ -e go ]; do sleep 0.02; done")
