@@ -13,13 +13,14 @@ from runtime.permissions.policy import may_be_remembered
 Card = tuple[str, tuple[Button, ...]]
 
 _VERBS = {"command": "Run this command?", "read": "Read this file?", "write": "Change this file?"}
+_FOLDER = "Read this folder, and the files in it?"  # a grant for it also covers `grep`
 _MAX_REASONS = 5  # for one stage
 _MAX_LABEL = 40
 
 
 def approval(ask: str, need: Approval, origin: Origin) -> Card:
     action = need.action
-    blocks = [f"**{_VERBS[action.kind]}**"]
+    blocks = [f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"]
     if not origin.private:
         where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
         blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."
@@ -30,7 +31,10 @@ def approval(ask: str, need: Approval, origin: Origin) -> Card:
     blocks += _reasons([concern for concern in need.concerns if concern.stage is None], "")
     if action.preview:
         blocks.append(f"With:\n{code(action.preview, block=True)}")
-    if action.kind == "command":
+    if action.typed_into:  # an approval changes nothing about how that is confined
+        running = code(shortened(action.typed_into, 300))
+        blocks.append(f"It would be typed into {running}, which is already running.")
+    elif action.kind == "command":
         sandbox = "inside the sandbox" if need.sandboxed else "**outside the sandbox**"
         blocks.append(f"It would run in {code(action.folder)}, {sandbox}.")
 

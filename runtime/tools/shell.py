@@ -24,10 +24,12 @@ _KEYS = {
     **{f"c-{chr(96 + code)}": chr(code) for code in range(1, 27)},
 }
 _KEY = re.compile(f"<({'|'.join(_KEYS)})>", re.IGNORECASE)
-_BLOCKED = re.compile(
+# These count whatever the exit code, which a pipe hides, and which git leaves at 0.
+_BLOCKED = re.compile(r": read-only file system|could not write config file", re.IGNORECASE)
+_PERHAPS_BLOCKED = re.compile(
     r"read-only file system|permission denied|operation not permitted|resource busy|no such file"
     r"|could not (resolve|read username|write config)|name resolution|network is unreachable"
-    r"|host key verification|authenticat|cross-device|not found",
+    r"|host key verification|authenticat|cross-device|not found|not a git repository",
     re.IGNORECASE,
 )
 
@@ -86,7 +88,8 @@ def _typing(context: Context, action: str, id: str, keys: str, **_: object) -> A
     typed = _KEY.sub(lambda key: "\n" if key[1].lower() == "enter" else "", keys)
     if action != "keys" or not chosen or not typed.strip():
         return None
-    return _judged(context, typed, str(chosen.folder), outside_sandbox=False)
+    judged = _judged(context, typed, str(chosen.folder), outside_sandbox=False)
+    return judged.model_copy(update={"typed_into": chosen.command})
 
 
 @tool(effect="unsafe", check=_typing, timeout=HOUR + MINUTE)
@@ -139,13 +142,15 @@ async def _wait(context: Context, process: Process, seconds: float) -> None:
 
 async def _report(context: Context, process: Process, *, new_only: bool = True) -> str:
     ended, state = process.ended.done(), process.state  # before reading, so that none is missed
+    process.watched |= ended
     output = await asyncio.to_thread(process.output, new_only=new_only)
     if not ended:
         return (
             f"{output}\n[Still running, as {process.id}. You will be told when it ends.]".lstrip()
         )
     lines = [output, f"[{state}]"]
-    if process.sandboxed and process.ended.result() and _BLOCKED.search(output):
+    signs = _PERHAPS_BLOCKED if process.ended.result() else _BLOCKED
+    if process.sandboxed and signs.search(output):
         remedy = (
             "run it again with outside_sandbox, and your owner will be asked"
             if context.private

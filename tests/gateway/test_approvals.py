@@ -125,6 +125,13 @@ async def test_calls_that_wait_together_are_answered_in_any_order(roost, owner, 
     assert len(model.requests) == 2
 
 
+async def test_cards_come_in_the_order_of_their_calls(owner, model, tally):
+    slow_to_judge = "for n in 1 2 3 4 5 6 7 8; do " * 3 + "ls; " + "done; " * 3
+    commands = f"{slow_to_judge}echo first >> {tally}", f"echo second >> {tally}"
+    model.replies(*(Call("exec", {"command": command}) for command in commands))
+    assert re.findall(r"echo (\w+)", await owner.asks("go")) == ["first", "second"]
+
+
 async def test_an_approval_does_not_follow_a_link_that_has_changed(roost, owner, model, tmp_path):
     (link := roost.home.agent("main") / "link").symlink_to(tmp_path / "shown")
     model.calls("write", path="link", content="x")
@@ -179,6 +186,27 @@ async def test_something_destructive_cannot_be_remembered(owner, model):
 async def test_a_card_cannot_be_made_to_hide_a_part_of_its_command(owner, model):
     model.calls("exec", command="cat /etc/a '```\n**x** \u202e\x1b[2K\r'")
     assert "'```\n**x** \\u202e\\x1b[2K\\r'" in await owner.asks("go")
+
+
+async def test_an_edits_card_marks_every_line(owner, model):
+    model.calls("edit", path=".env", edits=[{"old": "a\nb\n", "new": "c\n- d"}])
+    assert "- a\n- b\n+ c\n+ - d" in await owner.asks("go")
+
+
+async def test_a_card_does_not_call_a_folder_a_file(owner, model, tmp_path):
+    model.calls("grep", pattern="x", path=str(tmp_path))
+    assert "Read this folder, and the files in it?" in await owner.asks("go")
+
+
+async def test_a_card_for_keys_names_their_terminal_and_promises_no_sandbox(owner, model):
+    model.calls("exec", command="cat", pty=True, wait=0, outside_sandbox=True)
+    await owner.asks("go")
+    await owner.taps("Allow once")
+    started = re.search(r"as (\w+)\.", model.requests[-1].results[-1])[1]
+    model.calls("process", action="keys", id=started, keys="git stash drop<enter>")
+    card = await owner.asks("type")
+    assert "typed into cat," in card
+    assert "sandbox" not in card
 
 
 async def test_an_absent_owner_is_asked_in_private(owner, colleague, model, tally):

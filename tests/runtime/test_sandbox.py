@@ -94,6 +94,16 @@ async def test_a_blocked_command_is_told_how_to_ask(bench):
     assert "outside_sandbox" not in await script(bench, "exit 1")
 
 
+async def test_a_block_is_pointed_out_even_if_the_command_goes_on(bench):
+    assert "outside_sandbox" in await script(bench, "git config a.b c | cat")
+    assert "outside_sandbox" not in await script(bench, "echo 404 not found")
+
+
+async def test_a_repository_above_the_workspace_is_a_block_too(benches, project):
+    (project / "part").mkdir()
+    assert "outside_sandbox" in await script(benches(project=project / "part"), "git status")
+
+
 async def test_a_project_that_holds_roosts_home_does_not_open_it(benches, tmp_path):
     bench = furnished(benches(project=tmp_path, audience="pat"))
     (mine := bench.home.agent("main")).mkdir()
@@ -134,6 +144,37 @@ async def test_git_just_works_as_the_user_and_leaves_secrets_alone(benches, proj
     work = "git add -A && git commit -qm one && git checkout -qb two && git status --short"
     printed = await script(bench, f"{work} && git log --format=%an && git ls-files")
     assert printed == "Zoë Z Owner\n.npmrc\nscript.sh\n[exit code 0]"
+
+
+async def test_git_does_not_wait_for_an_editor(bench):
+    commits = "for n in 1 2; do echo $n > f; git add f; git commit -qm $n; done"
+    conflict = "git checkout -qb side HEAD~; echo 3 > f; git commit -qam 3; git rebase -"
+    printed = await script(bench, f"{commits}; {conflict}; git add f; git rebase --continue")
+    assert printed.endswith("[exit code 0]")
+
+
+@pytest.fixture
+def worktree(project):
+    git = ["git", "-C", project, "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "commit", "-qm", "one", "--allow-empty"], check=True)
+    subprocess.run([*git, "worktree", "add", "-q", "../side"], check=True)
+    return project.with_name("side")
+
+
+async def test_git_works_in_a_linked_worktree(benches, project, worktree):
+    bench = benches(project=worktree)
+    work = "git add -A && git commit -qm two && git checkout -qb three && git log --format=%s"
+    assert await script(bench, work) == "two\none\n[exit code 0]"
+    locked = [".git/config", ".git/hooks/pre-commit", ".git/worktrees/side/commondir", "new"]
+    assert [path for path in locked if await can_write(bench, project / path)] == []
+
+
+async def test_a_repository_is_not_opened_to_a_folder_that_only_claims_it(
+    benches, project, worktree
+):
+    (other := project.with_name("other")).mkdir()
+    (other / ".git").write_text((worktree / ".git").read_text())
+    assert not await can_write(benches(project=other), project / ".git/description")
 
 
 async def test_a_virtual_environment_and_pip_just_work(bench):
