@@ -85,10 +85,10 @@ class CatchUp:
             await self._fill(place)
             await self._take(place, cursor, message)  # perhaps again, which the gateway ignores
 
-    async def watch(self, place: str, cursor: str) -> None:
+    async def watch(self, place: str) -> None:
         """From now on look here too."""
         if place not in self._cursors:
-            await self._advance(place, cursor)
+            await self._advance(place, self._since)
 
     async def _fill(self, place: str) -> None:
         async def attempt() -> None:

@@ -1,6 +1,6 @@
 """What passes between a platform and the gateway, in terms that fit every platform."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from config.frozen import Frozen
 
@@ -54,12 +54,24 @@ class Attachment(Frozen):
     size: int = 0  # in bytes, where the platform says
 
 
-class Inbound(Frozen):
+class _InAChat(Frozen):
+    chat: Chat
+
+    def at(self, **address: str) -> Self:
+        """The same, with these parts of its address changed."""
+        moved = self.chat.model_copy(
+            update={"address": self.chat.address.model_copy(update=address)}
+        )
+        return self.model_copy(update={"chat": moved})
+
+
+class Inbound(_InAChat):
     """A person's message."""
 
-    id: str  # the platform's own, unique within the chat for this `bot`
+    # The platform's own, unique within the chat for this `bot`. One that begins with "command-"
+    # stands for a slash command, which is no message to reply or react to.
+    id: str
     bot: str = ""  # who received it: with a new bot, a chat's ids may start afresh
-    chat: Chat
     sender: Sender
     text: str  # without the mention of the bot; a command reads "/name arguments"
     sent_at: float
@@ -85,11 +97,10 @@ class Said(Frozen):
     text: str
 
 
-class Press(Frozen):
+class Press(_InAChat):
     """A tap on one of our buttons."""
 
     id: str
-    chat: Chat
     sender: Sender
     message_id: str
     data: str

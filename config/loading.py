@@ -53,7 +53,9 @@ def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChan
             accounts[account] = validate(model, merged, "channels", name, "accounts", account)
         valid = {account: each for account, each in accounts.items() if each}
         whole = validate(ChannelSettings, {"accounts": valid}, "channels", name)
-        return whole and next((e.model_copy(update={"accounts": valid}) for e in valid.values()), None)
+        return whole and next(
+            (e.model_copy(update={"accounts": valid}) for e in valid.values()), None
+        )
 
     if isinstance(data.get("channels"), dict):
         tables = {name: channel(name, model) for name, model in tidier.channels.items()}

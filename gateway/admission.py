@@ -4,13 +4,12 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from channels.base import NotStored
+from channels.base import Capabilities, NotStored
 from channels.messages import Arrival, ChatMoved, Inbound, Press
 from config.clock import MINUTE, Clock
 from config.ids import derived_id
 from config.rights import Rights
-from config.settings import Settings
-from gateway import chatlog
+from gateway import attention, chatlog, directory
 from gateway.agents import Agent
 from gateway.commands import Call, Command, Commands, Declined, Outcome
 from gateway.items import InboxItem, Origin, account_of
@@ -22,12 +21,9 @@ from gateway.store import Add, Change, Delete, Put, Store, StoreUnavailable, onc
 
 log = logging.getLogger(__name__)
 
-_PIECE_WINDOW = 2.0  # the rest of a cut message carries no mention of its own
-
 
 @dataclass(frozen=True)
 class Admission:
-    settings: Settings
     store: Store
     clock: Clock
     agents: Mapping[str, Agent]
@@ -35,9 +31,12 @@ class Admission:
     router: Router
     pairing: Pairing
     commands: Commands
+    capabilities: Mapping[str, Capabilities]  # by `Address.via`
 
-    async def accept(self, arrival: Arrival) -> None:
+    async def accept(self, arrival: Arrival, account: str = "default") -> None:
         """Returns only once whatever the arrival leads to is stored."""
+        if account != "default" and not isinstance(arrival, ChatMoved):
+            arrival = arrival.at(account=account)
         try:
             if isinstance(arrival, ChatMoved):
                 await self.store.commit(follow_move(arrival))
@@ -70,6 +69,10 @@ class Admission:
 
     async def _judge(self, message: Inbound, card: str | None) -> Outcome:
         chat, standing = message.chat, await self.roster.standing(message.chat, message.sender)
+        if message.event != "message" and not standing.admitted:
+            return Outcome()
+        if message.event == "reaction":
+            return await self._note_reaction(message, standing)
         if chat.kind == "dm" and standing.rights is not Rights.OWNER:
             if paired := await self.pairing.redeem(message):
                 return Outcome(changes=paired)
@@ -79,12 +82,12 @@ class Admission:
             known = ", ".join(self.agents)
             return _refusal(message, f"There is no such agent. Choose one of: {known}.")
 
-        found = self.commands.find(message.text)
+        found = self._command_in(message)
         call = await self._call(message, standing, found[1] if found else message.text)
         admitting = found and found[0] in self.pairing.commands and standing.rights is Rights.OWNER
         if not (standing.admitted or admitting):
             return await self._in_unknown_group(message, standing)
-        if not (found or await self._is_addressed(message, call.agent)):
+        if not (found or await attention.is_addressed(self.store, message, call.agent)):
             return Outcome(changes=self._heard(message, call, addressed=False))
 
         count, refusal = await self._flood_check(message, call.item.origin.rights)
@@ -93,7 +96,7 @@ class Admission:
         elif found:
             outcome = await self._run(found[0], call, card)
         else:
-            outcome = Outcome(changes=self._wake(message, call))
+            outcome = Outcome(changes=await self._wake(message, standing, call))
         return Outcome(changes=[*count, *outcome.changes], signals=outcome.signals)
 
     async def _call(self, message: Inbound, standing: Standing, text: str) -> Call:
@@ -111,6 +114,10 @@ class Admission:
             ),
             root=item_id,
         )
+        if message.shared:
+            text = f"[Shared {message.shared}]\n{text}".strip()
+        if message.event == "edit":
+            text = f"[Edited an earlier message, which now reads:]\n{text}"
         if message.unreadable:
             text = f"[Sent {message.unreadable}, which you cannot open.]\n{text}".strip()
         said_something = text.strip() or message.text or message.attachments
@@ -127,13 +134,23 @@ class Admission:
         )
         return Call(item, to.key, self.agents[to.agent])
 
-    async def _is_addressed(self, message: Inbound, agent: Agent) -> bool:
-        return (
-            message.chat.kind == "dm"
-            or message.mentioned
-            or (not message.forwarded and await agent.is_named_in(message.text))
-            or bool(await self.store.read(_piece_key(message)))
-        )
+    def _command_in(self, message: Inbound) -> tuple[Command, str] | None:
+        if message.event != "message":
+            return None
+        is_call = message.mentioned and not (message.quote or message.attachments)
+        return self.commands.find(message.text, bare=is_call)
+
+    async def _note_reaction(self, message: Inbound, standing: Standing) -> Outcome:
+        """It wakes nobody: the agent learns of it with the next message."""
+        target = f"“{message.quote.text[:100]}”" if message.quote else f"message {message.id}"
+        call = await self._call(message, standing, f"[Reacted with {message.text} to {target}]")
+        count, refusal = await self._flood_check(message, call.item.origin.rights)
+        if refusal:
+            return Outcome()
+        if message.chat.kind != "dm":
+            return Outcome(changes=[*count, self._logged(message, call, addressed=False)])
+        note = call.item.model_copy(update={"kind": "note"})
+        return Outcome(changes=[*count, note.enqueue(call.key)])
 
     async def _in_unknown_group(self, message: Inbound, standing: Standing) -> Outcome:
         if message.mentioned and standing.rights is Rights.OWNER:
@@ -154,13 +171,14 @@ class Admission:
         """Counts by when messages were sent, so that a backlog after downtime is no flood."""
         if rights is Rights.OWNER:
             return [], None
-        limit = self.settings.channels[message.chat.address.channel].messages_per_minute
+        own = self.roster.settings_for(message.chat.address)
+        limit = own.messages_per_minute if own else 0
         sender = account_of(message.chat, message.sender)
         key = f"flood:{sender}:{int(message.sent_at // MINUTE)}"
         found = await self.store.read(key, f"{key}:told")
         counted = int(found[key].value) if key in found else 0
         count: list[Change] = [Add(key, ttl=5 * MINUTE)]
-        if counted < limit or (counted <= 2 * limit and message.text.strip() == "/stop"):
+        if counted < limit or (counted <= 2 * limit and message.text.strip(" /") == "stop"):
             return count, None
         if f"{key}:told" in found:
             return count, Outcome()
@@ -189,39 +207,47 @@ class Admission:
 
     async def _release(self, held: Inbound) -> list[Change]:
         standing = await self.roster.standing(held.chat, held.sender)
-        if found := self.commands.find(held.text):
+        if found := self._command_in(held):
             call = await self._call(held, standing, found[1])
             return (await self._run(found[0], call, None)).changes
-        return self._wake(held, await self._call(held, standing, held.text))
+        return await self._wake(held, standing, await self._call(held, standing, held.text))
 
-    def _wake(self, message: Inbound, call: Call) -> list[Change]:
+    async def _wake(self, message: Inbound, standing: Standing, call: Call) -> list[Change]:
+        if thread := message.answer_in:
+            message = message.at(thread=thread)
+            call = await self._call(message, standing, message.text)
+        can = self.capabilities.get(message.chat.address.via)
+        follows = bool(can and can.follows_threads)
         changes = [call.item.enqueue(call.key), *self._heard(message, call, addressed=True)]
-        if call.item.origin.private and not message.chat.transient:
-            changes.append(note_owner_chat(message.chat, message.sender))
-        if message.partial and message.chat.kind != "dm":
-            changes.append(Put(_piece_key(message), "", ttl=_PIECE_WINDOW))
+        changes += attention.woken_by(message, follows_threads=follows)
+        if not message.chat.transient:
+            changes.append(directory.remembering(call.key, call.item))
+            if call.item.origin.private:
+                changes.append(note_owner_chat(message.chat, message.sender))
         return changes
 
     def _heard(self, message: Inbound, call: Call, *, addressed: bool) -> list[Change]:
         changes: list[Change] = [Delete(newest_preview_key(message.chat.address))]
         if message.chat.kind != "dm":
-            line = chatlog.Line(
-                speaker=message.sender.name,
-                text=call.item.text or f"[{', '.join(a.what for a in message.attachments)}]",
-                item=call.item.id,
-                seen_by=call.agent.id if addressed else None,
-            )
-            changes.append(chatlog.record(call.key, line))
+            changes.append(self._logged(message, call, addressed=addressed))
         return changes
+
+    def _logged(self, message: Inbound, call: Call, *, addressed: bool) -> Change:
+        line = chatlog.Line(
+            speaker=message.sender.name,
+            text=call.item.text or f"[{', '.join(a.what for a in message.attachments)}]",
+            item=call.item.id,
+            message_id=message.id,
+            seen_by=call.agent.id if addressed else None,
+        )
+        return chatlog.record(call.key, line)
 
 
 def _id_of(message: Inbound) -> str:
     address = message.chat.address
-    return derived_id(address.channel, address.account, address.chat, message.bot, message.id)
-
-
-def _piece_key(message: Inbound) -> str:
-    return f"piece:{message.chat.address}:{message.sender.id}"
+    return derived_id(
+        address.channel, address.account, address.chat, message.bot, message.id, message.revision
+    )
 
 
 def _refusal(message: Inbound, text: str) -> Outcome:

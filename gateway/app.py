@@ -6,15 +6,16 @@ import os
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from channels.base import Accept, Channel, MenuEntry
+from channels.base import Channel, MenuEntry
 from channels.terminal.channel import TerminalChannel
-from config.clock import Clock, backoff
+from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import TERMINAL, Settings
-from gateway import contact, plugins
+from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
 from gateway.commands import Commands
@@ -32,6 +33,7 @@ from gateway.pairing import Pairing
 from gateway.people import Roster
 from gateway.routing import Router
 from gateway.server import serving
+from gateway.services import Services
 from gateway.sessions import Sessions
 from gateway.store import Store, StoreUnavailable
 from gateway.store.sqlite import SqliteStore
@@ -77,24 +79,27 @@ async def running(
         agents = agents_of(settings, home)
         token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
 
-        channels: dict[str, Channel] = {TERMINAL: TerminalChannel(clock)}
-        for name, own in settings.channels.items() if platforms else ():
-            channels[name] = await asyncio.to_thread(plugins.channel_plugin(name).build, own, clock)
+        built, broken = await links.build(settings, store, clock) if platforms else ({}, {})
+        channels: dict[str, Channel] = {TERMINAL: TerminalChannel(clock), **built}
+        can = {link: channel.can for link, channel in channels.items()}
         couriers = {name: Courier(channel, store, clock) for name, channel in channels.items()}
         roster, sessions = Roster(settings, store), Sessions(settings, store)
-        pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels)
-        router = Router(settings, roster, {n: c.can.thread_word for n, c in channels.items()})
+        pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels, broken)
+        router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
         commands = Commands(
             ConversationCommands(store, sessions).commands
             + InformationCommands(store, sessions, monitor).commands
             + AskCommands(store, agents).commands
             + PermissionCommands(store, sessions, shell).commands
-            + pairing.commands
+            + pairing.commands,
+            {link: each.command_hint for link, each in can.items()},
         )
-        admission = Admission(settings, store, clock, agents, roster, router, pairing, commands)
+        admission = Admission(store, clock, agents, roster, router, pairing, commands, can)
         tools = plugins.tools()
         toolkits = toolkits_of(settings, tools, shell, clock)
-        taker = Turns(store, clock, sessions, models, Loop(tools), couriers, toolkits, roster)
+        taker = Turns(
+            Services(store, clock, sessions, roster, couriers), models, Loop(tools), toolkits
+        )
         inbox = Inbox(store, clock, agents, roster, sessions, taker)
 
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
@@ -114,8 +119,9 @@ async def running(
             answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
             stack.push_async_callback(answerers.stop, _TURN_GRACE)
             _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
-        for name, channel in channels.items():
-            _spawn(stack, _receive(name, channel, admission.accept, commands.menu, clock))
+        for link, channel in channels.items():
+            accept = partial(admission.accept, account=link.partition(":")[2] or "default")
+            _spawn(stack, links.receive(link, channel, accept, commands.menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
         yield Gateway(here, store, roster, pairing, commands.menu, shell)
@@ -152,14 +158,3 @@ async def _warm_up(model: Model) -> None:
         await model.profile()
     except ModelError as error:
         log.error("%s", error)
-
-
-async def _receive(
-    name: str, channel: Channel, accept: Accept, menu: Sequence[MenuEntry], clock: Clock
-) -> None:
-    for wait in backoff(1, 60):
-        try:
-            await channel.receive(accept, menu)
-        except Exception:  # one faulty channel must stop neither the others nor itself for good
-            log.exception("Receiving from %s failed, and starts again", name)
-        await clock.sleep(wait)

@@ -1,11 +1,18 @@
 """One log for each group chat or thread. A session's cursor marks how far it has seen."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from channels.base import Readable, SendError
+from config.clock import Clock
 from config.frozen import Frozen
+from gateway.items import InboxItem
 from gateway.store import Append, Store
 
+log = logging.getLogger(__name__)
+
+_LOADING_TIME = 5
 _KEEP = 500
 _MAX_LINE = 2_000
 _MAX_OVERHEARD = 50
@@ -16,6 +23,7 @@ class Line(Frozen):
     speaker: str
     text: str
     item: str = ""  # the inbox item that it became
+    message_id: str | None = None
     seen_by: str | None = None  # the agent that it was for or from, and which has it already
 
 
@@ -47,6 +55,24 @@ async def overhear(
         elif line.seen_by != agent:
             unseen.append(line)
     return Overheard(before, cursor)
+
+
+async def before_joining(channel: object, item: InboxItem, clock: Clock) -> list[Line]:
+    """What a thread held when the agent was called into it; or its channel, if it opens one."""
+    address = item.origin.chat.address
+    if not (address.thread and item.kind == "message" and isinstance(channel, Readable)):
+        return []
+    opens = address.thread == item.message_id
+    at, limit = (
+        (address.model_copy(update={"thread": None}), 10) if opens else (address, _MAX_OVERHEARD)
+    )
+    try:
+        async with clock.timeout(_LOADING_TIME):
+            said = await channel.history(at, limit, item.message_id)
+    except (SendError, TimeoutError) as error:
+        log.info("Cannot load what was said before in %s: %r", address, error)
+        return []
+    return _newest([Line(speaker=each.author, text=each.text[:_MAX_LINE]) for each in said])
 
 
 def _newest(lines: list[Line]) -> list[Line]:

@@ -5,15 +5,15 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 from channels.markdown import escape
-from config.clock import Clock, backoff
 from config.ids import new_id
 from config.settings import Mode
 from gateway import grants
 from gateway.agents import Agent
 from gateway.items import InboxItem, halt_key
 from gateway.outbox import Post
+from gateway.services import Services
 from gateway.sessions import Sessions
-from gateway.store import Change, Delete, Put, Store, StoreUnavailable
+from gateway.store import Delete, Put, Store
 from runtime.permissions.actions import Action
 from workspaces.workspace import Workspace
 
@@ -22,9 +22,7 @@ _RUNNING = "running:"
 
 @dataclass(frozen=True)
 class StoredConversation:
-    store: Store
-    clock: Clock
-    sessions: Sessions
+    services: Services
     key: str
     session: str
     agent: Agent
@@ -33,47 +31,47 @@ class StoredConversation:
     request: str  # the message that the work began with
 
     def on_halt(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
-        return self.store.listen(halt_key(self.key), callback)
+        return self.services.store.listen(halt_key(self.key), callback)
 
     async def expect(self, name: str, if_lost: str) -> None:
-        await self._commit(Put(self._record(name), self._news(name, if_lost).model_dump_json()))
+        await self.services.commit(
+            Put(self._record(name), self._news(name, if_lost).model_dump_json())
+        )
 
     async def settle(self, name: str, news: str | None) -> None:
         waking = [self._news(name, news).enqueue(self.key)] if news else []
-        await self._commit(Delete(self._record(name)), *waking)
+        await self.services.commit(Delete(self._record(name)), *waking)
 
     async def show(self, board: str, text: str) -> None:
         origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
         post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{self.request}")
-        await self._commit(post.enqueue(new_id()))
+        await self.services.commit(post.enqueue(new_id()))
 
     async def mode(self) -> Mode:
         own = self.cause.origin.mode
-        return own or await mode_in(self.store, self.sessions, self.key, self.agent, self.workspace)
+        return own or await mode_in(
+            self.services.store, self.services.sessions, self.key, self.agent, self.workspace
+        )
 
     async def is_granted(self, action: Action) -> bool:
         for_session = grants.session_grant(action, self.key, self.session)
         for_workspace = grants.workspace_grant(action, self.workspace)
-        return await grants.any_given(self.store, for_session, for_workspace)
+        return await grants.any_given(self.services.store, for_session, for_workspace)
 
     async def record(self, action: Action, decision: str) -> None:
         person = self.cause.origin.person
-        await self._commit(grants.decided(self.clock.now(), self.key, person, action, decision))
+        await self.services.commit(
+            grants.decided(self.services.clock.now(), self.key, person, action, decision)
+        )
 
     def _record(self, name: str) -> str:
         return f"{_RUNNING}{self.key} {name}"
 
     def _news(self, name: str, text: str) -> InboxItem:
         kind = "note" if self.cause.origin.chat.transient else "news"  # nobody is there to tell
-        return self.cause.sequel(name, kind=kind, text=f"[From Roost] {text}", at=self.clock.now())
-
-    async def _commit(self, *changes: Change) -> None:
-        for wait in backoff(0.1, 2):
-            try:
-                await self.store.commit(*changes)
-                return
-            except StoreUnavailable:  # which the store reports
-                await self.clock.sleep(wait)
+        return self.cause.sequel(
+            name, kind=kind, text=f"[From Roost] {text}", at=self.services.clock.now()
+        )
 
 
 async def mode_in(

@@ -3,15 +3,19 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import partial
+from pathlib import Path
+from typing import Literal, TypeVar
 
-from channels.base import Channel, Editable, OutcomeUnknown, Refused, SendError, TryLater
+from channels.base import Channel, Editable, OutcomeUnknown, Refused, SendError, Settling, TryLater
 from channels.markdown import escape, render
 from channels.messages import Outbound, Piece
 from config.clock import DAY, MINUTE, Clock, backoff
 from config.frozen import Frozen
-from gateway.outbox import Post, newest_preview_key, preview_key
+from gateway.acts import perform
+from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key
 from gateway.pacing import Pacer
 from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise, Store
 
@@ -30,6 +34,11 @@ class Failure(Frozen):
     text: str
 
 
+class _Tried(Frozen):
+    message: Outbound
+    at: float
+
+
 class Courier:
     def __init__(self, channel: Channel, store: Store, clock: Clock) -> None:
         self.channel = channel
@@ -37,6 +46,7 @@ class Courier:
         self.pacer = Pacer(channel.can, clock)
         self.store = store
         self.clock = clock
+        self.settler = channel if isinstance(channel, Settling) else None
         self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))
 
     async def work(self, lease: Lease) -> None:
@@ -48,6 +58,8 @@ class Courier:
         delivery = _Delivery(self, lease, items[0].id, post)
         if any(post.gives_way_to(later) for later in behind):
             await self.store.commit(Finish(items[0].id), lease=lease)
+        elif post.act:
+            await delivery.act(post.act)
         elif post.tone == "preview":
             await delivery.start_preview()
         else:
@@ -74,6 +86,9 @@ class _Delivery:
         self._to = post.chat.address
         self._preview_key = preview_key(post.turn or item_id)
         self._newest_key = newest_preview_key(self._to)
+        self._last_key = f"last-sent:{self._to}"
+        self._doubt_key = f"{self._preview_key}:tried"
+        self._receipt = Receipt()
         self._board_key = f"board:{self._to}:{post.board}"
 
     async def start_preview(self) -> None:
@@ -83,12 +98,18 @@ class _Delivery:
             await self._commit(Finish(self._id))
             return
         await self._courier.pacer.wait(self._post.chat)
+        message = Outbound(id=self._id, piece=piece, tone="preview", reply_to=self._post.reply_to)
+        tried = _Tried(message=message, at=self._courier.clock.now())
         await self._commit(
             Finish(self._id),
+            *(
+                [Put(self._doubt_key, tried.model_dump_json(), DAY)]
+                if self._courier.settler
+                else []
+            ),
             Put(self._preview_key, "", ttl=7 * DAY),
             Put(self._newest_key, self._preview_key, ttl=MINUTE),
         )
-        message = Outbound(id=self._id, piece=piece, tone="preview", reply_to=self._post.reply_to)
         try:
             message_id = await self._courier.channel.send(self._to, message)
         except OutcomeUnknown as error:
@@ -97,19 +118,32 @@ class _Delivery:
             log.info("No preview for %s: %s", self._to, error)
             await self._commit(Delete(self._preview_key))
         else:
-            await self._commit(Put(self._preview_key, message_id, ttl=7 * DAY))
+            await self._commit(Put(self._preview_key, message_id, 7 * DAY), *self._sent(message_id))
+
+    async def act(self, act: Act) -> None:
+        channel, text = self._courier.channel, self._post.text
+        pieces = await self._courier.render(text) if act.verb == "edit" else []
+        try:
+            done = await self._persist(lambda: perform(channel, self._to, act, text, pieces))
+            self._receipt = Receipt(id=done or "")
+        except Refused as error:
+            self._receipt = Receipt(refusal=str(error))
+        await self._finish()
 
     async def complete(self) -> None:
         keys = self._preview_key, self._newest_key, self._board_key
         records = await self._courier.store.read(*keys)
         preview, newest = records.get(self._preview_key), records.get(self._newest_key)
         leftover = preview.value if preview else None
+        if leftover == "" and self._courier.settler:
+            leftover = await self._find_preview()
         pieces = self._post.pieces
         if pieces is None:
-            pieces = tuple(await self._courier.render(self._post.text + self._instead_of_buttons()))
+            pieces = await self._pieces()
             self._update(pieces=pieces, text="", in_doubt=leftover == "")
 
         in_place = newest and newest.value == self._preview_key and not self._post.afresh
+        in_place = in_place and self._courier.pacer.may_edit()
         board = records[self._board_key].value if self._board_key in records else None
         target = self._post.overwrites or board or (leftover if in_place else None)
         while (index := self._post.sent) < len(pieces):
@@ -118,33 +152,70 @@ class _Delivery:
                 piece=pieces[index],
                 tone=self._post.tone,
                 reply_to=self._post.reply_to if index == 0 else None,
-                buttons=self._post.buttons if index == len(pieces) - 1 else (),
             )
+            if index == len(pieces) - 1:
+                extras = {name: getattr(self._post, name) for name in ("buttons", "file", "poll")}
+                message = message.model_copy(update=extras)
             if index == 0 and target and await self._edit(target, message):
                 leftover, outcome = None, list[Change]([Delete(self._preview_key)])
             else:
                 outcome = await self._send(message)
             progress = self._update(sent=index + 1, in_doubt=False)
             if self._post.sent == len(pieces) and not leftover:
-                await self._commit(*outcome, Finish(self._id), Delete(self._preview_key))
+                await self._finish(*outcome)
                 return
             await self._commit(*outcome, progress)
         if leftover:
             await self._delete(leftover)
-        await self._commit(Finish(self._id), Delete(self._preview_key))
+        await self._finish()
+
+    async def _pieces(self) -> tuple[Piece, ...]:
+        post = self._post
+        pieces = await self._courier.render(post.text + self._instead_of_buttons())
+        label = post.file.name if post.file else post.poll.question if post.poll else ""
+        return (*pieces, Piece(text=label)) if label else tuple(pieces)
+
+    async def _finish(self, *changes: Change) -> None:
+        post = self._post
+        receipt = [Put(post.receipt, self._receipt.model_dump_json(), DAY)] if post.receipt else []
+        await self._commit(*changes, *receipt, Finish(self._id), Delete(self._preview_key))
+        if post.receipt:
+            await self._courier.store.signal(post.receipt)
+        if post.file:
+            await asyncio.to_thread(Path(post.file.path).unlink, missing_ok=True)
+
+    async def _find_preview(self) -> str | None:
+        for record in (await self._courier.store.read(self._doubt_key)).values():
+            tried = _Tried.model_validate_json(record.value)
+            with suppress(Refused):
+                return await self._persist(partial(self._find, tried.message, tried.at))
+        return None
+
+    async def _find(self, message: Outbound, since: float) -> str | None:
+        assert self._courier.settler
+        last = (await self._courier.store.read(self._last_key)).get(self._last_key)
+        return await self._courier.settler.find_sent(
+            self._to, message, since, last.value if last else None
+        )
 
     async def _send(self, message: Outbound) -> list[Change]:
         channel = self._courier.channel
-        marked = message.piece.model_copy(update={"text": message.piece.text + REPEAT_MARK})
 
         async def attempt() -> str:
             if channel.can.repeats_are_harmless:
                 return await channel.send(self._to, message)
-            doubted = self._post.in_doubt
-            await self._commit(self._update(in_doubt=True))
+            doubted, outgoing = self._post.in_doubt, message
+            if not doubted:
+                await self._commit(self._update(in_doubt=True, tried_at=self._courier.clock.now()))
+            elif not (found := await self._settled(message)):
+                marked = message.piece.text + REPEAT_MARK * (found is None)
+                piece = message.piece.model_copy(update={"text": marked})
+                outgoing = message.model_copy(update={"piece": piece})
+                await self._commit(self._update())
+            else:
+                return found
             try:
-                piece = marked if doubted else message.piece
-                return await channel.send(self._to, message.model_copy(update={"piece": piece}))
+                return await channel.send(self._to, outgoing)
             except TryLater:
                 await self._commit(self._update(in_doubt=doubted))
                 raise
@@ -155,10 +226,23 @@ class _Delivery:
             log.error("%s refused a message for good: %s", self._to, error)
             now, text = self._courier.clock.now(), message.piece.text
             failure = Failure(at=now, to=str(self._to), reason=str(error), text=text)
+            self._receipt = Receipt(refusal=str(error))
             return [Append(FAILURES, failure.model_dump_json(), keep=200)]
         is_board = self._post.board and self._post.sent + 1 == len(self._post.pieces or ())
         kept = [Put(self._board_key, message_id, ttl=2 * DAY)] if is_board else []
-        return [Delete(self._newest_key), *kept]
+        self._receipt = self._receipt.model_copy(update={"id": message_id})
+        return [Delete(self._newest_key), *kept, *self._sent(message_id)]
+
+    async def _settled(self, message: Outbound) -> str | Literal[False] | None:
+        """Its id if it has arrived, False if it has not, and None if there is no telling."""
+        if self._courier.settler:
+            with suppress(Refused):
+                return await self._find(message, self._post.tried_at) or False
+        return None
+
+    def _sent(self, message_id: str) -> list[Change]:
+        is_needed = self._courier.settler and message_id
+        return [Put(self._last_key, message_id, 7 * DAY)] if is_needed else []
 
     def _instead_of_buttons(self) -> str:
         """Each button holds a command, so where there are none, it can be typed."""
@@ -170,7 +254,7 @@ class _Delivery:
         if not (editor := self._courier.editor):
             return False
         try:
-            await self._persist(lambda: editor.edit(self._to, message_id, message))
+            await self._persist(lambda: editor.edit(self._to, message_id, message), edit=True)
         except Refused as error:
             log.info("Cannot edit a message in %s, so sending a new one: %s", self._to, error)
             return False
@@ -183,11 +267,11 @@ class _Delivery:
             except Refused as error:
                 log.warning("Cannot delete a preview in %s: %s", self._to, error)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], *, edit: bool = False) -> T:
         """Repeat until the platform accepts, or raises `Refused`."""
         pacer, waits, reported = self._courier.pacer, backoff(0.5, 5), ""
         while True:
-            await pacer.wait(self._post.chat)
+            await pacer.wait(self._post.chat, edit=edit)
             try:
                 return await attempt()
             except TryLater as error:

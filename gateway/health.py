@@ -42,11 +42,12 @@ class Monitor:
     store: Store
     clock: Clock
     channels: Mapping[str, Channel]
+    broken: Mapping[str, Health]  # those that could not be built
 
     def states(self) -> dict[str, str]:
         """One word for each part, which is all that a probe without the token gets to see."""
         store = "failed" if self.store.problem else "connected"
-        return {"store": store} | {name: c.health().state for name, c in self.channels.items()}
+        return {"store": store} | {name: health.state for name, health in self._healths().items()}
 
     async def report(self) -> Report:
         now, backlog = self.clock.now(), await self.store.backlog()
@@ -55,8 +56,11 @@ class Monitor:
         return Report(
             at=now,
             store_problem=self.store.problem,
-            channels={name: channel.health() for name, channel in self.channels.items()},
+            channels=self._healths(),
             unanswered=backlog.get(INBOX, 0),
             undelivered={name: backlog.get(outbox_queue(name), 0) for name in self.channels},
             refused=tuple(failure for failure in failures if failure.at > now - DAY),
         )
+
+    def _healths(self) -> dict[str, Health]:
+        return {name: channel.health() for name, channel in self.channels.items()} | {**self.broken}

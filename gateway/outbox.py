@@ -1,9 +1,23 @@
 """What waits in an outbox lane. Whatever leaves is one of these."""
 
-from channels.messages import Address, Button, Chat, Piece, Tone
+from typing import Literal
+
+from channels.messages import Address, Button, Chat, File, Piece, Poll, Tone
 from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.store import Enqueue, Lane
+
+
+class Act(Frozen):
+    """Something to do in a chat other than to post there."""
+
+    verb: Literal["react", "edit", "delete", "pin", "thread"]
+    message_id: str | None
+
+
+class Receipt(Frozen):
+    id: str = ""  # of the last message, or of the new thread
+    refusal: str | None = None
 
 
 class Post(Frozen):
@@ -12,6 +26,10 @@ class Post(Frozen):
     tone: Tone = "answer"
     reply_to: str | None = None
     buttons: tuple[Button, ...] = ()
+    file: File | None = None  # a copy, which goes after the text and is then deleted
+    poll: Poll | None = None
+    act: Act | None = None  # in place of posting; the text is its emoji, its title or its new text
+    receipt: str | None = None  # names a record to hold the outcome, and a signal for when it does
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message
     turn: str | None = None  # the turn whose preview this starts or finishes
@@ -21,6 +39,7 @@ class Post(Frozen):
     pieces: tuple[Piece, ...] | None = None
     sent: int = 0
     in_doubt: bool = False  # the next piece may have arrived already
+    tried_at: float = 0  # when that piece was first tried
 
     def gives_way_to(self, later: "Post") -> bool:
         if self.tone == "preview":
@@ -30,13 +49,13 @@ class Post(Frozen):
     def enqueue(self, *id_parts: object) -> Enqueue:
         """The id is derived from the cause, so that repeated work posts once."""
         address = self.chat.address
-        lane = Lane(outbox_queue(address.channel), str(address))
+        lane = Lane(outbox_queue(address.via), str(address))
         return Enqueue(lane, derived_id("post", *id_parts), self.model_dump_json(exclude_none=True))
 
 
-def outbox_queue(channel: str) -> str:
-    """A queue for each channel: one that is down or switched off keeps its posts for later."""
-    return f"outbox:{channel}"
+def outbox_queue(via: str) -> str:
+    """A queue for each bot: one that is down or switched off keeps its posts for later."""
+    return f"outbox:{via}"
 
 
 def preview_key(turn: str) -> str:

@@ -38,14 +38,15 @@ class Pacer:
         self._clock = clock
         self._windows: dict[tuple[str, str], _Window] = {}
         self._overall = [_Window(can.overall_rate)] if can.overall_rate else []
+        self._edits = [_Window(can.edit_rate)] if can.edit_rate else []
         self._typing = _Window(can.overall_rate) if can.overall_rate else None
         self._held_until = 0.0
         self._swept = clock.monotonic()
 
-    async def wait(self, chat: Chat) -> None:
+    async def wait(self, chat: Chat, *, edit: bool = False) -> None:
         """Take the next free slot. A slow chat waits without using up everyone's allowance."""
         while True:
-            now, own = self._clock.monotonic(), self._windows_of(chat)
+            now, own = self._clock.monotonic(), self._windows_of(chat) + self._edits * edit
             if (free_at := max((window.next_slot(now) for window in own), default=now)) <= now:
                 break
             await self._clock.sleep(free_at - now)
@@ -57,8 +58,13 @@ class Pacer:
     def has_room(self, chat: Chat) -> bool:
         """Whether something that can be dropped would go out now without delaying an answer."""
         now = self._clock.monotonic()
-        windows = (*self._windows_of(chat), *self._overall)
+        windows = (*self._windows_of(chat), *self._overall, *self._edits)
         return now >= self._held_until and all(window.is_quiet(now) for window in windows)
+
+    def may_edit(self) -> bool:
+        """Whether an edit would go out at once. If not, an answer is better sent afresh."""
+        now = self._clock.monotonic()
+        return all(window.next_slot(now) <= now for window in self._edits)
 
     def may_type(self) -> bool:
         """A typing notice is no message, but a crowd of them would still be a flood."""

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"  # no 0, O, 1 or I
 _CODE = re.compile(r"(?:/(?:start|pair)\s+)?([A-Z2-9]{8})", re.IGNORECASE | re.ASCII)
+_BARE = r"owner|remove \S+:\S+|(?-i:[A-Z2-9]{8})( guest| trusted| deny)?"
 _LIFETIME = HOUR
 _MAX_PENDING = 20  # on one channel
 _MAX_HELD = 10
@@ -49,7 +50,9 @@ class Pairing:
     def __init__(self, store: Store, roster: Roster) -> None:
         self._store = store
         self._roster = roster
-        self.commands = (Command("pair", "Let people and groups in", self._pair, Rights.OWNER),)
+        self.commands = (
+            Command("pair", "Let people and groups in", self._pair, Rights.OWNER, _BARE),
+        )
 
     async def invite_owner(self) -> str:
         code = _new_code()

@@ -21,7 +21,7 @@ async def parking(
 
     async def place(asked: Asked) -> Chat:
         absent = needs_an_absent_owner(asked, origin)
-        return await roster.way_to_an_owner(origin.chat.address.channel) if absent else origin.chat
+        return await roster.way_to_an_owner(origin.chat.address) if absent else origin.chat
 
     changes: list[Change] = []
     elsewhere = any(needs_an_absent_owner(asked, origin) for asked in new)

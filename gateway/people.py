@@ -1,12 +1,13 @@
 """Who may talk to Roost, and where: the config's lists first, then what pairing has added."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from channels.messages import Address, Chat, ChatMoved, Sender
 from channels.terminal.wire import LASTING_CHAT
 from config.frozen import Frozen
 from config.rights import Rights
-from config.settings import TERMINAL, Settings
+from config.settings import TERMINAL, ChannelSettings, Settings
 from gateway.items import account_of
 from gateway.store import Change, Delete, Put, Store
 
@@ -34,14 +35,14 @@ class Standing:
 
 class Roster:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._channels = settings.channels
+        self._settings = settings
         self._store = store
 
     async def standing(self, chat: Chat, sender: Sender) -> Standing:
         channel, chat_id = chat.address.channel, chat.address.chat
         if channel == TERMINAL:  # only the holder of the gateway's token gets this far
             return Standing(Rights.OWNER, True, chat_id)
-        if not (lists := self._channels.get(channel)):
+        if not (lists := self.settings_for(chat.address)):
             return Standing(None, False, chat_id)
         rights = self.listed(chat, sender)
         if rights and chat.kind == "dm":
@@ -54,20 +55,33 @@ class Roster:
         if chat.kind == "dm":
             return Standing(rights, rights is not None, chat_id)
         first_id = found[moved].value if moved in found else chat_id
-        ids = {chat_id, first_id}
+        ids = {chat_id, first_id, chat.guild or chat_id}  # a whole server can be admitted
         admitted = ids & set(lists.chats) or await self._store.read(
             *(f"{_MEMBER}{channel}:{each}" for each in ids)
         )
         return Standing(rights, bool(admitted), first_id)
 
+    def settings_for(self, address: Address) -> ChannelSettings | None:
+        return self._settings.accounts_on(address.channel).get(address.account)
+
     def listed(self, chat: Chat, sender: Sender) -> Rights | None:
         """The rights that the config gives this person by name."""
-        lists = self._channels[chat.address.channel]
+        if not (lists := self.settings_for(chat.address)):
+            return None
         if sender.id in lists.owners:
             return Rights.OWNER
         if sender.id in lists.trusted:
             return Rights.TRUSTED
         return Rights.GUEST if sender.id in lists.allow_from else None
+
+    def listed_chats(self) -> Iterator[Chat]:
+        """The groups that the config names, and the private chats of its people."""
+        for channel in self._settings.channels:
+            for account, table in self._settings.accounts_on(channel).items():
+                for chat in (*table.chats, *table.owners, *table.trusted, *table.allow_from):
+                    person = chat not in table.chats
+                    address = Address(channel=channel, account=account, chat=chat, person=person)
+                    yield Chat(address=address, kind="dm" if person else "group")
 
     async def members(self) -> dict[str, Member]:
         """By `channel:id`."""
@@ -79,7 +93,10 @@ class Roster:
     async def owners(self) -> set[str]:
         """Every owner's account, as `channel:id`."""
         paired = {who for who, m in (await self.members()).items() if m.rights is Rights.OWNER}
-        listed = {f"{name}:{who}" for name, c in self._channels.items() for who in c.owners}
+        tables = (
+            (n, t) for n in self._settings.channels for t in self._settings.accounts_on(n).values()
+        )
+        listed = {f"{name}:{who}" for name, table in tables for who in table.owners}
         return {f"{TERMINAL}:local", *paired, *listed}
 
     async def owner_chat(self) -> Chat | None:
@@ -91,13 +108,15 @@ class Roster:
         still_owner = (await self.standing(last.chat, last.sender)).rights is Rights.OWNER
         return last.chat if still_owner else None
 
-    async def way_to_an_owner(self, channel: str) -> Chat:
-        """A private chat. With no owner on this channel, the terminal's, which keeps its posts."""
+    async def way_to_an_owner(self, near: Address) -> Chat:
+        """A private chat. With no owner on this bot, the terminal's, which keeps its posts."""
         if chat := await self.owner_chat():
             return chat
-        owners = sorted(who for who in await self.owners() if who.startswith(f"{channel}:"))
-        channel, _, chat_id = (owners or [f"{TERMINAL}:{LASTING_CHAT}"])[0].partition(":")
-        return Chat(address=Address(channel=channel, chat=chat_id), kind="dm")
+        for chat in self.listed_chats():
+            sender = Sender(id=chat.address.chat, name="")
+            if chat.address.via == near.via and self.listed(chat, sender) is Rights.OWNER:
+                return chat
+        return Chat(address=Address(channel=TERMINAL, chat=LASTING_CHAT), kind="dm")
 
 
 class _LastSeen(Frozen):

@@ -19,7 +19,7 @@ from gateway.delivery import Courier
 from gateway.items import InboxItem
 from gateway.outbox import Post, preview_key
 from gateway.store import StoreUnavailable
-from gateway.wording import joined
+from gateway.wording import joined, may_be_silence
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class Presence:
 
     def show(self, text: str) -> None:
         """The whole reply so far."""
-        self._reply, self._activity = text, ""
+        self._reply, self._activity = "" if may_be_silence(text) else text, ""
         self._refresh()
 
     def doing(self, activity: str) -> None:
@@ -74,6 +74,8 @@ class Presence:
             work = [self._stream(courier)] if courier.editor else []
             if isinstance(courier.channel, Expressive):
                 work.append(self._look_busy(courier, courier.channel))
+                if self._asked and not self._asked.startswith("command-"):
+                    work.append(self._acknowledge(courier, courier.channel, self._asked))
             self._tasks = [asyncio.create_task(each) for each in work]
             self._tasks.append(courier.clock.call_later(_SLOW_AFTER, self._turn_slow))
         return self
@@ -90,19 +92,19 @@ class Presence:
                 task.cancel()
 
     async def _look_busy(self, courier: Courier, channel: Expressive) -> None:
-        clock, can, at = courier.clock, courier.channel.can, self._chat.address
-        react_at, unacknowledged = clock.monotonic() + _SLOW_AFTER, self._asked
-        await clock.sleep(_TYPING_AFTER)
+        await courier.clock.sleep(_TYPING_AFTER)
         while True:
-            if unacknowledged and clock.monotonic() >= react_at:
-                emoji = (await self._agent.identity()).emoji.replace("\ufe0f", "")
-                allowed = emoji and (can.reactions is None or emoji in can.reactions)
-                reaction = channel.react(at, unacknowledged, emoji if allowed else _PLAIN_REACTION)
-                await self._try(courier, reaction)
-                unacknowledged = None
             if courier.pacer.may_type():
-                await self._try(courier, channel.typing(at))
-            await clock.sleep(can.typing_every)
+                await self._try(courier, channel.typing(self._chat.address))
+            await courier.clock.sleep(courier.channel.can.typing_every)
+
+    async def _acknowledge(self, courier: Courier, channel: Expressive, asked: str) -> None:
+        can = courier.channel.can
+        await courier.clock.sleep(can.react_after)
+        emoji = (await self._agent.identity()).emoji.replace("\ufe0f", "")
+        allowed = emoji and (can.reactions is None or emoji in can.reactions)
+        reaction = channel.react(self._chat.address, asked, emoji if allowed else _PLAIN_REACTION)
+        await self._try(courier, reaction)
 
     async def _stream(self, courier: Courier) -> None:
         can, key = courier.channel.can, preview_key(self._turn)
@@ -131,7 +133,7 @@ class Presence:
         piece = await courier.render_preview(self._text)
         if piece and piece != self._last_piece:  # a long reply outgrows its preview
             self._last_piece = piece
-            await courier.pacer.wait(self._chat)
+            await courier.pacer.wait(self._chat, edit=True)
             message = Outbound(id=self._turn, piece=piece, tone="preview", reply_to=self._asked)
             self._no_edit.clear()
             error = await self._try(

@@ -36,7 +36,7 @@ class Router:
             place = f"{address.channel}:{chat.kind}:{chat_id}"
             audience = f"{address.channel}-{chat.kind}-{chat_id}"
         if address.thread:
-            place += f":{self._thread_words.get(address.channel, 'thread')}:{address.thread}"
+            place += f":{self._thread_words.get(address.via, 'thread')}:{address.thread}"
         folder = audience and quote(audience.lower(), safe="")
         return Destination(agent, f"agent:{agent}:{place}".lower(), folder)
 

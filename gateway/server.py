@@ -1,4 +1,4 @@
-"""The gateway's HTTP port. Everything but the two probes needs the token."""
+"""The gateway's HTTP port. All but the probes and platforms' hooks need the token."""
 
 import hmac
 from collections.abc import AsyncIterator, Sequence
@@ -8,7 +8,7 @@ from dataclasses import asdict
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from channels.base import MenuEntry, Served
+from channels.base import Hooked, MenuEntry, Served
 from config.errors import SetupError
 from config.settings import GatewaySettings
 from gateway.health import Monitor
@@ -43,11 +43,17 @@ async def serving(
 
 def _application(token: str, monitor: Monitor, menu: Sequence[MenuEntry]) -> web.Application:
     expected = f"Bearer {token}".encode()
+    hooks = {
+        f"/channels/{link.replace(':', '/')}/events": channel.hook
+        for link, channel in monitor.channels.items()
+        if isinstance(channel, Hooked)
+    }
+    open_paths = {*_PROBES, *hooks}
 
     @web.middleware
     async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
         given = request.headers.get("Authorization", "").encode(errors="replace")
-        if request.path not in _PROBES and not hmac.compare_digest(given, expected):
+        if request.path not in open_paths and not hmac.compare_digest(given, expected):
             raise web.HTTPUnauthorized(text="Send the gateway's token as a bearer token.\n")
         return await handler(request)
 
@@ -67,6 +73,7 @@ def _application(token: str, monitor: Monitor, menu: Sequence[MenuEntry]) -> web
     app = web.Application(middlewares=[require_token])
     app.add_routes(web.get(path, probe) for path in _PROBES)
     app.add_routes([web.get("/status", status), web.get("/commands", commands)])
+    app.add_routes(web.post(path, hook) for path, hook in hooks.items())
     for name, channel in monitor.channels.items():
         if isinstance(channel, Served):
             app.router.add_route("*", f"/channels/{name}", channel.handle)

@@ -10,21 +10,19 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
 from channels.messages import Tone
-from config.clock import Clock
 from config.rights import Rights
 from gateway import chatlog, wording
 from gateway.agents import Agent
 from gateway.attachments import Attachments
 from gateway.conversation import StoredConversation
-from gateway.delivery import Courier
 from gateway.inputs import Inputs
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.parking import parking
-from gateway.people import Roster
 from gateway.presence import Presence
-from gateway.sessions import Preferences, Session, Sessions, saving
-from gateway.store import Change, Expect, Finish, Lease, Store
+from gateway.services import Services
+from gateway.sessions import Preferences, Session, saving
+from gateway.store import Change, Expect, Finish, Lease
 from runtime.messages import AssistantMessage, Text, ToolCall
 from runtime.models.base import Retrying, TextDelta
 from runtime.models.pool import Models
@@ -54,26 +52,23 @@ class Batch:
 
 @dataclass(frozen=True)
 class Turns:
-    store: Store
-    clock: Clock
-    sessions: Sessions
+    services: Services
     models: Models
     runtime: Runtime
-    couriers: Mapping[str, Courier]
     toolkits: Mapping[str, Toolkit]  # by agent
-    roster: Roster
 
     async def take(self, batch: Batch) -> None:
         head, session = batch.items[0], batch.session
         if not (session and head.turn):
-            session = await self.sessions.continuing(batch.lease, session, head)
-        transcript = await self.sessions.transcript(batch.lease, session)
+            session = await self.services.sessions.continuing(batch.lease, session, head)
+        transcript = await self.services.sessions.transcript(batch.lease, session)
         await _Run(self, batch, session, transcript).complete()
 
 
 class _Run:
     def __init__(self, turns: Turns, batch: Batch, session: Session, transcript: Transcript):
         self._turns = turns
+        self._services = services = turns.services
         self._batch = batch
         self._session = session
         self._transcript = transcript
@@ -82,18 +77,19 @@ class _Run:
         self._id = self._head.turn or self._head.id
         self._key = batch.lease.lane.name
         self._streamed = ""  # text that has not reached the transcript yet
-        courier = turns.couriers.get(self._head.origin.chat.address.channel)
+        courier = services.couriers.get(self._head.origin.chat.address.via)
+        self._channel = courier.channel if courier else None
         self._presence = Presence(courier, batch.agent, self._id, batch.items[-1])
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
-        files = Attachments(courier and courier.channel, self._workspace.media, turns.clock)
-        zone = turns.sessions.zone
-        self._inputs = Inputs(turns.store, turns.clock, zone, batch.lease, files, self._id)
+        files = Attachments(self._channel, self._workspace.media, services.clock)
+        zone = services.sessions.zone
+        self._inputs = Inputs(services.store, services.clock, zone, batch.lease, files, self._id)
 
     async def complete(self) -> None:
         if not (self._has_started and self._transcript.ending):
             attempt = asyncio.create_task(self._attempt())
             try:
-                with self._turns.store.listen(stop_key(self._head.id), attempt.cancel):
+                with self._services.store.listen(stop_key(self._head.id), attempt.cancel):
                     early_end = await attempt
             except asyncio.CancelledError:
                 if (task := asyncio.current_task()) and task.cancelling():
@@ -127,9 +123,8 @@ class _Run:
 
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
         conversation = StoredConversation(
-            turns.store, turns.clock, turns.sessions, self._key, self._session.id, agent,
-            workspace, self._items[-1], await self._inputs.request(self._transcript, self._items),
-        )  # fmt: skip
+            turns.services, self._key, self._session.id, agent, workspace, self._items[-1]
+        )
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
@@ -150,11 +145,11 @@ class _Run:
 
     async def _follow(self, turn: Turn) -> None:
         said = wording.said_in(self._transcript.replies)
-        store, patience = self._turns.store, self._batch.agent.settings.stall_timeout
+        store, patience = self._services.store, self._batch.agent.settings.stall_timeout
         in_a_tool = False  # which has a time limit of its own
         async with (
             self._presence,
-            self._turns.clock.timeout(
+            self._services.clock.timeout(
                 patience, unless=lambda: in_a_tool or store.problem
             ) as progress,
             contextlib.aclosing(self._turns.runtime.run(turn)) as events,
@@ -185,13 +180,18 @@ class _Run:
 
     async def _missing_inputs(self, *, fetch: bool) -> list[Entry]:
         overheard = await self._overheard()
+        if fetch and not (self._session.cursor or self._session.turns or self._has_started):
+            earlier = await chatlog.before_joining(self._channel, self._head, self._services.clock)
+            overheard.before.update({self._head.id: earlier} if earlier else {})
         return await self._inputs.missing(self._transcript, self._items, overheard, fetch=fetch)
 
     async def _overheard(self) -> chatlog.Overheard:
         cursor, ids = self._session.cursor, [item.id for item in self._items]
         if self._head.origin.chat.kind == "dm":
             return chatlog.Overheard({}, cursor)
-        return await chatlog.overhear(self._turns.store, self._key, self._head.agent, cursor, ids)
+        return await chatlog.overhear(
+            self._services.store, self._key, self._head.agent, cursor, ids
+        )
 
     async def _go_on_alone(self) -> None:
         self._items, others = self._items[:1], self._items[1:]
@@ -202,7 +202,7 @@ class _Run:
     async def _put_back(self) -> None:
         """An orderly shutdown is no fault of the items', so it does not count as a try."""
         with contextlib.suppress(TimeoutError):
-            async with self._turns.clock.timeout(_PUTTING_BACK):
+            async with self._services.clock.timeout(_PUTTING_BACK):
                 await self._take_without_counting()
 
     async def _take_without_counting(self) -> None:
@@ -211,7 +211,9 @@ class _Run:
 
     async def _end_early(self, ending: TurnEnd) -> None:
         # An append that was cancelled may have reached the file all the same.
-        self._transcript = await self._turns.sessions.transcript(self._batch.lease, self._session)
+        self._transcript = await self._services.sessions.transcript(
+            self._batch.lease, self._session
+        )
         if self._has_started and self._transcript.ending:
             return
         await self._take_without_counting()
@@ -228,6 +230,11 @@ class _Run:
         note = wording.closing_note(ending, replies, origin.rights)
         if ending.reason == "stopped" and not said and await self._was_stopped_from_here():
             note = ""  # the command has answered already
+        if ending.reason == "done" and replies and wording.is_silence(replies[-1].text):
+            said, note = (
+                "",
+                "(No reply.)" * bool(self._channel and self._channel.can.expects_an_answer),
+            )
         post = Post(
             chat=origin.chat,
             text=wording.joined(said, note),
@@ -239,7 +246,7 @@ class _Run:
         changes: list[Change] = [Finish(item.id) for item in self._items]
         changes += [post.enqueue(self._id), saving(self._key, await self._session_after(replies))]
         if ending.reason == "parked":
-            roster, now, last = self._turns.roster, self._turns.clock.now(), self._items[-1]
+            roster, now, last = self._services.roster, self._services.clock.now(), self._items[-1]
             changes += await parking(
                 roster, self._transcript, self._key, self._session.id, last, now
             )
@@ -253,7 +260,7 @@ class _Run:
         log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
 
     async def _was_stopped_from_here(self) -> bool:
-        stops = await self._turns.store.read(stop_key(self._head.id))
+        stops = await self._services.store.read(stop_key(self._head.id))
         return any(stop.value == str(self._head.origin.chat.address) for stop in stops.values())
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
@@ -264,7 +271,7 @@ class _Run:
         return old.model_copy(
             update={
                 "channel": self._head.origin.chat.address.channel,
-                "updated_at": self._turns.clock.now(),
+                "updated_at": self._services.clock.now(),
                 "turns": old.turns + 1,
                 "usage": sum(usages, old.usage),
                 "context_tokens": usages[-1].prompt if usages else old.context_tokens,
@@ -273,4 +280,4 @@ class _Run:
         )
 
     async def _commit(self, *changes: Change) -> bool:
-        return await self._turns.store.commit(*changes, lease=self._batch.lease)
+        return await self._services.store.commit(*changes, lease=self._batch.lease)

@@ -13,6 +13,8 @@ from gateway.items import InboxItem
 from runtime.messages import AssistantMessage, ToolCall
 from runtime.transcript import Input, TurnEnd
 
+NO_REPLY = "NO_REPLY"
+_SILENCE = re.compile(rf"\A[\W_]{{0,9}}{NO_REPLY}(?![^\W_])|(?<![^\W_]){NO_REPLY}[\W_]{{0,9}}\Z")
 _MAX_QUOTE = 1_000
 _LIKE_A_HEADING = re.compile(r"^[^\w\n\[]*\[", re.MULTILINE)
 
@@ -52,6 +54,16 @@ def about(call: ToolCall) -> str:
 
 def said_in(replies: Sequence[AssistantMessage]) -> str:
     return "\n\n".join(reply.text.strip("\n") for reply in replies if reply.text.strip())
+
+
+def is_silence(text: str) -> bool:
+    return bool(_SILENCE.search(text))
+
+
+def may_be_silence(so_far: str) -> bool:
+    """Whether a reply that is still being written has to be kept out of previews for now."""
+    latest = so_far.rstrip().rpartition("\n\n")[2].strip(" *_`")
+    return is_silence(so_far) or (bool(latest) and NO_REPLY.startswith(latest))
 
 
 def joined(said: str, note: str) -> str:

@@ -81,7 +81,10 @@ class DiscordChannel:
         body |= {"flags": _NO_EMBEDS}
         is_direct = self._translator.channels.get(at["channel_id"], {}).get("type") == DM
         if message.reply_to and message.reply_to.isdecimal() and not is_direct:
-            body["message_reference"] = {"message_id": message.reply_to, "fail_if_not_exists": False}
+            body["message_reference"] = {
+                "message_id": message.reply_to,
+                "fail_if_not_exists": False,
+            }
         needs = "Send Messages in Threads" if to.thread else "Send Messages"
         options: Json = {"json": body}
         if file := message.file:
@@ -110,7 +113,9 @@ class DiscordChannel:
 
     async def delete(self, at: Address, message_id: str) -> None:
         try:
-            await self._api.call("DELETE", _MESSAGE, await self._place(at, message_id), "Manage Messages")
+            await self._api.call(
+                "DELETE", _MESSAGE, await self._place(at, message_id), "Manage Messages"
+            )
         except Rejected as error:
             if error.code != _UNKNOWN_MESSAGE:
                 raise
@@ -132,14 +137,20 @@ class DiscordChannel:
         path = f"{_MESSAGE}/threads" if message_id else "/channels/{channel_id}/threads"
         place, body = await self._place(at, message_id), {"name": title[:100], "type": 11}
         try:
-            return str((await self._api.call("POST", path, place, "Create Public Threads", json=body))["id"])
+            return str(
+                (await self._api.call("POST", path, place, "Create Public Threads", json=body))[
+                    "id"
+                ]
+            )
         except Rejected as error:
             if error.code != _HAS_A_THREAD or not message_id:
                 raise
             return message_id
 
     async def history(self, at: Address, limit: int, before: str | None = None) -> list[Said]:
-        query = {"limit": limit} | ({"before": int(before)} if before and before.isdecimal() else {})
+        query = {"limit": limit} | (
+            {"before": int(before)} if before and before.isdecimal() else {}
+        )
         needs = "Read Message History"
         found = await self._api.call("GET", _MESSAGES, await self._place(at), needs, params=query)
         if at.thread and len(found) < limit:  # the message that it hangs from is in the channel

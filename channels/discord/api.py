@@ -75,7 +75,9 @@ class Api:
                 trace = aiohttp.TraceConfig()
                 trace.on_request_end.append(_no_second_try)
                 connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15)
-                http = _Http(asyncio.get_running_loop(), connector, proxy=self.proxy, http_trace=trace)
+                http = _Http(
+                    asyncio.get_running_loop(), connector, proxy=self.proxy, http_trace=trace
+                )
                 http.root = self._settings.api_url.rstrip("/")
                 try:
                     async with self.failures():

@@ -22,7 +22,9 @@ _DEFER_PRESS, _DEFER_COMMAND = {"type": 6}, {"type": 5, "data": {"flags": 64}}
 class Events:
     """A place is the id of a channel, a thread or a private chat."""
 
-    def __init__(self, translator: Translator, accept: Accept, notes: Notes, people: Sequence[str]) -> None:
+    def __init__(
+        self, translator: Translator, accept: Accept, notes: Notes, people: Sequence[str]
+    ) -> None:
         self.catch_up = CatchUp(self, notes, translator.clock)
         self._people = people[:_MAX_PEOPLE]
         self.connected = False
@@ -67,12 +69,16 @@ class Events:
             async with self._clock.timeout(_SERVERS_WITHIN):
                 await self._all_servers.wait()
         listed = {key: c for key, c in self._translator.channels.items() if c["type"] != DM}
-        return direct | (known.keys() - listed.keys()) | {
-            place
-            for place, channel in listed.items()
-            if channel["type"] not in FORUMS
-            and int(channel["last_message_id"] or 0) > int(known.get(place, since))
-        }
+        return (
+            direct
+            | (known.keys() - listed.keys())
+            | {
+                place
+                for place, channel in listed.items()
+                if channel["type"] not in FORUMS
+                and int(channel["last_message_id"] or 0) > int(known.get(place, since))
+            }
+        )
 
     async def missed(self, place: str, after: str) -> AsyncIterator[tuple[str, Json]]:
         async for message in self._translator.after(place, after):
@@ -110,7 +116,9 @@ class Events:
 
     def _updated(self, message: Json) -> None:
         if message.get("edited_timestamp") and not self._translator.is_ours(message):
-            self._spawn(self.catch_up.live(message["channel_id"], None, message | {"is_edit": True}))
+            self._spawn(
+                self.catch_up.live(message["channel_id"], None, message | {"is_edit": True})
+            )
 
     async def _reacted(self, event: Json) -> None:
         if arrival := await self._translator.reaction(event):
@@ -129,14 +137,16 @@ class Events:
             path = "/webhooks/{webhook_id}/{webhook_token}/messages/@original"
             await self._api.call("DELETE", path, at | {"webhook_id": event["application_id"]})
         if arrival.chat.kind == "dm":
-            await self.catch_up.watch(event["channel_id"], event["id"])
+            await self.catch_up.watch(event["channel_id"])
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         def ended(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and (error := task.exception()):
                 expected = isinstance(error, SendError | NotStored)
-                log.warning("A Discord event failed: %s", error, exc_info=None if expected else error)
+                log.warning(
+                    "A Discord event failed: %s", error, exc_info=None if expected else error
+                )
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(ended)

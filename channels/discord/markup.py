@@ -49,7 +49,9 @@ def content(message: Outbound) -> Json:
         {"type": 2, "style": 2, "label": button.label[:_MAX_LABEL], "custom_id": button.data}
         for button in message.buttons
     ]
-    rows = [{"type": 1, "components": buttons[at : at + _ROW]} for at in range(0, len(buttons), _ROW)]
+    rows = [
+        {"type": 1, "components": buttons[at : at + _ROW]} for at in range(0, len(buttons), _ROW)
+    ]
     text = "" if message.file or message.poll else markdown(message.piece).strip()
     body: Json = {"content": text, "components": rows, "allowed_mentions": _NOBODY}
     if poll := message.poll:

@@ -36,7 +36,9 @@ class Translator:
         for member in (each for each in guild.get("members", ()) if each["user"]["id"] == me):
             granted = 0
             for role in roles:
-                granted |= int(role["permissions"]) * (role["id"] in (guild["id"], *member["roles"]))
+                granted |= int(role["permissions"]) * (
+                    role["id"] in (guild["id"], *member["roles"])
+                )
             lacking = [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
             self.lacking[guild.get("name", "")] = [] if granted & _ADMINISTRATOR else lacking
 
@@ -54,7 +56,9 @@ class Translator:
         text, called = self._words(call.sub("", raw).strip(), message), bool(call.search(raw))
         forwards = [each["message"] for each in message.get("message_snapshots") or ()]
         for forward in forwards:
-            text = f"{text}\n[Forwarded]\n{self._words(forward.get('content', ''), forward)}".strip()
+            text = (
+                f"{text}\n[Forwarded]\n{self._words(forward.get('content', ''), forward)}".strip()
+            )
         replied = message.get("referenced_message") or {}
         with_files = () if edit else (message, *forwards, replied)
         files = tuple(_attachment(f) for each in with_files for f in each.get("attachments", ()))
@@ -70,7 +74,8 @@ class Translator:
             event="edit" if edit else "message",
             revision=message["edited_timestamp"] if edit else "",
             mentioned=called or self.is_ours(replied),
-            for_others=not called and (raw.startswith("<@") or bool(said and not self.is_ours(replied))),
+            for_others=not called
+            and (raw.startswith("<@") or bool(said and not self.is_ours(replied))),
             forwarded=bool(forwards),
             quote=said and Quote(author=said.author, text=said.text),
             attachments=files,

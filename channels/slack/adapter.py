@@ -92,7 +92,7 @@ class SlackChannel:
     async def send(self, to: Address, message: Outbound) -> str:
         channel = await self._channel(to)
         if to.thread and self._events:
-            await self._events.catch_up.watch(f"{channel}/{to.thread}", to.thread)
+            await self._events.catch_up.watch(f"{channel}/{to.thread}")
         if message.file:
             return await self._share(channel, to.thread, message.file)
         posted = await self._api.call(
@@ -115,7 +115,9 @@ class SlackChannel:
         for found in await self._api.messages(await self._channel(to), to.thread, oldest):
             tag = found.get("metadata", {}).get("event_payload", {}).get("id")
             names = [file.get("name") for file in found.get("files", ())]
-            if is_ours(found) and (message.file.name in names if message.file else tag == message.id):
+            if is_ours(found) and (
+                message.file.name in names if message.file else tag == message.id
+            ):
                 return str(found["ts"])
         return None
 

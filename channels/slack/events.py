@@ -69,7 +69,7 @@ class Events:
         channel, _, thread = place.partition("/")
         for message in await self._api.messages(channel, thread or None, after):
             if message.get("reply_count") and not thread:
-                await self.catch_up.watch(f"{channel}/{message['ts']}", message["ts"])
+                await self.catch_up.watch(f"{channel}/{message['ts']}")
             if message["ts"] != thread:
                 yield message["ts"], message
 
@@ -94,10 +94,10 @@ class Events:
         return BoltResponse(status=200)
 
     async def _message(self, event: Json) -> None:
-        """A mention comes twice. Only `message` is sure to have its files, so that one counts."""
+        """A mention comes twice, under one id, so the gateway takes it once."""
         edit = event.get("subtype") == "message_changed"
         message = event["message"] if edit else event
-        if event["type"] == "app_mention" or (event.get("hidden") and not edit):
+        if event.get("hidden") and not edit:
             return
         if not self._translator.is_ours(message):
             place = "/".join(filter(None, (event["channel"], thread_of(message))))

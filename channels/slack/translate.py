@@ -126,12 +126,17 @@ class Translator:
                 return f"@{(names.get(target) or label or target[1:]).lstrip('@')}"
             if target[0] == "#":
                 return f"#{label or target[1:]}"
-            return f"{label} ({target})" if label and not target.endswith(label) else label or target
+            return (
+                f"{label} ({target})" if label and not target.endswith(label) else label or target
+            )
 
         return unescape(_REFERENCE.sub(plain, raw))
 
     async def _chat(self, channel: str, thread: str | None) -> Chat:
-        address, team = Address(channel=CHANNEL, chat=channel, thread=thread), self.me.get("team_id")
+        address, team = (
+            Address(channel=CHANNEL, chat=channel, thread=thread),
+            self.me.get("team_id"),
+        )
         if channel.startswith("D"):
             return Chat(address=address, kind="dm", team=team)
         about = await self._about("conversations.info", "channel", channel)

@@ -4,7 +4,7 @@ import re
 
 from pydantic import ConfigDict, SecretStr, field_validator
 
-from channels.base import Channel, Plugin
+from channels.base import Channel, Guide, Plugin
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Url
@@ -15,6 +15,7 @@ class TelegramSettings(ChannelSettings):
 
     token: SecretStr
     api_url: Url = "https://api.telegram.org"
+    webhook_url: Url | None = None
 
     @field_validator("token")
     @classmethod
@@ -41,4 +42,5 @@ def _build(settings: TelegramSettings, clock: Clock) -> Channel:
     return TelegramChannel(settings, clock)
 
 
-plugin = Plugin(TelegramSettings, _build)
+_STEPS = "1. Send /newbot to https://t.me/BotFather, and copy the token."
+plugin = Plugin(TelegramSettings, _build, Guide(_STEPS, {"token": "The bot's token"}))

@@ -1,10 +1,14 @@
 """The Telegram channel: what it can do, and each way of writing to a chat."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
+from typing import Any
 
+from aiohttp import web
 from telegram import (
+    ForumTopic,
     InlineKeyboardButton,
     InlineKeyboardMarkup,
     LinkPreviewOptions,
@@ -15,11 +19,14 @@ from telegram import (
 )
 from telegram.constants import ChatAction, ReactionEmoji
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Rate
+from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused
+from channels.files import file_bytes
 from channels.messages import Address, Attachment, Button, Outbound, Piece, Style
 from channels.telegram import TelegramSettings
+from channels.telegram.intake import Intake
 from channels.telegram.polling import Poller
 from channels.telegram.transport import Api, Rejected, Transport, send_errors, understood
+from channels.telegram.webhook import Webhook
 from config.clock import Clock
 
 log = logging.getLogger(__name__)
@@ -37,12 +44,15 @@ _ENTITY_TYPES: dict[Style, str] = {
 }
 _ROW_BUTTONS, _ROW_CHARACTERS = 8, 32  # what fits side by side on a phone
 _MAX_REDIRECTED = 256
+_PHOTOS, _MAX_PHOTO = (".jpg", ".jpeg", ".png"), 10_000_000
 
 
 class TelegramChannel:
     can = Capabilities(
         max_text=4096,
         buttons=True,
+        max_file=50_000_000,
+        polls=True,
         thread_word="topic",
         overall_rate=Rate(30, 1),
         chat_rate=Rate(3, 3),
@@ -53,16 +63,31 @@ class TelegramChannel:
     def __init__(self, settings: TelegramSettings, clock: Clock) -> None:
         self._transport = Transport(settings, clock)
         self._api = Api(self._transport)
-        self._poller = Poller(self._api, clock, serves_groups=bool(settings.chats))
+        self._intake = Intake(self._api, clock, serves_groups=bool(settings.chats))
+        self._notes: Notes | None = None
+        self._receiver: Poller | Webhook = Poller(self._api, self._intake, clock)
+        if url := settings.webhook_url:
+            token = settings.token.get_secret_value()
+            self._receiver = Webhook(self._api, self._intake, url, token, clock)
         # Where messages went that were sent to a group's old id. Other edits must not follow a
         # move: the new chat numbers its messages afresh, so they would hit the wrong one.
         self._redirected: dict[tuple[str, str], str] = {}
 
+    def keep_notes_in(self, notes: Notes) -> None:
+        self._notes = notes
+
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
-        await self._poller.run(accept, menu)
+        async with asyncio.TaskGroup() as background:
+            background.create_task(self._intake.set_menu(menu))
+            await self._receiver.run(accept, self._notes, background)
+
+    async def hook(self, request: web.Request) -> web.StreamResponse:
+        if not isinstance(self._receiver, Webhook):
+            raise web.HTTPNotFound
+        return await self._receiver.handle(request)
 
     def health(self) -> Health:
-        return self._poller.health
+        return self._intake.vitals.health
 
     async def close(self) -> None:
         await self._transport.shutdown()
@@ -86,7 +111,7 @@ class TelegramChannel:
             self._api.edit_message_text,
             message.piece.text,
             self._home(at, message_id),
-            int(message_id),
+            _number(message_id),
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
         )
@@ -95,7 +120,7 @@ class TelegramChannel:
 
     async def delete(self, at: Address, message_id: str) -> None:
         with send_errors():
-            call = self._api.delete_message(self._home(at, message_id), int(message_id))
+            call = self._api.delete_message(self._home(at, message_id), _number(message_id))
             await _ignoring("message to delete not found", call)
 
     async def typing(self, at: Address) -> None:
@@ -105,7 +130,19 @@ class TelegramChannel:
     async def react(self, at: Address, message_id: str, emoji: str) -> None:
         reaction = ReactionTypeEmoji(emoji.replace(_VARIATION_SELECTOR, ""))
         with send_errors():
-            await self._api.set_message_reaction(at.chat, int(message_id), [reaction])
+            await self._api.set_message_reaction(at.chat, _number(message_id), [reaction])
+
+    async def pin(self, at: Address, message_id: str) -> None:
+        with send_errors():
+            await self._api.pin_chat_message(
+                at.chat, _number(message_id), disable_notification=True
+            )
+
+    async def start_thread(self, at: Address, message_id: str | None, title: str) -> str:
+        """A topic. Only a group that has them turned on can have one."""
+        with send_errors():
+            topic = await understood(self._api.create_forum_topic(at.chat, title[:128]), ForumTopic)
+        return str(topic.message_thread_id)
 
     async def fetch(self, attachment: Attachment, limit: int) -> bytes:
         with send_errors():
@@ -114,15 +151,29 @@ class TelegramChannel:
     async def _send(
         self, chat: str, topic: int | None, message: Outbound, quoting: ReplyParameters | None
     ) -> str:
+        place: dict[str, Any] = {"message_thread_id": topic, "reply_parameters": quoting}
+        if file := message.file:
+            data = await file_bytes(file)
+            if file.name.lower().endswith(_PHOTOS) and len(data) <= _MAX_PHOTO:
+                try:
+                    photo = self._api.send_photo(chat, data, filename=file.name, **place)
+                    return str((await understood(photo, Message)).message_id)
+                except Rejected as error:
+                    if not error.says("photo", "image"):  # odd proportions still go as a file
+                        raise
+            document = self._api.send_document(chat, data, filename=file.name, **place)
+            return str((await understood(document, Message)).message_id)
+        if poll := message.poll:
+            sending = self._api.send_poll(chat, poll.question, poll.options, **place)
+            return str((await understood(sending, Message)).message_id)
         # A preview is never sent silently: the edits that complete it notify nobody.
         call = partial(
             self._api.send_message,
             chat,
             message.piece.text,
-            message_thread_id=topic,
-            reply_parameters=quoting,
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
+            **place,
         )
         return str((await _formatted(call, message.piece)).message_id)
 
@@ -173,6 +224,12 @@ def _keyboard(buttons: Sequence[Button]) -> InlineKeyboardMarkup | None:
     if len(keys) <= _ROW_BUTTONS and len(keys) * max(len(k.text) for k in keys) <= _ROW_CHARACTERS:
         return InlineKeyboardMarkup.from_row(keys)
     return InlineKeyboardMarkup.from_column(keys)
+
+
+def _number(message_id: str) -> int:
+    if not message_id.isdecimal():
+        raise Refused("that is not the id of a Telegram message")
+    return int(message_id)
 
 
 def _topic(at: Address) -> int | None:

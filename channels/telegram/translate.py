@@ -61,6 +61,13 @@ def translate(update: Json, me: User) -> Arrival | None:
     """None for what is not meant for an agent, like a service message or another bot's command."""
     if query := update.get("callback_query"):
         return _press(query)
+    if reaction := update.get("message_reaction"):
+        return _reaction(reaction, me)
+    if edited := update.get("edited_message"):
+        changed = "location" not in edited and _inbound(edited, me)  # a live one moves all the time
+        marks = {"event": "edit", "revision": str(update["update_id"]), "attachments": ()}
+        marks |= {"sent_at": edited.get("edit_date", edited["date"]), "partial": False}
+        return changed.model_copy(update=marks) if changed else None
     message = update.get("message")
     if not message:
         return None
@@ -81,6 +88,22 @@ def _press(query: Json) -> Press | None:
         sender=_person(query["from"]),
         message_id=str(query["message"]["message_id"]),
         data=query["data"],
+    )
+
+
+def _reaction(change: Json, me: User) -> Inbound | None:
+    added = [each for each in change["new_reaction"] if each not in change["old_reaction"]]
+    if not added or "user" not in change:
+        return None
+    return Inbound(
+        id=str(change["message_id"]),
+        bot=str(me.id),
+        chat=_chat(change),
+        sender=_person(change["user"]),
+        text=(emoji := " ".join(each.get("emoji", "a custom emoji") for each in added)),
+        sent_at=change["date"],
+        event="reaction",
+        revision=f"{change['user']['id']} {change['date']} {emoji}",
     )
 
 
@@ -111,7 +134,8 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         quote=_quote(message, replied),
         partial="media_group_id" in message or _looks_cut(body.text),
         attachments=(*own, *_attachments(replied)),
-        unreadable=None if own else unreadable,
+        shared=(shared := _shared(message)),
+        unreadable=None if own or shared else unreadable,
     )
 
 
@@ -164,6 +188,23 @@ def _end(entity: Json) -> int:
 
 def _unreadable(message: Json) -> str | None:
     return next((words for field, words in _UNREADABLE.items() if field in message), None)
+
+
+def _shared(message: Json) -> str | None:
+    match message:
+        case {"venue": {"title": title, "address": address, "location": at}}:
+            return f"a place: {title}, {address} ({at['latitude']}, {at['longitude']})"
+        case {"location": {"latitude": latitude, "longitude": longitude}}:
+            return f"a location: {latitude}, {longitude}"
+        case {"contact": {"phone_number": number} as contact}:
+            return f"a contact: {_name(contact)}, {number}"
+        case {"sticker": {"emoji": emoji}}:
+            return f"a sticker: {emoji}"
+        case {"poll": {"question": question, "options": options}}:
+            return f"a poll: {question} ({'; '.join(option['text'] for option in options)})"
+        case {"dice": {"emoji": emoji, "value": value}}:
+            return f"a throw: {emoji} {value}"
+    return None
 
 
 def _attachments(message: Json) -> tuple[Attachment, ...]:

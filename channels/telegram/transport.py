@@ -1,5 +1,6 @@
 """python-telegram-bot over aiohttp, with failures that say whether the request ever left."""
 
+import io
 import json
 import os
 from collections.abc import AsyncIterator, Awaitable, Iterator
@@ -22,9 +23,10 @@ from config.clock import Clock
 Json = dict[str, Any]
 T = TypeVar("T")
 
+UPDATE_KINDS = ["message", "edited_message", "message_reaction", "callback_query"]
 CONNECT_WITHIN = 10
 ANSWER_WITHIN = 30
-DOWNLOAD_WITHIN = 120
+DOWNLOAD_WITHIN, UPLOAD_WITHIN = 120, 300
 POLL_GRACE = 15  # on top of the time that a long poll asks Telegram to wait
 # Servers drop idle connections after about a minute, and a request that crosses that moment has
 # an unknown outcome. Retiring ours much sooner avoids it.
@@ -138,7 +140,14 @@ class Transport(BaseRequest):
         parameters: Json = request_data.parameters if request_data else {}
         seconds = parameters["timeout"] + POLL_GRACE if "timeout" in parameters else ANSWER_WITHIN
         endpoint = self._root / url.rpartition("/")[2]
-        async with self._exchange("POST", endpoint, seconds, parameters) as response:
+        body: Json = {"json": parameters}
+        if request_data and request_data.contains_files:
+            form = aiohttp.FormData(request_data.json_parameters, quote_fields=False)
+            for field, (name, data, kind) in request_data.multipart_data.items():
+                stream = io.BytesIO(data) if isinstance(data, bytes) else data
+                form.add_field(field, stream, filename=name, content_type=kind)
+            body, seconds = {"data": form}, UPLOAD_WITHIN
+        async with self._exchange("POST", endpoint, seconds, **body) as response:
             return response.status, await response.read()
 
     async def download(self, path: str, limit: int) -> bytes:
@@ -152,12 +161,12 @@ class Transport(BaseRequest):
 
     @asynccontextmanager
     async def _exchange(
-        self, method: str, url: URL, seconds: float, body: Json | None = None
+        self, method: str, url: URL, seconds: float, **body: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with (
                 self._clock.timeout(seconds),
-                self._open().request(method, url, json=body, allow_redirects=False) as response,
+                self._open().request(method, url, allow_redirects=False, **body) as response,
             ):
                 if response.status != HTTPStatus.OK:
                     raise await self._rejection(response)
@@ -212,9 +221,8 @@ class Api(Bot):
 
     async def raw_updates(self, offset: int | None, wait: int) -> list[Json]:
         """Like `get_updates`, which fails a whole batch if it cannot parse one field in it."""
-        kinds = ["message", "callback_query"]
         updates = await self._post(
-            "getUpdates", {"offset": offset, "timeout": wait, "allowed_updates": kinds}
+            "getUpdates", {"offset": offset, "timeout": wait, "allowed_updates": UPDATE_KINDS}
         )
         if not isinstance(updates, list):
             raise NoAnswer(_FOREIGN_ANSWER)

@@ -7,6 +7,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.channels import channels
 from gateway.cli.permissions import approve, json_option, permissions, send
 
 _agent_option = click.option("--agent", metavar="ID", help="Talk to this agent, not the default.")
@@ -95,6 +96,7 @@ def status(as_json: bool) -> None:
 
 
 main.add_command(approve)
+main.add_command(channels)
 main.add_command(permissions)
 
 

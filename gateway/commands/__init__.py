@@ -1,7 +1,7 @@
 """Slash commands. They are answered as they arrive, without waiting for the session's lane."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from channels.base import MenuEntry
@@ -11,7 +11,7 @@ from gateway.agents import Agent
 from gateway.items import InboxItem
 from gateway.store import Change
 
-_COMMAND = re.compile(r"/([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_COMMAND = re.compile(r"(/?)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,14 @@ class Command:
     description: str  # empty for one that is left out of menus
     run: Callable[[Call], Awaitable[Outcome]]
     rights: Rights = Rights.GUEST
+    # The arguments that make it a command with no slash too, as in "@bot queue steer". With any
+    # others, as in "@bot help me pack", it is a message.
+    bare: str = ""
 
 
 class Commands:
-    def __init__(self, commands: Iterable[Command]) -> None:
+    def __init__(self, commands: Iterable[Command], hints: Mapping[str, str]) -> None:
+        self._hints = hints  # by `Address.via`
         helping = (Command("help", "List the commands", self._help), Command("start", "", self._hi))
         self._commands = {command.name: command for command in (*commands, *helping)}
 
@@ -53,16 +57,25 @@ class Commands:
     def menu(self) -> list[MenuEntry]:
         return [MenuEntry(c.name, c.description) for c in self._commands.values() if c.description]
 
-    def find(self, text: str) -> tuple[Command, str] | None:
+    def find(self, text: str, *, bare: bool = False) -> tuple[Command, str] | None:
         """The command and its arguments. Anything else, such as a path, is for the agent."""
         match = _COMMAND.fullmatch(text.strip())
-        command = self._commands.get(match[1].lower()) if match else None
-        return (command, match[2] or "") if match and command else None
+        if not (match and (command := self._commands.get(match[2].lower()))):
+            return None
+        arguments = match[3] or ""
+        fits = not arguments or re.fullmatch(command.bare, arguments, re.IGNORECASE)
+        return (
+            (command, arguments)
+            if match[1] or (bare and fits and (arguments or command.description))
+            else None
+        )
 
     async def _help(self, call: Call) -> Outcome:
         rights = call.item.origin.rights
         usable = (c for c in self._commands.values() if c.description and rights.covers(c.rights))
-        return Outcome("\n".join(f"- /{c.name} – {c.description}" for c in usable))
+        lines = [f"- /{command.name} – {command.description}" for command in usable]
+        hint = self._hints.get(call.item.origin.chat.address.via, "")
+        return Outcome("\n".join([*lines, "", hint]).strip())
 
     async def _hi(self, call: Call) -> Outcome:
         return Outcome("Hello. Write me anything to begin; /help lists the commands.")

@@ -34,8 +34,14 @@ class AskCommands:
     @property
     def commands(self) -> tuple[Command, ...]:
         return (
-            Command("approve", "List or answer requests for approval", self._approve, Rights.OWNER),
-            Command("answer", "", self._answer),
+            Command(
+                "approve",
+                "List or answer requests for approval",
+                self._approve,
+                Rights.OWNER,
+                r"[0-9a-f]{8}( \w+)?",
+            ),
+            Command("answer", "", self._answer, bare=r"[0-9a-f]{8} \w+"),
         )
 
     async def _approve(self, call: Call) -> Outcome:

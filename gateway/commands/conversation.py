@@ -4,6 +4,7 @@ import re
 
 from config.ids import derived_id
 from config.rights import Rights
+from gateway.attention import muting
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.commands.stopping import Work
 from gateway.outbox import Post
@@ -25,9 +26,21 @@ class ConversationCommands:
         self.commands = (
             Command("new", "Start a new conversation", self._new),
             Command("reset", "The same as /new", self._new),
-            Command("stop", "Stop the current work", self._stop),
-            Command("model", "Show or change the model", self._model, Rights.TRUSTED),
-            Command("queue", "Choose what happens to messages sent mid-turn", self._queue),
+            Command("stop", "Stop the current work", self._stop, bare="here"),
+            Command("mute", "Leave this thread until I am mentioned", self._mute),
+            Command(
+                "model",
+                "Show or change the model",
+                self._model,
+                Rights.TRUSTED,
+                r"default|\S*[-/]\S*",
+            ),
+            Command(
+                "queue",
+                "Choose what happens to messages sent mid-turn",
+                self._queue,
+                bare="|".join(_QUEUE_MODES),
+            ),
         )
 
     async def _new(self, call: Call) -> Outcome:
@@ -61,6 +74,14 @@ class ConversationCommands:
         if not (work.items or work.asks or work.commands):
             return Outcome(f"Nothing{' of yours' * is_guest} is running.")
         return Outcome(f"Stopped{work.extras()}.", work.stopping(), work.signals())
+
+    async def _mute(self, call: Call) -> Outcome:
+        chat = call.item.origin.chat
+        if chat.kind == "dm" or not chat.address.thread:
+            raise Declined(
+                "That is for a thread in a group. Elsewhere I speak only when spoken to."
+            )
+        return Outcome("I'll keep out of this thread until mentioned.", [muting(chat.address)])
 
     async def _model(self, call: Call) -> Outcome:
         agent, wanted = call.agent, call.item.text.strip()

@@ -36,8 +36,20 @@ class PermissionCommands:
     @property
     def commands(self) -> tuple[Command, ...]:
         return (
-            Command("mode", "Show or change what I ask before doing", self._mode, Rights.OWNER),
-            Command("grants", "List or revoke standing approvals", self._grants, Rights.OWNER),
+            Command(
+                "mode",
+                "Show or change what I ask before doing",
+                self._mode,
+                Rights.OWNER,
+                r"(standard|extended|full|default)( workspace)?",
+            ),
+            Command(
+                "grants",
+                "List or revoke standing approvals",
+                self._grants,
+                Rights.OWNER,
+                r"log|revoke \w+",
+            ),
         )
 
     async def _mode(self, call: Call) -> Outcome:

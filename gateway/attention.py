@@ -1,0 +1,47 @@
+"""Whether a message in a group is meant for the agent."""
+
+from channels.messages import Address, Inbound
+from config.clock import DAY
+from gateway.agents import Agent
+from gateway.store import Change, Put, Store
+
+_PIECE_WINDOW = 2.0  # the rest of a cut message carries no mention of its own
+_FOLLOWED_FOR = 90 * DAY
+_FOLLOWING, _MUTED = "following", "muted"
+
+
+async def is_addressed(store: Store, message: Inbound, agent: Agent) -> bool:
+    if message.chat.kind == "dm" or message.mentioned:
+        return True
+    thread, piece = _thread_key(message.chat.address), _piece_key(message)
+    found = await store.read(thread, piece)
+    stance = found[thread].value if thread in found else None
+    if piece in found or (stance == _FOLLOWING and not message.for_others):
+        return True
+    return stance != _MUTED and not message.forwarded and await agent.is_named_in(message.text)
+
+
+def woken_by(message: Inbound, *, follows_threads: bool) -> list[Change]:
+    changes: list[Change] = []
+    if message.chat.kind != "dm":
+        if message.partial:
+            changes.append(Put(_piece_key(message), "", ttl=_PIECE_WINDOW))
+        if follows_threads and message.chat.address.thread:
+            changes.append(following(message.chat.address))
+    return changes
+
+
+def following(address: Address) -> Change:
+    return Put(_thread_key(address), _FOLLOWING, _FOLLOWED_FOR)
+
+
+def muting(address: Address) -> Change:
+    return Put(_thread_key(address), _MUTED, _FOLLOWED_FOR)
+
+
+def _thread_key(address: Address) -> str:
+    return f"attention:{address}"
+
+
+def _piece_key(message: Inbound) -> str:
+    return f"piece:{message.chat.address}:{message.sender.id}"

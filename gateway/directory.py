@@ -1,0 +1,56 @@
+"""The chats that an agent has been spoken to in, so that it can write there by itself."""
+
+from channels.messages import Address, Chat, Sender
+from config.clock import DAY
+from config.frozen import Frozen
+from gateway.items import InboxItem, Origin
+from gateway.people import Roster
+from gateway.store import Put, Store
+
+_KEPT = 365 * DAY
+_PREFIX = "known:"
+
+
+class Known(Frozen):
+    chat: Chat
+    name: str
+    session: tuple[str, str, Origin] | None = None  # its key, its agent, and its latest origin
+
+    @property
+    def id(self) -> str:
+        address = self.chat.address
+        return ":".join(filter(None, (address.via, address.chat, address.thread)))
+
+
+def remembering(key: str, item: InboxItem) -> Put:
+    """A thread stands for its chat here, or a busy channel would flood the list."""
+    origin, chat = item.origin, item.origin.chat
+    whole = chat.model_copy(update={"address": chat.address.model_copy(update={"thread": None})})
+    session = None if chat.address.thread else (key, item.agent, origin)
+    known = Known(chat=whole, name=chat.title or origin.sender.name, session=session)
+    return Put(_PREFIX + known.id, known.model_dump_json(), _KEPT)
+
+
+async def known_chats(store: Store, roster: Roster) -> list[Known]:
+    """With those that the config names, and without those that are no longer admitted."""
+    found = [Known.model_validate_json(r.value) for r in (await store.scan(_PREFIX)).values()]
+    admitted = [each for each in found if await _is_admitted(each, roster)]
+    people = {
+        each.session[2].person for each in admitted if each.session and each.chat.kind == "dm"
+    }
+    listed = [
+        Known(chat=chat, name="")
+        for chat in roster.listed_chats()
+        if f"{chat.address.channel}:{chat.address.chat}" not in people
+    ]
+    return list({each.id: each for each in (*listed, *admitted)}.values())
+
+
+def in_thread(known: Known, thread: str | None) -> Known:
+    address: Address = known.chat.address.model_copy(update={"thread": thread})
+    return Known(chat=known.chat.model_copy(update={"address": address}), name=known.name)
+
+
+async def _is_admitted(known: Known, roster: Roster) -> bool:
+    sender = known.session[2].sender if known.session else Sender(id="", name="")
+    return (await roster.standing(known.chat, sender)).admitted

@@ -1,0 +1,28 @@
+"""The parts of the gateway that a turn, and the tools in it, work with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from config.clock import Clock, backoff
+from gateway.delivery import Courier
+from gateway.people import Roster
+from gateway.sessions import Sessions
+from gateway.store import Change, Store, StoreUnavailable
+
+
+@dataclass(frozen=True)
+class Services:
+    store: Store
+    clock: Clock
+    sessions: Sessions
+    roster: Roster
+    couriers: Mapping[str, Courier]  # by `Address.via`
+
+    async def commit(self, *changes: Change) -> bool:
+        """For work that is promised already, so it waits for a store that cannot write."""
+        waits = backoff(0.1, 2)
+        while True:
+            try:
+                return await self.store.commit(*changes)
+            except StoreUnavailable:  # which the store reports
+                await self.clock.sleep(next(waits))
