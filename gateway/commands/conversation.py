@@ -41,11 +41,13 @@ class ConversationCommands:
             notice = Post(chat=item.origin.chat, text=f"Stopped{extras}.", tone="notice")
             changes.append(notice.enqueue(item.id, "dropped"))
         greeting = "New conversation. What shall we do?"
+        choices: dict[str, object] = {"mode": None}
         first, *rest = text.split(maxsplit=1) or [""]
         if item.origin.rights is not Rights.GUEST and (model := call.agent.find_model(first)):
-            changes.append(await self._prefer(call, model=label_of(model)))
+            choices["model"] = label_of(model)
             greeting = f"New conversation, with `{label_of(model)}`. What shall we do?"
             text = "".join(rest)
+        changes.append(await self._prefer(call, **choices))
         reset = {"id": derived_id(item.id), "kind": "reset", "text": "" if text else greeting}
         changes.append(item.model_copy(update=reset).enqueue(call.key))
         if text:

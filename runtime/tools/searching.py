@@ -66,6 +66,8 @@ async def grep(context: Context, pattern: str, path: str = ".", include: str = "
     """
     if len(pattern) + len(include) > _MAX_PATTERN or "\0" in pattern + include:
         raise ToolError(f"A pattern has at most {_MAX_PATTERN:,} characters, and no NUL.")
+    if include.startswith("!") or ("," in include and "{" not in include):
+        raise ToolError("`include` is one pattern and cannot exclude. For several: *.{py,ts}")
     wanted = _pattern(include or "*")
     argv = await asyncio.to_thread(_searcher, context, pattern, wanted)
     rows: list[str] = []

@@ -24,6 +24,8 @@ class Replacement(BaseModel):
 
 
 def _writing(context: Context, path: str, content: str) -> Action:
+    if path.endswith("/"):
+        raise ToolError("That names a folder. Folders are made along with the files in them.")
     return writes(context, path, content)
 
 

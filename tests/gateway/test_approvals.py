@@ -273,8 +273,10 @@ async def test_the_sessions_mode_outranks_the_workspaces_and_that_the_configs(
     await owner.asks("/mode full")
     await count(owner)
     assert runs(tally) == 2
-    await owner.asks("/mode default")
-    assert (await owner.asks("/mode")).startswith("Standard")
+    for undoing in ("/mode default", "/new"):
+        await owner.asks("/mode full")
+        await owner.asks(undoing)
+        assert (await owner.asks("/mode")).startswith("Standard")
 
 
 async def test_no_mode_opens_private_things_to_a_shared_chat(roost, model, colleague):

@@ -219,3 +219,11 @@ async def test_a_colleagues_search_of_a_project_skips_roosts_home(benches, tmp_p
     (private / "USER.md").write_text("parsnip")
     assert await bench.use(grep, pattern="parsnip") == "No matches."
     assert await bench.use(glob, pattern="*.md") == "No files match."
+
+
+async def test_a_request_that_would_be_misread_is_refused(bench):
+    with pytest.raises(ToolError, match="names a folder"):
+        await bench.use(write, path="dir/", content="")
+    for include in ("!*.py", "*.py,*.ts"):
+        with pytest.raises(ToolError, match="one pattern"):
+            await bench.use(grep, pattern="x", include=include)
