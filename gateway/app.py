@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator, Coroutine, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -62,6 +62,7 @@ class Gateway:
     pairing: Pairing
     menu: Sequence[MenuEntry]
     shell: Shell
+    couriers: Mapping[str, Courier]
 
 
 @asynccontextmanager
@@ -124,7 +125,7 @@ async def running(
             _spawn(stack, links.receive(link, channel, accept, commands.menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
-        yield Gateway(here, store, roster, pairing, commands.menu, shell)
+        yield Gateway(here, store, roster, pairing, commands.menu, shell, couriers)
 
 
 def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:

@@ -122,8 +122,9 @@ class _Run:
             return TurnEnd(reason="stopped")
 
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
+        request = await self._inputs.request(self._transcript, self._items)
         conversation = StoredConversation(
-            turns.services, self._key, self._session.id, agent, workspace, self._items[-1]
+            turns.services, self._key, self._session.id, agent, workspace, self._items[-1], request
         )
         turn = Turn(
             transcript=self._transcript,

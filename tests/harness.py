@@ -104,6 +104,20 @@ class Roost:
         """Wait until all that was said has been stored."""
         await until(lambda: not self.telegram.pending)
 
+    async def start_on(self, *platforms, toml=""):
+        await self.start("".join(platform.config for platform in platforms) + toml)
+        await self.clock.until(lambda: all(platform.connected for platform in platforms), 0.02)
+
+    async def answer(self, platform, asked, words=""):
+        """Wait until the bot has written `words` where it answers `asked`, and has gone quiet."""
+
+        def found():
+            return [m for m in platform.answers_to(asked) if words in m.text]
+
+        await self.clock.until(found, 0.02)
+        await self.settle()
+        return found()[-1]
+
     async def pass_time(self, seconds, step=0.5):
         end = self.clock.monotonic() + seconds
         await self.clock.until(lambda: self.clock.monotonic() >= end, step)

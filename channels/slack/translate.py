@@ -25,8 +25,8 @@ class Translator:
     _known: dict[str, tuple[float, Json]] = field(default_factory=dict)
 
     def is_ours(self, message: Json) -> bool:
-        me = self.me
-        return message.get("user") == me["user_id"] or message.get("bot_id", "") == me.get("bot_id")
+        by_our_app = "bot_id" in message and message["bot_id"] == self.me.get("bot_id")
+        return bool(by_our_app or message.get("user") == self.me["user_id"])
 
     async def message(self, channel: str, event: Json) -> Inbound | None:
         edit = event.get("subtype") == "message_changed"

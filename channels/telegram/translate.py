@@ -65,7 +65,7 @@ def translate(update: Json, me: User) -> Arrival | None:
         return _reaction(reaction, me)
     if edited := update.get("edited_message"):
         changed = "location" not in edited and _inbound(edited, me)  # a live one moves all the time
-        marks = {"event": "edit", "revision": str(update["update_id"]), "attachments": ()}
+        marks: Json = {"event": "edit", "revision": str(update["update_id"]), "attachments": ()}
         marks |= {"sent_at": edited.get("edit_date", edited["date"]), "partial": False}
         return changed.model_copy(update=marks) if changed else None
     message = update.get("message")

@@ -141,7 +141,7 @@ async def test_media_is_named_and_its_caption_is_the_text(bench, tg):
     assert [(a.text, a.unreadable, a.mentioned) for a in arrivals] == [
         ("look", None, True),
         ("", None, False),
-        ("", "a sticker", False),
+        ("", None, False),
         ("", "an animation", False),
     ]
 

@@ -43,6 +43,9 @@ class Message:
     date: float = field(default_factory=time.time)
     extra: dict = field(default_factory=dict)  # further fields of the Bot API's Message
     reactions: list = field(default_factory=list)
+    files: dict = field(default_factory=dict)  # that the bot sent
+    poll: list | None = None
+    pinned: bool = False
     edits: int = 0
     deleted: bool = False
     update: dict | None = field(default=None, repr=False)
@@ -68,6 +71,7 @@ class FakeTelegram:
         self._files = {}
         self.menu = []  # as the bot set it: {"command", "description"}
         self.privacy_mode = False
+        self.webhook = {}
         self.on_call = None
         self.update_ids = itertools.count(7000)
         self.unanswered = set()  # button presses whose spinner still turns
@@ -198,7 +202,10 @@ class FakeTelegram:
     # The server
 
     async def _serve(self, request):
-        params = await request.json() if request.can_read_body else {}
+        if request.content_type == "multipart/form-data":
+            params = dict(await request.post())
+        else:
+            params = await request.json() if request.can_read_body else {}
         call = Call(request.match_info["method"], params)
         self.calls.append(call)
         self._report(call, "before")
@@ -246,6 +253,8 @@ class FakeTelegram:
         return method(**call.params)
 
     async def _get_updates(self, offset=0, limit=100, timeout=0, allowed_updates=()):
+        if self.webhook:
+            raise Rejection(409, "Conflict: can't use getUpdates method while webhook is active")
         self.pending[:] = [
             u for u in self.pending if u["update_id"] >= offset or u in self._repeats
         ]
@@ -296,6 +305,38 @@ class FakeTelegram:
         message = self._add(chat, BOT, text, entities, topic=message_thread_id, keyboard=keyboard)
         message.reply_to = quoted.id if quoted else None
         return self._wire(message)
+
+    def _api_send_document(self, chat_id, document, message_thread_id=None, reply_parameters=None):
+        topic = message_thread_id and int(message_thread_id)
+        files = {document.filename: document.file.read()}
+        return self._wire(
+            self._add(self._chat(chat_id, topic), BOT, "", [], topic=topic, files=files)
+        )
+
+    def _api_send_photo(self, chat_id, photo, **place):
+        raise bad_request("PHOTO_INVALID_DIMENSIONS")
+
+    def _api_send_poll(self, chat_id, question, options):
+        texts = [option["text"] for option in options]
+        return self._wire(self._add(self._chat(chat_id), BOT, question, [], poll=texts))
+
+    def _api_pin_chat_message(self, chat_id, message_id, disable_notification):
+        self._target(chat_id, message_id, "pin").pinned = True
+        return True
+
+    def _api_create_forum_topic(self, chat_id, name):
+        self._topics[self._chat(chat_id), 77] = Message(int(chat_id), 77, BOT, "", topic=77)
+        return {"message_thread_id": 77, "name": name, "icon_color": 0}
+
+    def _api_set_webhook(self, **webhook):
+        self.webhook = webhook
+        return True
+
+    def _api_delete_webhook(self):
+        return self._api_set_webhook()
+
+    def _api_get_webhook_info(self):
+        return {"has_custom_certificate": False, "pending_update_count": 0} | self.webhook
 
     def _api_edit_message_text(
         self,

@@ -3,7 +3,9 @@ import socket
 import pytest
 
 from config.paths import Home
+from tests.fakes.discord import FakeDiscord
 from tests.fakes.model import FakeModel
+from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, Command, Roost
 
@@ -17,6 +19,18 @@ def home(tmp_path):
 async def telegram():
     async with FakeTelegram() as telegram:
         yield telegram
+
+
+@pytest.fixture
+async def slack(clock):
+    async with FakeSlack(clock) as slack:
+        yield slack
+
+
+@pytest.fixture
+async def discord(clock):
+    async with FakeDiscord(clock) as discord:
+        yield discord
 
 
 @pytest.fixture

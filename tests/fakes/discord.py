@@ -1,0 +1,312 @@
+"""Discord's REST API and gateway. It honours no nonce, so only looking back settles a send."""
+
+import itertools
+import json
+import re
+
+from aiohttp import WSMsgType, web
+
+from channels.discord import PERMISSIONS
+from tests.fakes.platform import FakePlatform, Message, Refusal, reply
+
+_EPOCH = 1_420_070_400_000
+_MESSAGE = "/channels/{channel}/messages/{message}"
+_ROUTES = {
+    "GET /users/@me": "me",
+    "POST /users/@me/channels": "open_dm",
+    "GET /oauth2/applications/@me": "application",
+    "PUT /applications/{app}/commands": "register",
+    "GET /channels/{channel}": "channel",
+    "POST /channels/{channel}/typing": "nothing",
+    "GET /channels/{channel}/messages": "history",
+    "POST /channels/{channel}/messages": "create",
+    "PUT /channels/{channel}/messages/pins/{message}": "pin",
+    f"GET {_MESSAGE}": "get",
+    f"PATCH {_MESSAGE}": "update",
+    f"DELETE {_MESSAGE}": "delete",
+    f"POST {_MESSAGE}/threads": "start_thread",
+    f"PUT {_MESSAGE}/reactions/{{emoji}}/@me": "add_reaction",
+    "POST /interactions/{id}/{token}/callback": "acknowledge",
+    "DELETE /webhooks/{app}/{token}/messages/@original": "nothing",
+}
+
+
+def _need(condition, status, code):
+    if not condition:
+        raise Refusal(reply({"code": code, "message": f"Error {code}"}, status))
+
+
+class FakeDiscord(FakePlatform):
+    name = "discord"
+    bot, owner, guest, room, server = "100", "101", "102", "200", "300"
+    token = "dummy.discord.token"
+
+    def __init__(self, clock):
+        super().__init__(clock)
+        self.commands, self.handshakes, self.unacknowledged = [], [], set()
+        self.content_intent, self.resumable = True, True
+        self.permissions = set(PERMISSIONS)
+        self._threads = set()
+        self._log = None  # the session's events, for a resume
+        self._live = None
+        self._edits = itertools.count()
+        for route, name in _ROUTES.items():
+            method, path = route.split()
+            self._app.router.add_route(method, f"/api/v10{path}", self._endpoint(name))
+        self._app.router.add_get("/gateway", self._gateway)
+        self._app.router.add_get("/cdn/{message}/{name}", self._download)
+
+    @property
+    def config(self):
+        return f"""
+            [channels.discord]
+            token = "{self.token}"
+            api_url = "{self.url}/api/v10"
+            gateway_url = "{self._gateway_url}"
+            owners = [{self.owner}]
+            allow_from = [{self.guest}]
+            chats = [{self.room}]
+        """
+
+    @property
+    def connected(self):
+        return self._live in self._sockets
+
+    @property
+    def _gateway_url(self):
+        return f"{self.url.replace('http', 'ws')}/gateway"
+
+    def dm(self, user):
+        return f"9{user}"
+
+    def answers_to(self, asked):
+        return self.seen(asked.chat, asked.thread)
+
+    def say(self, user, text, *, chat=None, mention=False, thread=None, files=None, **extra):
+        if thread and thread not in self._threads:
+            self._threads.add(thread)
+            self._event("THREAD_CREATE", self._channel(thread))
+        text = f"<@{self.bot}> " * mention + text
+        return self._add(
+            thread or chat or self.dm(user), user, text, files=files or {}, extra=extra
+        )
+
+    def edit(self, message, text):
+        message.text = text
+        self._event(
+            "MESSAGE_UPDATE", self.wire(message) | {"edited_timestamp": f"T{next(self._edits)}"}
+        )
+
+    def react(self, user, message):
+        about = {"user_id": user, "message_id": message.id, "message_author_id": message.author}
+        place = {"channel_id": message.thread or message.chat, "emoji": {"name": "👍"}}
+        self._event("MESSAGE_REACTION_ADD", about | place)
+
+    def press(self, user, message, label):
+        data = next(data for text, data in message.keyboard.items() if text.startswith(label))
+        place = message.thread or message.chat
+        self._interact(user, place, {"custom_id": data}, message=self.wire(message))
+
+    def command(self, user, name, text=""):
+        assert name in self.commands
+        self._interact(
+            user, self.dm(user), {"name": name, "options": [{"value": text}] * bool(text)}
+        )
+
+    def wire(self, message):
+        place = message.thread or message.chat
+        files = [
+            {"filename": name, "size": len(data), "url": f"{self.url}/cdn/{message.id}/{name}"}
+            for name, data in message.files.items()
+        ]
+        named = [self._user(user) for user in re.findall(r"<@(\d+)>", message.text)]
+        body = {"id": message.id, "channel_id": place, "type": 0, "content": message.text}
+        body |= {"author": self._user(message.author), "attachments": files, "mentions": named}
+        return body | ({"poll": {"answers": []}} if message.poll else {}) | message.extra
+
+    def _user(self, user):
+        names = {self.bot: "roost", self.owner: "Owner", self.guest: "Guest"}
+        return {"id": user, "username": names[user], "bot": user == self.bot}
+
+    def _id(self):
+        return str((self._moment() // 1000 - _EPOCH) << 22)
+
+    def _add(self, place, author, text, **fields):
+        chat, thread = (self.room, place) if place in self._threads else (place, None)
+        self.messages.append(message := Message(self._id(), chat, author, text, thread, **fields))
+        self._event("MESSAGE_CREATE", self._placed(message))
+        return message
+
+    def _placed(self, message):
+        return self.wire(message) | ({"guild_id": self.server} if message.chat == self.room else {})
+
+    def _channel(self, channel):
+        if channel.startswith("9"):
+            return {"id": channel, "type": 1}
+        _need(channel == self.room or channel in self._threads, 404, 10003)
+        last = max((m.id for m in self._within(channel)), key=int, default=None)
+        kind = {"type": 0} if channel == self.room else {"type": 11, "parent_id": self.room}
+        return {
+            "id": channel,
+            "name": "room",
+            "guild_id": self.server,
+            "last_message_id": last,
+        } | kind
+
+    def _within(self, place):
+        return [m for m in self.messages if (m.thread or m.chat) == place]
+
+    def _interact(self, user, place, data, **more):
+        self.unacknowledged.add(key := self._id())
+        about = {"id": key, "token": "t", "application_id": self.bot, "user": self._user(user)}
+        self._event("INTERACTION_CREATE", about | {"channel_id": place, "data": data} | more)
+
+    def _event(self, kind, data):
+        if self._log is not None:
+            self._log.append({"op": 0, "t": kind, "s": len(self._log) + 1, "d": data})
+            self._push(self._live, self._log[-1])
+
+    async def _gateway(self, request):
+        socket = await self._open(request)
+        self._push(socket, {"op": 10, "d": {"heartbeat_interval": 41_250}})
+        async for frame in socket:
+            match frame.json() if frame.type is WSMsgType.TEXT else None:
+                case {"op": 1}:
+                    self._push(socket, {"op": 11})
+                case {"op": 2, "d": {"intents": asked}} if asked >> 15 & 1 > self.content_intent:
+                    await socket.close(code=4014)
+                case {"op": 2}:
+                    self._identify(socket)
+                case {"op": 6, "d": {"seq": seen}}:
+                    await self._resume(socket, seen)
+        self._sockets.pop(socket, None)
+        return socket
+
+    def _identify(self, socket):
+        self.handshakes.append("identify")
+        self._live, self._log = socket, []
+        session = {"session_id": "s", "resume_gateway_url": self._gateway_url}
+        self._event("READY", session | {"guilds": [{"id": self.server}]})
+        granted = sum(1 << PERMISSIONS[name] for name in self.permissions)
+        guild = {
+            "id": self.server,
+            "name": "Coop",
+            "roles": [{"id": self.server, "permissions": str(granted)}],
+            "members": [{"user": self._user(self.bot), "roles": []}],
+            "channels": [self._channel(self.room)],
+            "threads": [self._channel(thread) for thread in self._threads],
+        }
+        self._event("GUILD_CREATE", guild)
+
+    async def _resume(self, socket, seen):
+        self.handshakes.append("resume")
+        if self.resumable is None:  # neither yes nor no
+            await socket.close(code=4000)
+        elif not self.resumable:
+            self._push(socket, {"op": 9, "d": False})
+        else:
+            self._live = socket
+            for missed in self._log[seen:]:
+                self._push(socket, missed)
+            self._event("RESUMED", {})
+
+    async def _download(self, request):
+        message = next(m for m in self.messages if m.id == request.match_info["message"])
+        return web.Response(body=message.files[request.match_info["name"]])
+
+    def _endpoint(self, name):
+        async def serve(request):
+            body, files = dict(request.query), {}
+            if request.content_type == "multipart/form-data":
+                form = await request.post()
+                body = json.loads(form["payload_json"])
+                files = {form["files[0]"].filename: form["files[0]"].file.read()}
+            elif request.can_read_body:
+                body = await request.json()
+
+            def handle():
+                _need(request.headers.get("Authorization") == f"Bot {self.token}", 401, 0)
+                body_and_files = {"body": body} | ({"files": files} if files else {})
+                result = getattr(self, f"_api_{name}")(**request.match_info, **body_and_files)
+                return web.Response(status=204) if result is None else reply(result)
+
+            return self._serve(request, name, handle, is_send=name == "create")
+
+        return serve
+
+    def _find(self, channel, message):
+        found = [m for m in self._within(channel) if m.id == message]
+        _need(found, 404, 10008)
+        return found[0]
+
+    def _content(self, body, has_more=False):
+        _need(body["content"].strip() or has_more, 400, 50006)
+        _need(len(body["content"].encode("utf-16-le")) <= 4000, 400, 50035)
+        _need(body["allowed_mentions"] == {"parse": [], "replied_user": False}, 400, "would ping")
+        rows = [row["components"] for row in body["components"]]
+        _need(len(rows) <= 5 and all(1 <= len(row) <= 5 for row in rows), 400, 50035)
+        return body["content"], {key["label"]: key["custom_id"] for row in rows for key in row}
+
+    def _api_nothing(self, **_):
+        pass
+
+    def _api_me(self, body):
+        return self._user(self.bot)
+
+    def _api_application(self, body):
+        return {"id": self.bot, "flags": 1 << 19}
+
+    def _api_open_dm(self, body):
+        return self._channel(self.dm(body["recipient_id"]))
+
+    def _api_register(self, app, body):
+        _need(all(1 <= len(command["description"]) <= 100 for command in body), 400, 50035)
+        self.commands = [command["name"] for command in body]
+
+    def _api_channel(self, channel, body):
+        return self._channel(channel)
+
+    def _api_history(self, channel, body):
+        low, high, limit = (
+            int(body.get("after", 0)),
+            int(body.get("before", 2**64)),
+            int(body["limit"]),
+        )
+        found = [m for m in self._within(self._channel(channel)["id"]) if low < int(m.id) < high]
+        return [
+            self.wire(m) for m in reversed(found[:limit] if "after" in body else found[-limit:])
+        ]
+
+    def _api_create(self, channel, body, files=None):
+        _need(channel != self.room or "Send Messages" in self.permissions, 403, 50013)
+        _need(len(body["nonce"]) <= 25 and body["enforce_nonce"], 400, 50035)
+        text, keyboard = self._content(body, files or "poll" in body)
+        poll = [answer["poll_media"]["text"] for answer in body.get("poll", {}).get("answers", ())]
+        fields = {"keyboard": keyboard, "files": files or {}, "poll": poll or None}
+        return self.wire(self._add(self._channel(channel)["id"], self.bot, text, **fields))
+
+    def _api_get(self, channel, message, body):
+        return self.wire(self._find(channel, message))
+
+    def _api_update(self, channel, message, body):
+        _need((found := self._find(channel, message)).author == self.bot, 403, 50005)
+        found.text, found.keyboard = self._content(body)
+        found.edits += 1
+        return self.wire(found)
+
+    def _api_delete(self, channel, message, body):
+        self.messages.remove(self._find(channel, message))
+
+    def _api_pin(self, channel, message, body):
+        self._find(channel, message).pinned = True
+
+    def _api_add_reaction(self, channel, message, emoji, body):
+        self._find(channel, message).reactions.append(emoji)
+
+    def _api_start_thread(self, channel, message, body):
+        _need(channel == self.room, 400, 50024)
+        self._threads.add(self._find(channel, message).id)
+        return self._channel(message)
+
+    def _api_acknowledge(self, id, token, body):
+        self.unacknowledged.remove(id)

@@ -1,0 +1,119 @@
+"""What the Slack and Discord fakes share: messages, faults, and the contract tests' vocabulary."""
+
+import asyncio
+import json
+from dataclasses import dataclass, field
+
+from aiohttp import web
+
+
+@dataclass(eq=False)
+class Message:
+    id: str
+    chat: str
+    author: str
+    text: str
+    thread: str | None = None
+    keyboard: dict = field(default_factory=dict)  # label: data
+    files: dict = field(default_factory=dict)  # name: bytes
+    reactions: list = field(default_factory=list)
+    poll: list | None = None
+    pinned: bool = False
+    edits: int = 0
+    extra: dict = field(default_factory=dict)  # further fields on the wire
+
+    @property
+    def buttons(self):
+        return list(self.keyboard)
+
+
+class Refusal(Exception):
+    def __init__(self, response):
+        self.response = response
+
+
+def reply(body, status=200, **headers):
+    data = json.dumps(body).encode()
+    return web.Response(body=data, status=status, headers=headers, content_type="application/json")
+
+
+class FakePlatform:
+    settles = True
+
+    def __init__(self, clock):
+        self.clock = clock
+        self.messages, self.calls, self.refused = [], [], []
+        self.down = False
+        self._sockets = {}
+        self._faults = []
+        self._serial = 0
+        self._tasks = set()
+        self._app = web.Application(client_max_size=2**26)
+
+    async def __aenter__(self):
+        self._runner = web.AppRunner(self._app, access_log=None, shutdown_timeout=0.01)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_):
+        self.cut()
+        await self._runner.cleanup()
+
+    def seen(self, chat, thread=None):
+        ours = (m for m in self.messages if m.author == self.bot)
+        return [m for m in ours if (m.chat, m.thread) == (chat, thread)]
+
+    def cut(self):
+        for request in self._sockets.values():
+            request.transport and request.transport.abort()
+        self._sockets.clear()
+
+    def outage(self, down=True):
+        self.down = down
+        if down:
+            self.cut()
+
+    def spoil_next_send(self, how):
+        """429, or carry it out and then answer "502" or "cut" the connection."""
+        self._faults.append(how)
+
+    def _moment(self):
+        """Microseconds, and never the same twice."""
+        self._serial = max(self._serial + 1000, int(self.clock.now() * 1e6) + 1000)
+        return self._serial
+
+    def _serve(self, request, name, handle, *, is_send=False):
+        self.calls.append(name)
+        fault = self._faults.pop(0) if is_send and self._faults and not self.down else None
+        if self.down:
+            return web.Response(status=503)
+        if fault == 429:
+            return reply({"ok": False, "retry_after": 2}, 429, **{"Retry-After": "2", "Via": "x"})
+        try:
+            response = handle()
+        except Refusal as refusal:
+            self.refused.append((name, refusal.response.text))
+            return refusal.response
+        if fault == "cut":
+            request.transport.abort()
+        return web.Response(status=502) if fault == 502 else response
+
+    async def _open(self, request, **options):
+        if self.down:
+            raise web.HTTPServiceUnavailable
+        socket = web.WebSocketResponse(**options)
+        await socket.prepare(request)
+        self._sockets[socket] = request
+        return socket
+
+    def _push(self, socket, frame):
+        async def write():
+            if socket in self._sockets and not socket.closed:
+                await socket.send_json(frame)
+
+        self._tasks.add(task := asyncio.create_task(write()))
+        task.add_done_callback(
+            lambda done: (self._tasks.discard(done), done.cancelled() or done.exception())
+        )
