@@ -24,7 +24,8 @@ from gateway.commands.conversation import ConversationCommands
 from gateway.commands.information import InformationCommands
 from gateway.commands.permissions import PermissionCommands
 from gateway.conversation import report_lost
-from gateway.delivery import Courier
+from gateway.courier import Courier
+from gateway.delivery import deliver
 from gateway.health import Monitor
 from gateway.inbox import Inbox
 from gateway.items import INBOX
@@ -110,7 +111,7 @@ async def running(
         for channel in channels.values():
             stack.push_async_callback(channel.close)
         senders = [
-            Workers(store, clock, outbox_queue(name), courier.work, _MAX_DELIVERIES)
+            Workers(store, clock, outbox_queue(name), partial(deliver, courier), _MAX_DELIVERIES)
             for name, courier in couriers.items()
         ]
         stack.push_async_callback(_drain, senders)

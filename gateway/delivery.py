@@ -4,27 +4,24 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Literal, TypeVar
 
-from channels.base import Channel, Editable, OutcomeUnknown, Refused, SendError, Settling, TryLater
-from channels.markdown import escape, render
+from channels.base import OutcomeUnknown, Refused, SendError, TryLater
+from channels.markdown import escape
 from channels.messages import Outbound, Piece
-from config.clock import DAY, MINUTE, Clock, backoff
+from config.clock import DAY, MINUTE, backoff
 from config.frozen import Frozen
 from gateway.acts import perform
+from gateway.courier import REPEAT_MARK, Courier
 from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key
-from gateway.pacing import Pacer
-from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise, Store
+from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FAILURES = "failed-deliveries"
-REPEAT_MARK = "\n\n(possible repeat)"
-_RENDER_INLINE = 1_000  # characters; anything longer would hold up the event loop
 
 
 class Failure(Frozen):
@@ -39,40 +36,21 @@ class _Tried(Frozen):
     at: float
 
 
-class Courier:
-    def __init__(self, channel: Channel, store: Store, clock: Clock) -> None:
-        self.channel = channel
-        self.editor = channel if isinstance(channel, Editable) else None
-        self.pacer = Pacer(channel.can, clock)
-        self.store = store
-        self.clock = clock
-        self.settler = channel if isinstance(channel, Settling) else None
-        self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))
-
-    async def work(self, lease: Lease) -> None:
-        """Deliver the lane's first post."""
-        items = await self.store.items(lease.lane, 5)
-        if not items:
-            return
-        post, *behind = (Post.model_validate_json(item.body) for item in items)
-        delivery = _Delivery(self, lease, items[0].id, post)
-        if any(post.gives_way_to(later) for later in behind):
-            await self.store.commit(Finish(items[0].id), lease=lease)
-        elif post.act:
-            await delivery.act(post.act)
-        elif post.tone == "preview":
-            await delivery.start_preview()
-        else:
-            await delivery.complete()
-
-    async def render(self, markdown: str) -> list[Piece]:
-        if len(markdown) <= _RENDER_INLINE:
-            return render(markdown, self._room)
-        return await asyncio.to_thread(render, markdown, self._room)
-
-    async def render_preview(self, markdown: str) -> Piece | None:
-        pieces = await self.render(f"{markdown[: self._room.max_text * 2].rstrip()} …")
-        return pieces[0] if pieces else None
+async def deliver(courier: Courier, lease: Lease) -> None:
+    """Deliver the lane's first post."""
+    items = await courier.store.items(lease.lane, 5)
+    if not items:
+        return
+    post, *behind = (Post.model_validate_json(item.body) for item in items)
+    delivery = _Delivery(courier, lease, items[0].id, post)
+    if any(post.gives_way_to(later) for later in behind):
+        await courier.store.commit(Finish(items[0].id), lease=lease)
+    elif post.act:
+        await delivery.act(post.act)
+    elif post.tone == "preview":
+        await delivery.start_preview()
+    else:
+        await delivery.complete()
 
 
 class _Delivery:

@@ -15,7 +15,7 @@ from channels.markdown import code
 from channels.messages import Outbound, Piece
 from config.clock import Timer
 from gateway.agents import Agent
-from gateway.delivery import Courier
+from gateway.courier import Courier
 from gateway.items import InboxItem
 from gateway.outbox import Post, preview_key
 from gateway.store import StoreUnavailable

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from config.clock import Clock, backoff
-from gateway.delivery import Courier
+from gateway.courier import Courier
 from gateway.people import Roster
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable

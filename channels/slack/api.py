@@ -61,12 +61,16 @@ class Api:
 
     async def call(self, method: str, *, within: float = ANSWER_WITHIN, **arguments: Any) -> Json:
         given = {key: value for key, value in arguments.items() if value is not None}
+        headers = {"Authorization": f"Bearer {given.pop('token', self.token)}"}
         is_json = method.startswith(("chat.", "files.complete"))  # few other methods take JSON
         assert self.session
         try:
             async with self._clock.timeout(within):
                 response = await self.client.api_call(
-                    method, json=given if is_json else None, data=None if is_json else given
+                    method,
+                    json=given if is_json else None,
+                    data=None if is_json else given,
+                    headers=headers,
                 )
         except SlackApiError as error:
             raise _failure(error.response) from None

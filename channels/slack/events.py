@@ -36,10 +36,15 @@ class Events:
         self._translator, self._api = translator, translator.api
         self._accept = accept
         self._commands = commands
+
+        async def authorize() -> AuthorizeResult:
+            team = translator.me.get("team_id")
+            return AuthorizeResult(enterprise_id=None, team_id=team, bot_token=translator.api.token)
+
         self._app = AsyncApp(
             signing_secret=signing_secret or "",
             client=AsyncWebClient(),
-            authorize=self._authorize,
+            authorize=authorize,
             process_before_response=True,
             ignoring_self_events_enabled=False,
             logger=_quiet_logger(),
@@ -106,10 +111,6 @@ class Events:
     async def _pass_on(self, arrival: Arrival | None) -> None:
         if arrival:
             await self._accept(arrival)
-
-    async def _authorize(self) -> AuthorizeResult:
-        team = self._translator.me.get("team_id")
-        return AuthorizeResult(enterprise_id=None, team_id=team, bot_token=self._api.token)
 
 
 def _quiet_logger() -> logging.Logger:

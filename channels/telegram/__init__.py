@@ -1,6 +1,7 @@
 """Telegram's settings and entry point. The SDK is imported only when the channel is built."""
 
 import re
+import sys
 
 from pydantic import ConfigDict, SecretStr, field_validator
 
@@ -37,7 +38,14 @@ class TelegramSettings(ChannelSettings):
 
 
 def _build(settings: TelegramSettings, clock: Clock) -> Channel:
-    from channels.telegram.adapter import TelegramChannel
+    # The SDK loads these if they happen to be installed, for features that we do not use: 9 MB.
+    unused = [name for name in ("cryptography", "pytz") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
+    try:
+        from channels.telegram.adapter import TelegramChannel
+    finally:
+        for name in unused:
+            del sys.modules[name]
 
     return TelegramChannel(settings, clock)
 

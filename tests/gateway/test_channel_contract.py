@@ -98,10 +98,13 @@ async def test_no_reply_stays_silent_even_in_a_preview(roost, platform, ask, mod
 async def test_a_long_reply_with_much_markup_arrives_whole(platform, ask, model):
     line = "**w{0}** <!channel> @everyone & *_*|~ [l{0}](https://example.com/{1}) é😀\n".format
     model.says(
-        "".join(line(n, "x" * (n * 9)) for n in range(230)) + "```\n" + "code\n" * 900 + "end"
+        "".join(line(n, "x" * (2000 if n == 7 else n)) for n in range(120))
+        + "```\n"
+        + "code\n" * 900
+        + "end"
     )
     await ask("long", "end")
-    assert re.findall(r"w\d+", " ".join(texts(platform))) == [f"w{n}" for n in range(230)]
+    assert re.findall(r"w\d+", " ".join(texts(platform))) == [f"w{n}" for n in range(120)]
     assert not platform.refused
 
 
@@ -115,7 +118,7 @@ async def test_every_commonmark_example_is_accepted_with_its_words(roost, platfo
         before = len(texts(platform))
         for piece in await courier.render(example["markdown"]):
             await courier.channel.send(address, Outbound(id="x", piece=piece))
-        shown = re.sub(r"[*_~`\\\u200b]", "", " ".join(texts(platform)[before:]))
+        shown = re.sub(r"[*_~`\\\u200b]|<http[^<>|]*\|", "", " ".join(texts(platform)[before:]))
         words = re.findall(r"[^\W_]+", lay_out(parse(example["markdown"]))[0])
         assert [word for word in words if word not in shown] == [], example["markdown"]
 

@@ -1,0 +1,34 @@
+"""One bot's way out: its channel, its pace, and text cut to fit it."""
+
+import asyncio
+from dataclasses import replace
+
+from channels.base import Channel, Editable, Settling
+from channels.markdown import render
+from channels.messages import Piece
+from config.clock import Clock
+from gateway.pacing import Pacer
+from gateway.store import Store
+
+REPEAT_MARK = "\n\n(possible repeat)"
+_RENDER_INLINE = 1_000  # characters; anything longer would hold up the event loop
+
+
+class Courier:
+    def __init__(self, channel: Channel, store: Store, clock: Clock) -> None:
+        self.channel = channel
+        self.editor = channel if isinstance(channel, Editable) else None
+        self.pacer = Pacer(channel.can, clock)
+        self.store = store
+        self.clock = clock
+        self.settler = channel if isinstance(channel, Settling) else None
+        self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))
+
+    async def render(self, markdown: str) -> list[Piece]:
+        if len(markdown) <= _RENDER_INLINE:
+            return render(markdown, self._room)
+        return await asyncio.to_thread(render, markdown, self._room)
+
+    async def render_preview(self, markdown: str) -> Piece | None:
+        pieces = await self.render(f"{markdown[: self._room.max_text * 2].rstrip()} …")
+        return pieces[0] if pieces else None
