@@ -38,6 +38,10 @@ class Home:
         return self.state / "chat-history"
 
     @property
+    def index(self) -> Path:
+        return self.state / "index.db"
+
+    @property
     def models(self) -> Path:
         return self.state / "models"
 

@@ -101,6 +101,7 @@ class SessionPolicy(Table):
 
 
 class SessionSettings(SessionPolicy):
+    keep_for: OffOr[Duration] = None
     dm_scope: Choice[DmScope] = "owner"
     identity_links: dict[AgentId, tuple[AccountRef, ...]] = Field(default_factory=dict)
     channels: dict[Choice[str], SessionPolicy] = Field(default_factory=dict)
@@ -144,6 +145,14 @@ class ToolSettings(Table):
     allow_hosts: tuple[str, ...] = ()
     pass_env: tuple[Name, ...] = ()
     web_search: SearchSettings = Field(default_factory=SearchSettings)
+
+
+class MemorySettings(Table):
+    reviews: bool = True
+    embeddings: Choice[Literal["auto", "off", "openai"]] = "auto"
+    embedding_model: str | None = None
+    base_url: Url | None = None
+    api_key: Secret | None = None
 
 
 class SkillSettings(Table):
@@ -193,6 +202,7 @@ class Settings(Table):
     routes: tuple[Route, ...] = ()
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    memory: MemorySettings = Field(default_factory=MemorySettings)
     skills: dict[Name, SkillSettings] = Field(default_factory=dict)
 
     def accounts_on(self, channel: str) -> dict[str, ChannelSettings]:

@@ -12,12 +12,15 @@ from config.rights import Rights
 from gateway import attention, chatlog, directory
 from gateway.agents import Agent
 from gateway.commands import Call, Command, Commands, Declined, Outcome
+from gateway.commands.knowledge import with_its_skill
+from gateway.commands.stopping import Work
 from gateway.items import InboxItem, Origin, account_of
 from gateway.outbox import Post, newest_preview_key
 from gateway.pairing import Pairing
 from gateway.people import Roster, Standing, follow_move, note_owner_chat
 from gateway.routing import Router
 from gateway.store import Add, Change, Delete, Put, Store, StoreUnavailable, once
+from gateway.wording import EDITED
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +99,7 @@ class Admission:
         elif found:
             outcome = await self._run(found[0], call, card)
         else:
-            outcome = Outcome(changes=await self._wake(message, standing, call))
+            outcome = await self._wake(message, standing, call)
         return Outcome(changes=[*count, *outcome.changes], signals=outcome.signals)
 
     async def _call(self, message: Inbound, standing: Standing, text: str) -> Call:
@@ -117,7 +120,7 @@ class Admission:
         if message.shared:
             text = f"[Shared {message.shared}]\n{text}".strip()
         if message.event == "edit":
-            text = f"[Edited an earlier message, which now reads:]\n{text}"
+            text = EDITED + text
         if message.unreadable:
             text = f"[Sent {message.unreadable}, which you cannot open.]\n{text}".strip()
         said_something = text.strip() or message.text or message.attachments
@@ -210,21 +213,33 @@ class Admission:
         if found := self._command_in(held):
             call = await self._call(held, standing, found[1])
             return (await self._run(found[0], call, None)).changes
-        return await self._wake(held, standing, await self._call(held, standing, held.text))
+        call = await self._call(held, standing, held.text)
+        return (await self._wake(held, standing, call)).changes
 
-    async def _wake(self, message: Inbound, standing: Standing, call: Call) -> list[Change]:
+    async def _wake(self, message: Inbound, standing: Standing, call: Call) -> Outcome:
         if thread := message.answer_in:
             message = message.at(thread=thread)
             call = await self._call(message, standing, message.text)
         can = self.capabilities.get(message.chat.address.via)
         follows = bool(can and can.follows_threads)
-        changes = [call.item.enqueue(call.key), *self._heard(message, call, addressed=True)]
+        outcome = await self._queue(message, call)
+        changes = [*outcome.changes, *self._heard(message, call, addressed=True)]
         changes += attention.woken_by(message, follows_threads=follows)
         if not message.chat.transient:
             changes.append(directory.remembering(call.key, call.item))
             if call.item.origin.private:
                 changes.append(note_owner_chat(message.chat, message.sender))
-        return changes
+        return replace(outcome, changes=changes)
+
+    async def _queue(self, message: Inbound, call: Call) -> Outcome:
+        """An edit stops the work on what it corrects, if nothing else is under way."""
+        if message.event != "edit":
+            return Outcome(changes=[(await with_its_skill(call)).enqueue(call.key)])
+        edit = call.item.model_copy(update={"kind": "edit"}).enqueue(call.key)
+        work = await Work.in_session(self.store, call)
+        if [item.message_key for item in work.items] != [call.item.message_key]:
+            return Outcome(changes=[edit])
+        return Outcome(changes=[*work.interrupting(), edit], signals=work.signals())
 
     def _heard(self, message: Inbound, call: Call, *, addressed: bool) -> list[Change]:
         changes: list[Change] = [Delete(newest_preview_key(message.chat.address))]

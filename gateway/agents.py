@@ -40,6 +40,11 @@ class Agent:
         media = self.home.media(session_key)
         return Workspace(self.home, self.id, origin.audience, media, self.settings.workspace)
 
+    def private_workspace(self) -> Workspace:
+        """As in an owner's private chat."""
+        media = self.home.media(f"agent:{self.id}:main")
+        return Workspace(self.home, self.id, None, media, self.settings.workspace)
+
     @property
     def endpoints(self) -> list[Endpoint]:
         """The main model, then its fallbacks."""

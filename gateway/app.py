@@ -21,14 +21,18 @@ from gateway.agents import Agent, agents_of
 from gateway.commands import Commands
 from gateway.commands.asks import AskCommands
 from gateway.commands.conversation import ConversationCommands
+from gateway.commands.history import HistoryCommands
 from gateway.commands.information import InformationCommands
+from gateway.commands.knowledge import KnowledgeCommands, skill_menu
 from gateway.commands.permissions import PermissionCommands
+from gateway.commands.sessions import SessionCommands
 from gateway.conversation import report_lost
 from gateway.courier import Courier
 from gateway.delivery import deliver
 from gateway.health import Monitor
 from gateway.inbox import Inbox
 from gateway.items import INBOX
+from gateway.library import Library
 from gateway.outbox import outbox_queue
 from gateway.pairing import Pairing
 from gateway.people import Roster
@@ -40,10 +44,15 @@ from gateway.store import Store, StoreUnavailable
 from gateway.store.sqlite import SqliteStore
 from gateway.toolkits import toolkits_of
 from gateway.turns import Turns
+from gateway.upkeep import Upkeep
 from gateway.workers import Workers
 from runtime.loop import Loop
 from runtime.models.base import Model, ModelError
 from runtime.models.pool import Models
+from runtime.search.index import Index
+from runtime.search.meaning import Meaning
+from runtime.search.messages import MessageSearch
+from runtime.search.notes import NoteSearch
 from runtime.shell import Shell
 from workspaces.persona import seed
 
@@ -78,6 +87,8 @@ async def running(
         stack.push_async_callback(models.close)
         shell = Shell(home, os.environ)
         stack.push_async_callback(shell.close)
+        index = Index(home.index)
+        stack.push_async_callback(index.close)
         agents = agents_of(settings, home)
         token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
 
@@ -88,26 +99,29 @@ async def running(
         roster, sessions = Roster(settings, store), Sessions(settings, store)
         pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels, broken)
         router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
+        meaning = Meaning(settings.memory, index, clock)
+        library = Library(store, sessions, home, MessageSearch(index, meaning))
+        services = Services(store, clock, sessions, roster, library, couriers)
         commands = Commands(
             ConversationCommands(store, sessions).commands
             + InformationCommands(store, sessions, monitor).commands
+            + HistoryCommands(store, sessions, models).commands
+            + KnowledgeCommands(sessions.zone).commands
+            + SessionCommands(services).commands
             + AskCommands(store, agents).commands
             + PermissionCommands(store, sessions, shell).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
+        menu = await asyncio.to_thread(_menu, commands, agents[settings.default_agent])
         admission = Admission(store, clock, agents, roster, router, pairing, commands, can)
         tools = plugins.tools()
-        toolkits = toolkits_of(settings, tools, shell, clock)
-        taker = Turns(
-            Services(store, clock, sessions, roster, couriers), models, Loop(tools), toolkits
-        )
-        inbox = Inbox(store, clock, agents, roster, sessions, taker)
+        toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
+        upkeep = Upkeep(services, models, Loop(tools), toolkits, settings.memory.reviews)
+        inbox = Inbox(services, agents, Turns(services, models, Loop(tools), toolkits), upkeep)
 
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
-        url = await stack.enter_async_context(
-            serving(settings.gateway, token, monitor, commands.menu)
-        )
+        url = await stack.enter_async_context(serving(settings.gateway, token, monitor, menu))
         for channel in channels.values():
             stack.push_async_callback(channel.close)
         senders = [
@@ -121,12 +135,14 @@ async def running(
             answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
             stack.push_async_callback(answerers.stop, _TURN_GRACE)
             _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
+            if keep_for := settings.sessions.keep_for:
+                _spawn(stack, library.keep_only(keep_for, clock))
         for link, channel in channels.items():
             accept = partial(admission.accept, account=link.partition(":")[2] or "default")
-            _spawn(stack, links.receive(link, channel, accept, commands.menu, clock))
+            _spawn(stack, links.receive(link, channel, accept, menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
-        yield Gateway(here, store, roster, pairing, commands.menu, shell, couriers)
+        yield Gateway(here, store, roster, pairing, menu, shell, couriers)
 
 
 def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
@@ -138,6 +154,11 @@ def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:
         raise SetupError(
             f"Cannot write in {home.root}: {error.strerror}. Check its disk space and permissions."
         ) from None
+
+
+def _menu(commands: Commands, agent: Agent) -> list[MenuEntry]:
+    taken = {entry.name for entry in commands.menu}
+    return commands.menu + skill_menu(agent.private_workspace(), taken)
 
 
 async def _drain(senders: Sequence[Workers]) -> None:

@@ -2,22 +2,26 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import pairwise, takewhile
 
 from channels.markdown import escape
-from config.clock import MINUTE, Clock
+from config.clock import MINUTE
 from config.rights import Rights
 from config.settings import QueueMode
 from gateway import asks
 from gateway.agents import Agent
+from gateway.batch import Batch
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
-from gateway.people import Roster
-from gateway.sessions import Session, Sessions, TranscriptUnreadable, saving
-from gateway.store import Change, Finish, Lease, Store
-from gateway.turns import ALONE_AFTER, Batch, Turns
+from gateway.rewinding import Rewinder
+from gateway.services import Services
+from gateway.sessions import Session, TranscriptUnreadable, saving
+from gateway.store import Change, Finish, Lease
+from gateway.turns import ALONE_AFTER, Turns
+from gateway.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
@@ -28,19 +32,21 @@ _PIECE_WAIT = 0.8  # for the rest of an album, or of a paste that was cut at the
 class Inbox:
     def __init__(
         self,
-        store: Store,
-        clock: Clock,
+        services: Services,
         agents: Mapping[str, Agent],
-        roster: Roster,
-        sessions: Sessions,
         turns: Turns,
+        upkeep: Upkeep,
     ) -> None:
-        self._store = store
-        self._clock = clock
+        self._store, self._clock = services.store, services.clock
+        self._roster, self._sessions = services.roster, services.sessions
         self._agents = agents
-        self._roster = roster
-        self._sessions = sessions
         self._turns = turns
+        self._upkeep = upkeep
+        self._chores: dict[str, Callable[[Batch], Awaitable[None]]] = {
+            "compact": upkeep.compact,
+            "review": upkeep.review,
+            **dict.fromkeys(("undo", "redo", "edit"), Rewinder(services).rewind),
+        }
         self._quarantine = asyncio.Lock()
 
     async def work(self, lease: Lease) -> None:
@@ -91,7 +97,11 @@ class Inbox:
         # If one of several suspects brings the process down, the others must not share the blame.
         try:
             async with self._quarantine if head.tries > ALONE_AFTER else nullcontext():
-                await self._turns.take(batch)
+                if chore := self._chores.get(head.kind):
+                    await chore(batch)
+                else:
+                    session = await self._upkeep.before_a_reset(batch)
+                    await self._turns.take(replace(batch, session=session))
         except TranscriptUnreadable as error:
             await self._unreadable(lease, items, error)
 

@@ -53,7 +53,13 @@ class InboxItem(Frozen):
         "news",  # from Roost, like the end of a command
         "note",  # the same, but it wakes no model
         "expiry",  # the ask that its text names has run out
+        "retry",  # a message again, as it was put to the model before
         "reset",
+        "compact",  # its text is what to focus on
+        "review",
+        "undo",
+        "redo",  # undo, then retry
+        "edit",  # a message that takes the place of the last one, if that is what was edited
     ] = "message"
     agent: str
     origin: Origin
@@ -62,6 +68,7 @@ class InboxItem(Frozen):
     text: str = ""
     quote: Quote | None = None
     attachments: tuple[Attachment, ...] = ()
+    skill: str | None = None  # the instructions of one that was called as a command
     answer: Answer | None = None
     partial: bool = False
     turn: str | None = None  # the turn that has taken it
@@ -73,7 +80,11 @@ class InboxItem(Frozen):
 
     @property
     def wakes_the_model(self) -> bool:
-        return self.kind in ("message", "answer", "news")
+        return self.kind in ("message", "answer", "news", "retry")
+
+    @property
+    def message_key(self) -> str:
+        return f"{self.origin.chat.address} {self.message_id}"
 
     def sequel(self, cause: str, **fields: object) -> Self:
         """Work that this item leads to, on the same authority."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from config.clock import Clock, backoff
 from gateway.courier import Courier
+from gateway.library import Library
 from gateway.people import Roster
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
@@ -16,6 +17,7 @@ class Services:
     clock: Clock
     sessions: Sessions
     roster: Roster
+    library: Library
     couriers: Mapping[str, Courier]  # by `Address.via`
 
     async def commit(self, *changes: Change) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from config.clock import MINUTE
@@ -13,9 +14,19 @@ from gateway.items import InboxItem, halt_key
 from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
-from runtime.transcript import Carried, Entry, Header, NewerTranscript, Transcript, parse
+from runtime.search.messages import Shelf
+from runtime.transcript import (
+    CHECKPOINT,
+    Carried,
+    Entry,
+    Header,
+    NewerTranscript,
+    Transcript,
+    parse,
+)
 
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
+_SUBSTANCE = 100
 _CARRIED_TURNS = 3
 _CARRIED_TEXT = 2_000
 _PARSE_INLINE = 200  # lines; any more would hold up the event loop
@@ -36,6 +47,29 @@ class Session(Frozen):
     usage: Usage = Usage()
     context_tokens: int = 0  # the size of the latest request
     cursor: int = 0  # in the group's log
+    key: str = ""
+    audience: str = ""  # empty if private; the key, if several people have had a room in it
+    workspace: str = ""  # the project's folder
+    title: str = ""
+    archived: bool = False
+    unsaved: int = 0  # characters that people have written since notes were last made
+    compact_after: int = 0  # turns; it has failed, so do not try at every one
+
+    @property
+    def shelf(self) -> Shelf:
+        return Shelf(self.transcript_name, self.agent, self.audience, self.workspace, self.key)
+
+    @property
+    def has_substance(self) -> bool:
+        return self.unsaved >= _SUBSTANCE
+
+    def visited_by(self, item: InboxItem, project: Path | None) -> "Session":
+        origin = item.origin
+        private = self.private or origin.private
+        audience = origin.audience if self.audience in ("", origin.audience) else self.key
+        title = self.title or " ".join(item.text[:200].split())[:60]
+        fields = {"private": private, "audience": "" if private else audience, "title": title}
+        return self.model_copy(update=fields | {"workspace": str(project or "")})
 
     @property
     def transcript_name(self) -> str:
@@ -64,6 +98,17 @@ class Sessions:
             Preferences.model_validate_json(chosen.value) if chosen else Preferences(),
         )
 
+    async def everything(self) -> list[Session]:
+        """Current and past, the latest first."""
+        records = await self._store.scan("past:") | await self._store.scan("session:")
+
+        def load() -> list[Session]:
+            sessions = (Session.model_validate_json(record.value) for record in records.values())
+            by_name = {session.transcript_name: session for session in sessions}
+            return sorted(by_name.values(), key=lambda session: -session.updated_at)
+
+        return await asyncio.to_thread(load)
+
     def queue_mode(self, preferences: Preferences, channel: str) -> QueueMode:
         return preferences.queue or self._settings.sessions.policy(channel).queue
 
@@ -71,7 +116,7 @@ class Sessions:
         """The session that a new turn belongs in: `old`, unless that is due for a reset."""
         if old is None or (old.private and not item.origin.private):
             return await self.start(lease, old, item)
-        if item.kind == "message" and await self._is_over(lease.lane.name, old, item):
+        if await self.is_over(old, item):
             return await self.start(lease, old, item, carry=True)
         return old
 
@@ -87,7 +132,11 @@ class Sessions:
             updated_at=item.at,
             private=item.origin.private,
             cursor=old.cursor if old else 0,
+            key=lease.lane.name,
+            audience=item.origin.audience or "",
         )
+        if old:
+            await self._store.commit(shelving(old), lease=lease)
         await self._store.signal(halt_key(lease.lane.name))
         if old and carry and not await self._store.read_transcript(session.transcript_name):
             carried = _last_exchanges(await self.transcript(lease, old))
@@ -95,15 +144,18 @@ class Sessions:
             await self._transcript(lease, session, []).append(header)
         return session
 
-    async def transcript(self, lease: Lease, session: Session) -> Transcript:
+    async def entries(self, session: Session) -> list[Entry]:
+        """Since its last compaction."""
         try:
-            lines = await self._store.read_transcript(session.transcript_name)
+            lines = await self._store.read_transcript(session.transcript_name, CHECKPOINT)
             long = len(lines) > _PARSE_INLINE
-            entries = await asyncio.to_thread(parse, lines) if long else parse(lines)
+            return await asyncio.to_thread(parse, lines) if long else parse(lines)
         except (StoreUnavailable, NewerTranscript) as error:
             raise TranscriptUnreadable(str(error)) from error
-        transcript = self._transcript(lease, session, entries)
-        if not lines:
+
+    async def transcript(self, lease: Lease, session: Session) -> Transcript:
+        transcript = self._transcript(lease, session, await self.entries(session))
+        if not transcript.entries:
             transcript.note(Header(key=lease.lane.name, at=session.started_at))
         return transcript
 
@@ -111,7 +163,8 @@ class Sessions:
         write = partial(self._store.append_transcript, lease, session.transcript_name)
         return Transcript(entries, write)
 
-    async def _is_over(self, key: str, session: Session, item: InboxItem) -> bool:
+    async def is_over(self, session: Session, item: InboxItem) -> bool:
+        """Whether this item comes after an automatic reset."""
         address = item.origin.chat.address
         policy = self._settings.sessions.policy(address.channel)
         pause = item.at - session.updated_at
@@ -121,14 +174,18 @@ class Sessions:
             and pause >= _LIVE
             and session.started_at < latest(policy.daily_reset, self.zone, item.at)
         )
-        if address.thread or not (idle or new_day):
+        if item.kind != "message" or address.thread or not (idle or new_day):
             return False
-        return not await self._store.scan(open_asks_prefix(key))
+        return not await self._store.scan(open_asks_prefix(session.key))
 
 
 def saving(key: str, value: Session | Preferences) -> Put:
     kind = "session" if isinstance(value, Session) else "preferences"
     return Put(f"{kind}:{key}", value.model_dump_json(exclude_none=True))
+
+
+def shelving(session: Session) -> Put:
+    return Put(f"past:{session.transcript_name}", session.model_dump_json(exclude_none=True))
 
 
 def open_asks_prefix(key: str) -> str:

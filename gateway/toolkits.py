@@ -9,6 +9,7 @@ from config.clock import Clock
 from config.names import suggest
 from config.settings import Settings
 from runtime.documents.converter import Documents
+from runtime.search.notes import NoteSearch
 from runtime.shell import Shell
 from runtime.tools.base import Tool
 from runtime.tools.context import Toolkit
@@ -18,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def toolkits_of(
-    settings: Settings, tools: Sequence[Tool], shell: Shell, clock: Clock
+    settings: Settings, tools: Sequence[Tool], shell: Shell, notes: NoteSearch, clock: Clock
 ) -> dict[str, Toolkit]:
     names, web, documents = [tool.name for tool in tools], Web(os.environ), Documents()
     lists = [own.tools for own in settings.agents.values()]
@@ -28,6 +29,16 @@ def toolkits_of(
                 '[tools] names "%s", which is no tool. %s', pattern, suggest(pattern, names)
             )
     return {
-        agent_id: Toolkit(own.tools, own.permissions, settings.skills, clock, shell, web, documents)
+        agent_id: Toolkit(
+            own.tools,
+            own.permissions,
+            settings.skills,
+            clock,
+            shell,
+            web,
+            documents,
+            notes,
+            settings.gateway.zone,
+        )
         for agent_id, own in settings.agents.items()
     }

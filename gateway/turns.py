@@ -6,23 +6,24 @@ Every step looks at what is already stored, so recovery after a crash is this sa
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from channels.messages import Tone
-from config.rights import Rights
 from gateway import chatlog, wording
-from gateway.agents import Agent
 from gateway.attachments import Attachments
+from gateway.batch import Batch
 from gateway.conversation import StoredConversation
 from gateway.inputs import Inputs
 from gateway.items import InboxItem, stop_key
+from gateway.library import touching
 from gateway.outbox import Post
 from gateway.parking import parking
 from gateway.presence import Presence
 from gateway.services import Services
-from gateway.sessions import Preferences, Session, saving
-from gateway.store import Change, Expect, Finish, Lease
+from gateway.sessions import Session, saving
+from gateway.store import Change, Expect, Finish
+from gateway.upkeep import SAVING_TOOLS, chores_after
 from runtime.messages import AssistantMessage, Text, ToolCall
 from runtime.models.base import Retrying, TextDelta
 from runtime.models.pool import Models
@@ -37,17 +38,6 @@ ALONE_AFTER = 2  # interruptions
 _SET_ASIDE_AFTER = ALONE_AFTER + 3
 _PUTTING_BACK = 2.0
 _TONES: dict[Reason, Tone] = {"done": "answer", "parked": "notice"}  # a card follows a parked one
-
-
-@dataclass(frozen=True)
-class Batch:
-    lease: Lease
-    agent: Agent
-    items: list[InboxItem]
-    session: Session | None
-    preferences: Preferences
-    rights: Callable[[], Awaitable[Rights | None]]
-    newcomers: Callable[[], Awaitable[list[InboxItem]]]  # later items that may join in
 
 
 @dataclass(frozen=True)
@@ -115,9 +105,7 @@ class _Run:
             return TurnEnd(reason="set_aside")
         if not (rights := await self._batch.rights()):
             return TurnEnd(reason="not_allowed")
-        origin = self._head.origin
-        private = self._session.private or origin.private
-        self._session = self._session.model_copy(update={"private": private})
+        self._session = self._session.visited_by(self._head, self._workspace.project)
         if not await self._take(self._items, Expect(stop_key(self._head.id), 0)):
             return TurnEnd(reason="stopped")
 
@@ -245,7 +233,9 @@ class _Run:
             afresh=self._presence.edit_in_doubt,
         )
         changes: list[Change] = [Finish(item.id) for item in self._items]
-        changes += [post.enqueue(self._id), saving(self._key, await self._session_after(replies))]
+        session = await self._session_after(replies)
+        changes += [post.enqueue(self._id), saving(self._key, session), touching(session)]
+        changes += chores_after(self._head, session, ending, self._services.clock.now())
         if ending.reason == "parked":
             roster, now, last = self._services.roster, self._services.clock.now(), self._items[-1]
             changes += await parking(
@@ -269,8 +259,11 @@ class _Run:
         if not self._head.wakes_the_model:
             return old
         usages = [reply.usage for reply in replies if reply.usage]
+        called = {call.name for r in replies for call in r.calls if call.arguments.get("content")}
+        written = sum(len(item.text) for item in self._items if item.kind == "message")
         return old.model_copy(
             update={
+                "unsaved": old.unsaved + written * called.isdisjoint(SAVING_TOOLS),
                 "channel": self._head.origin.chat.address.channel,
                 "updated_at": self._services.clock.now(),
                 "turns": old.turns + 1,

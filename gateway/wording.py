@@ -13,6 +13,7 @@ from gateway.items import InboxItem
 from runtime.messages import AssistantMessage, ToolCall
 from runtime.transcript import Input, TurnEnd
 
+EDITED = "[Edited an earlier message, which now reads:]\n"
 NO_REPLY = "NO_REPLY"
 _SILENCE = re.compile(rf"\A[\W_]{{0,9}}{NO_REPLY}(?![^\W_])|(?<![^\W_]){NO_REPLY}[\W_]{{0,9}}\Z")
 _MAX_QUOTE = 1_000
@@ -26,25 +27,27 @@ def input_for(
     origin, chat = item.origin, item.origin.chat
     place = chat.address.channel
     if chat.kind != "dm":
-        place += f" {chat.kind} {_literal(chat.title)}"
+        place += f" {chat.kind} {literal(chat.title)}"
     facts = [f"{datetime.fromtimestamp(item.at, zone):%a %Y-%m-%d %H:%M %Z}", place]
-    if item.kind != "message":
+    if item.kind not in ("message", "retry"):
         subject = about(item.answer.call) if item.answer else ""
         return Input(item=item.id, heading=f"[{facts[0]}]", text=subject + item.text)
     if not origin.private:
-        facts.append(f"from {_literal(origin.sender.name)} ({origin.rights})")
-    lines = []
+        facts.append(f"from {literal(origin.sender.name)} ({origin.rights})")
+    lines = [item.skill] if item.skill else []
     if overheard:
         lines.append("[Overheard in this chat, not addressed to you:]")
-        lines += (f"{_literal(line.speaker)}: {_literal(line.text)}" for line in overheard)
+        lines += (f"{literal(line.speaker)}: {literal(line.text)}" for line in overheard)
         lines.append("[The message for you:]")
     if item.quote:
-        quoted = _literal(item.quote.text[:_MAX_QUOTE])
-        lines.append(f"[Replying to {_literal(item.quote.author)}: {quoted}]")
+        quoted = literal(item.quote.text[:_MAX_QUOTE])
+        lines.append(f"[Replying to {literal(item.quote.author)}: {quoted}]")
     heading = f"[{', '.join(facts)}]"
-    suspect = origin.rights is not Rights.OWNER and _LIKE_A_HEADING.search(item.text)
-    lines += filter(None, [*files, _literal(item.text) if suspect else item.text])
-    return Input(item=item.id, heading=heading, text="\n".join(lines))
+    is_raw = item.kind == "message" and origin.rights is not Rights.OWNER
+    suspect = is_raw and _LIKE_A_HEADING.search(item.text)
+    lines += filter(None, [*files, literal(item.text) if suspect else item.text])
+    source = {"speaker": origin.sender.name, "person": origin.person, "message": item.message_key}
+    return Input(item=item.id, heading=heading, text="\n".join(lines), **source)
 
 
 def about(call: ToolCall) -> str:
@@ -109,5 +112,5 @@ def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: R
             return "I did not work on that, because your access changed after you sent it."
 
 
-def _literal(text: str) -> str:
+def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)

@@ -7,14 +7,19 @@ from runtime.messages import AssistantMessage, Reasoning, ToolResult, UserMessag
 from runtime.models.base import Fault, Profile
 from runtime.transcript import Snapshot, Trim
 
-_BYTES_PER_TOKEN = 3.5
+BYTES_PER_TOKEN = 3.5
 _HEADROOM = 0.6  # a trim breaks the provider's cache, so go deep enough that the next is far off
+
+
+def room_in(prompt: Snapshot, profile: Profile) -> float:
+    """For messages, in bytes."""
+    fixed = len(prompt.system.encode()) + sum(len(tool.model_dump_json()) for tool in prompt.tools)
+    return (profile.context_window - profile.max_output) * BYTES_PER_TOKEN - fixed
 
 
 def trim_to_fit(turns: Turns, prompt: Snapshot, profile: Profile) -> Trim | None:
     """None when the conversation fits as it is, or cannot be made smaller."""
-    fixed = len(prompt.system.encode()) + sum(len(tool.model_dump_json()) for tool in prompt.tools)
-    room = (profile.context_window - profile.max_output) * _BYTES_PER_TOKEN - fixed
+    room = room_in(prompt, profile)
     return _shrink(turns, room * _HEADROOM) if size(messages_of(turns)) > room > 0 else None
 
 

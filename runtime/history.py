@@ -13,7 +13,17 @@ from runtime.messages import (
     ToolResult,
     UserMessage,
 )
-from runtime.transcript import Asked, Entry, Header, Input, Trim, TurnEnd, TurnStart, Withdrawn
+from runtime.transcript import (
+    Asked,
+    Compaction,
+    Entry,
+    Header,
+    Input,
+    Trim,
+    TurnEnd,
+    TurnStart,
+    Withdrawn,
+)
 
 Turns = list[list[Message]]
 
@@ -39,6 +49,9 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
         match entry:
             case Header():
                 turns[-1].extend(entry.carried)
+            case Compaction():
+                told = f"[A summary of the conversation so far:]\n{entry.summary}"
+                turns = [[UserMessage(text=told), *entry.kept] if entry.summary else [*entry.kept]]
             case TurnStart(resumes=True):
                 parked = False
             case TurnStart() if turns[-1]:

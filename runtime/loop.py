@@ -8,6 +8,7 @@ from contextlib import aclosing
 
 from runtime import fitting, history
 from runtime.calls import run_calls
+from runtime.compaction import is_crowded
 from runtime.messages import AssistantMessage
 from runtime.models.base import ModelError, Profile, Request, Retrying
 from runtime.prompt import snapshot
@@ -25,15 +26,22 @@ class Loop:
         self._tools = tools
 
     async def run(self, turn: Turn) -> AsyncGenerator[Event]:
-        tools = {tool.name: tool for tool in self._tools if tool.offered(turn.rights, turn.kit)}
+        offered = [t for t in self._tools if t.offered(turn.rights, turn.kit, private=turn.private)]
+        tools = {tool.name: tool for tool in offered if not turn.only or tool.name in turn.only}
         try:
             profile = await turn.model.profile()
-            prompt = await snapshot(turn, list(tools.values()), profile)
+            # A conversation that is under way keeps its prompt, which the provider has cached.
+            under_way = any(isinstance(entry, Snapshot) for entry in turn.transcript.entries)
+            prompt = await snapshot(turn, offered if under_way else list(tools.values()), profile)
             while True:
                 async with aclosing(run_calls(turn, tools)) as calls:
                     async for event in calls:
                         yield event
                 if ending := _ending(turn):
+                    if not profile.chat_only and is_crowded(
+                        turn.transcript.entries, prompt, profile
+                    ):
+                        ending = ending.model_copy(update={"crowded": True})
                     break
                 if turn.transcript.replies:
                     await turn.steer()

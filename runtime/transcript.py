@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from config.frozen import Frozen
 from runtime.asks import Need
-from runtime.messages import AssistantMessage, ToolCall, ToolResult, ToolSpec, UserMessage
+from runtime.messages import AssistantMessage, Message, ToolCall, ToolResult, ToolSpec, UserMessage
 from runtime.permissions.actions import Action
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,9 @@ class Input(Frozen):
     item: str
     heading: str  # when, where and from whom
     text: str
+    speaker: str | None = None  # these three are for a person's message
+    person: str | None = None
+    message: str | None = None  # its chat and id
 
 
 class Withdrawn(Frozen):
@@ -93,6 +96,27 @@ class Trim(Frozen):
     flatten_tools: bool = False
 
 
+class Compaction(Frozen):
+    """Stands for all that is before it, so a turn reads the transcript only from here on."""
+
+    type: Literal["compaction"] = "compaction"
+    version: int = FORMAT_VERSION
+    item: str
+    summary: str
+    kept: tuple[Annotated[Message, Field(discriminator="type")], ...]
+
+
+class Rewind(Frozen):
+    """The turn that it names, and all since, no longer count."""
+
+    type: Literal["rewind"] = "rewind"
+    item: str
+    turn: str
+    said: str  # what the person had written, for a retry
+
+
+CHECKPOINT = '{"type":"compaction"'
+
 Reason = Literal[
     "done",
     "parked",
@@ -113,6 +137,7 @@ class TurnEnd(Frozen):
     type: Literal["end"] = "end"
     reason: Reason
     detail: str = ""
+    crowded: bool | None = None  # the conversation is due for compaction
 
 
 Entry = (
@@ -127,6 +152,8 @@ Entry = (
     | CallStarted
     | ToolResult
     | Trim
+    | Compaction
+    | Rewind
     | TurnEnd
 )
 
@@ -140,16 +167,28 @@ def _reader() -> TypeAdapter[Entry]:
     return TypeAdapter(Annotated[Entry, Field(discriminator="type")])
 
 
+def parse_line(line: str) -> Entry | None:
+    try:
+        entry = _reader().validate_json(line)
+    except ValidationError:
+        log.warning("Skipping a damaged line of a transcript")
+        return None
+    if isinstance(entry, Header | Compaction) and entry.version > FORMAT_VERSION:
+        raise NewerTranscript(f"format {entry.version} needs a newer Roost")
+    return entry
+
+
 def parse(lines: Iterable[str]) -> list[Entry]:
+    """Without what has been rewound."""
     entries: list[Entry] = []
-    for number, line in enumerate(lines, 1):
-        try:
-            entry = _reader().validate_json(line)
-        except ValidationError:
-            log.warning("Skipping line %d of a transcript, which is damaged", number)
-            continue
-        if isinstance(entry, Header) and entry.version > FORMAT_VERSION:
-            raise NewerTranscript(f"format {entry.version} needs a newer Roost")
+    for entry in filter(None, map(parse_line, lines)):
+        if isinstance(entry, Rewind):
+            starts = (
+                n
+                for n, e in enumerate(entries)
+                if isinstance(e, TurnStart) and e.turn == entry.turn
+            )
+            del entries[next(starts, len(entries)) :]
         entries.append(entry)
     return entries
 

@@ -34,6 +34,7 @@ class Turn:
     max_steps: int
     current_rights: Callable[[], Awaitable[Rights | None]]  # None once the sender is removed
     steer: Callable[[], Awaitable[None]]  # may add newly arrived inputs to the transcript
+    only: frozenset[str] = frozenset()  # if any, the only tools that may be used
 
     @property
     def private(self) -> bool:

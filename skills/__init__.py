@@ -1,1 +1,5 @@
-"""The place for skills in the package layout. Roost bundles none."""
+"""Skills: folders with a SKILL.md in the Agent Skills format. Everything here blocks."""
+
+from pathlib import Path
+
+BUNDLED = Path(__file__).with_name("bundled")

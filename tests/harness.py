@@ -22,7 +22,17 @@ GROUP = -100500
 ROOST = str(Path(sys.executable).with_name("roost"))
 
 
-def write_config(home, telegram, model, toml="", *, model_keys="", people=None, provider="openai"):
+def write_config(
+    home,
+    telegram,
+    model,
+    toml="",
+    *,
+    model_keys="",
+    people=None,
+    provider="openai",
+    memory='embeddings = "off"',
+):
     """`toml` continues the [channels.telegram] table."""
     if people is None:
         people = f"""
@@ -36,6 +46,9 @@ def write_config(home, telegram, model, toml="", *, model_keys="", people=None, 
         [gateway]
         port = 0
         timezone = "Europe/Berlin"
+
+        [memory]
+        {memory}
 
         [model]
         provider = "{provider}"

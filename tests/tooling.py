@@ -3,14 +3,18 @@
 import os
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from zoneinfo import ZoneInfo
 
 import psutil
 
 from config.ids import new_id
 from config.paths import Home
 from config.rights import Rights
-from config.settings import PermissionSettings, ToolSettings
+from config.settings import MemorySettings, PermissionSettings, ToolSettings
 from runtime.documents.converter import Documents
+from runtime.search.index import Index
+from runtime.search.meaning import Meaning
+from runtime.search.notes import NoteSearch
 from runtime.shell import Shell
 from runtime.tools.context import Context, Toolkit
 from runtime.web.client import Web
@@ -47,7 +51,11 @@ class Bench:
         self.workspace.own.mkdir(parents=True, exist_ok=True)
         environ = {"PATH": os.environ["PATH"], "HOME": str(folder)} | environ
         services = Shell(self.home, environ), Web(environ, resolver), Documents()
-        self.kit = Toolkit(ToolSettings(), PermissionSettings(), {}, clock, *services)
+        self.index = Index(self.home.index)
+        notes = NoteSearch(self.index, Meaning(MemorySettings(embeddings="off"), self.index, clock))
+        self.kit = Toolkit(
+            ToolSettings(), PermissionSettings(), {}, clock, *services, notes, ZoneInfo("UTC")
+        )
         self.root = self.workspace.root
         self.rights = Rights.OWNER
         self.stamps = {}

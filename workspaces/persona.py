@@ -1,5 +1,6 @@
 """The Markdown files in an agent's home that make it who it is. Every function here blocks."""
 
+import errno
 import logging
 import re
 import unicodedata
@@ -8,8 +9,9 @@ from pathlib import Path
 from config.errors import SetupError
 from config.text import create_atomic, read_ends
 from workspaces.identity import Identity, parse_identity
+from workspaces.secrets import may_follow
 
-__all__ = ["Identity", "finish_bootstrap", "persona_text", "read_identity", "seed"]
+__all__ = ["Identity", "as_section", "finish_bootstrap", "persona_text", "read_identity", "seed"]
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +70,12 @@ def persona_text(folder: Path, *, private: bool, with_tools: bool) -> str:
     return "\n\n".join(sections)
 
 
+def as_section(title: str, text: str, room: int) -> str:
+    """Empty if the text has nothing to say."""
+    body = _content(text)
+    return f"## {title}\n\n{_clipped(body, room)}" if body else ""
+
+
 def finish_bootstrap(folder: Path) -> None:
     """Delete BOOTSTRAP.md if the agent has emptied it, or has done all that our template asks."""
     text = _read(folder, "BOOTSTRAP.md")
@@ -113,6 +121,8 @@ def _read(folder: Path, file: str) -> str | None:
             if found is None:
                 return ""
             path = found
+        if path.is_symlink() and not may_follow(path, folder.parent.parent):
+            raise OSError(errno.EACCES, "It is a link to a secret")
         text = read_ends(path, _READ_BYTES)
     except OSError as error:
         log.warning("Cannot read %s: %s", folder / file, error.strerror)

@@ -29,6 +29,13 @@ def is_secret_name(name: str) -> bool:
     return name.lower() in _FOLDERS or (name not in _PUBLIC and bool(_NAMES.fullmatch(name)))
 
 
+def may_follow(link: Path, roost_home: Path) -> bool:
+    """For the owner's own Markdown files, where a command may have left a link to a secret."""
+    target, home = link.resolve(), roost_home.resolve()
+    is_roosts = target.is_relative_to(home) and not target.is_relative_to(home / "agents")
+    return target.parent == link.parent.resolve() or not (is_roosts or is_secret(target))
+
+
 def is_secret(resolved: Path) -> bool:
     return (
         is_secret_name(resolved.name)

@@ -58,7 +58,24 @@ class Workspace:
     def guarded(self) -> tuple[Path, ...]:
         """Not part of the project even when they lie inside it; `own` and `readable` excepted."""
         homes = self.home.root.glob("agents/*")  # people link these to where they keep their notes
-        return tuple(path.resolve() for path in (*self.home.secrets, *self.home.personal, *homes))
+        unshared = (
+            [self.project_notes] if self.project_notes and not self.sees_project_notes else []
+        )
+        everything = (*self.home.secrets, *self.home.personal, *homes, *unshared)
+        return tuple(path.resolve() for path in everything)
+
+    @property
+    def project_notes(self) -> Path | None:
+        return self.root / ".roost" if self.project and self.root != self.own else None
+
+    @property
+    def sharing_mark(self) -> Path:
+        """Kept outside the project, so that a clone cannot bring it along."""
+        return self.home.room(self.agent, f".shares-{derived_id(self.root)}")
+
+    @cached_property
+    def sees_project_notes(self) -> bool:
+        return bool(self.project_notes) and (self.private or self.sharing_mark.exists())
 
     @cached_property
     def id(self) -> str:

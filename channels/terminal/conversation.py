@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from channels.messages import Button, Outbound
 
-_STOPPING = ("/stop", "/new", "/reset")
+_STOPPING = ("/stop", "/new", "/reset", "/undo", "/retry")
 
 
 class Conversation:

@@ -8,9 +8,9 @@ import click
 from config.errors import SetupError
 from config.paths import Home
 from gateway.cli.channels import channels
-from gateway.cli.permissions import approve, json_option, permissions, send
-
-_agent_option = click.option("--agent", metavar="ID", help="Talk to this agent, not the default.")
+from gateway.cli.common import agent_option, json_option, send
+from gateway.cli.knowledge import memory, sessions, skills
+from gateway.cli.permissions import approve, permissions
 
 
 class _Roost(click.Group):
@@ -40,7 +40,7 @@ def run(chat: bool | None) -> None:
 
 
 @main.command()
-@_agent_option
+@agent_option
 def chat(agent: str | None) -> None:
     """Chat in the terminal. Joins the running gateway, or starts one."""
     from gateway.cli import joining
@@ -50,7 +50,7 @@ def chat(agent: str | None) -> None:
 
 @main.command()
 @click.argument("text", nargs=-1, required=True)
-@_agent_option
+@agent_option
 @json_option
 def ask(text: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Print the answer to one message; - reads it from standard input."""
@@ -95,9 +95,8 @@ def status(as_json: bool) -> None:
     sys.exit(not report)
 
 
-main.add_command(approve)
-main.add_command(channels)
-main.add_command(permissions)
+for group in (approve, channels, memory, permissions, sessions, skills):
+    main.add_command(group)
 
 
 @main.group()

@@ -1,14 +1,10 @@
 """`roost permissions` and `roost approve`."""
 
 import json
-import sys
-from collections.abc import Iterator
 
 import click
 
-from config.paths import Home
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+from gateway.cli.common import input_lines, json_option, send, workspace_of
 
 
 @click.group()
@@ -30,21 +26,14 @@ def check(command: tuple[str, ...], as_json: bool) -> None:
     import os
 
     from config.rights import Rights
-    from gateway.cli.starting import read_settings
     from runtime.permissions.commands import command_action
     from runtime.permissions.policy import judge
     from runtime.shell import Shell
-    from workspaces.workspace import Workspace
 
-    home = Home.from_environment()
-    settings = read_settings(home)
-    home.create()
-    agent = settings.default_agent
-    media = home.media(f"agent:{agent}:main")
-    workspace = Workspace(home, agent, None, media, settings.agents[agent].workspace)
-    sandbox = not asyncio.run(Shell(home, os.environ).sandbox_problem())
+    _, workspace = workspace_of(None)
+    sandbox = not asyncio.run(Shell(workspace.home, os.environ).sandbox_problem())
     by_line = command == ("-",)
-    for line in _input_lines() if by_line else [" ".join(command)]:
+    for line in input_lines() if by_line else [" ".join(command)]:
         action = command_action(line, workspace.root, workspace)
         verdict = judge(action, workspace, Rights.OWNER, "standard", sandbox=sandbox)
         reasons = [f"{c.part or 'This'} {c.reason}." for c in verdict.concerns]
@@ -91,23 +80,3 @@ def approve(ask: str | None, verdict: str | None, as_json: bool) -> None:
     send(
         f"/approve {ask} {verdict or 'once'}" if ask else "/approve", as_json, needs_model=bool(ask)
     )
-
-
-def send(command: str, as_json: bool, *, needs_model: bool = False) -> None:
-    """Give a chat command to the gateway, print its answer, and exit."""
-    from gateway.cli import joining
-
-    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model))
-
-
-def _input_lines() -> Iterator[str]:
-    """As they come, so that another program can ask one at a time."""
-    from io import BufferedReader
-
-    from config.text import decode, wide_encoding
-
-    stream = sys.stdin.buffer
-    if isinstance(stream, BufferedReader) and wide_encoding(stream.peek(4096)):
-        yield from decode(stream.read()).removesuffix("\n").split("\n")
-    for line in stream:
-        yield from decode(line).removesuffix("\n").split("\n")

@@ -7,7 +7,6 @@ from config.rights import Rights
 from gateway.attention import muting
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.commands.stopping import Work
-from gateway.outbox import Post
 from gateway.sessions import Sessions, saving
 from gateway.store import Change, Store
 from runtime.models.names import label_of
@@ -44,15 +43,11 @@ class ConversationCommands:
         )
 
     async def _new(self, call: Call) -> Outcome:
-        _check_may_change(call)
+        check_may_change(call)
         item, text = call.item, call.item.text
         work = await self._work(call)
-        if work.is_shared and item.origin.rights is Rights.GUEST:
-            raise Declined("Somebody else is waiting for an answer here. Try again in a moment.")
-        changes = work.stopping()
-        if extras := work.extras():
-            notice = Post(chat=item.origin.chat, text=f"Stopped{extras}.", tone="notice")
-            changes.append(notice.enqueue(item.id, "dropped"))
+        work.check_is_theirs_to_stop()
+        changes = [*work.stopping(), *work.notice()]
         greeting = "New conversation. What shall we do?"
         choices: dict[str, object] = {"mode": None}
         first, *rest = text.split(maxsplit=1) or [""]
@@ -109,7 +104,7 @@ class ConversationCommands:
             _, preferences = await self._sessions.find(call.key)
             mode = self._sessions.queue_mode(preferences, call.item.origin.chat.address.channel)
             return Outcome(f"**{mode}**: {_QUEUE_MODES[mode]}.\n\n{usage}")
-        _check_may_change(call)
+        check_may_change(call)
         if wanted not in _QUEUE_MODES:
             raise Declined(f"I don't know that mode. {usage}")
         change = await self._prefer(call, queue=wanted)
@@ -123,7 +118,7 @@ class ConversationCommands:
         return saving(call.key, preferences.model_copy(update=choices))
 
 
-def _check_may_change(call: Call) -> None:
+def check_may_change(call: Call) -> None:
     origin = call.item.origin
     if origin.rights is Rights.GUEST and origin.chat.kind != "dm":
         raise Declined("Only an owner or a trusted person can change a group's conversation.")

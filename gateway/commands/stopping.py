@@ -4,10 +4,12 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from config.clock import DAY
+from config.rights import Rights
 from gateway.asks import Ask, still_open
-from gateway.commands import Call
+from gateway.commands import Call, Declined
 from gateway.conversation import running_in
 from gateway.items import InboxItem, halt_key, inbox_lane, stop_key
+from gateway.outbox import Post
 from gateway.store import Change, Put, Store
 
 _MAX_STOPPED = 10_000
@@ -28,10 +30,12 @@ class Work:
             call, items, await still_open(store, call.key), await running_in(store, call.key)
         )
 
-    @property
-    def is_shared(self) -> bool:
-        everything = (*self.items, *(ask.cause for ask in self.asks))
-        return any(item.origin.person != self.call.item.origin.person for item in everything)
+    def check_is_theirs_to_stop(self) -> None:
+        by, everything = self.call.item.origin, (*self.items, *(ask.cause for ask in self.asks))
+        if by.rights is Rights.GUEST and any(
+            item.origin.person != by.person for item in everything
+        ):
+            raise Declined("Somebody else is waiting for an answer here. Try again in a moment.")
 
     def from_this_chat(self) -> Self:
         here = self.call.item.origin.chat.address
@@ -46,10 +50,12 @@ class Work:
         asks = [ask for ask in self.asks if ask.cause.origin.person == person]
         return replace(self, items=items, asks=asks, commands=0)
 
+    def interrupting(self) -> list[Change]:
+        here = str(self.call.item.origin.chat.address)
+        return [Put(stop_key(item.id), here, ttl=30 * DAY) for item in self.items]
+
     def stopping(self) -> list[Change]:
-        by = self.call.item
-        here = str(by.origin.chat.address)
-        changes: list[Change] = [Put(stop_key(i.id), here, ttl=30 * DAY) for i in self.items]
+        by, changes = self.call.item, self.interrupting()
         for ask in self.asks:
             changes += ask.closing("withdrawn", by, by.at)
             changes.append(ask.note("was withdrawn by a stop, so nothing was done", by.at))
@@ -58,6 +64,12 @@ class Work:
     def signals(self) -> list[str]:
         halt = [halt_key(self.call.key)] if self.commands else []
         return [*(stop_key(item.id) for item in self.items), *halt]
+
+    def notice(self) -> list[Change]:
+        """For a command whose own answer does not say what it has stopped."""
+        item, extras = self.call.item, self.extras()
+        post = Post(chat=item.origin.chat, text=f"Stopped{extras}.", tone="notice")
+        return [post.enqueue(item.id, "dropped")] if extras else []
 
     def extras(self) -> str:
         """What goes with the running turn, to follow the word "Stopped"."""

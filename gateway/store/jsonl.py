@@ -3,14 +3,29 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+_FIRST_LOOK = 1 << 17
 
 
-def read_lines(path: Path) -> list[str]:
+def read_lines(path: Path, from_last: str | None = None) -> list[str]:
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = _tail(file, f"\n{from_last}".encode()) if from_last else file.read()
     except FileNotFoundError:
         return []
     return data.decode("utf-8-sig", errors="replace").split("\n")[:-1]
+
+
+def _tail(file: BinaryIO, mark: bytes) -> bytes:
+    """Read backwards, so that the cost does not grow with the file."""
+    start, size, data = file.seek(0, os.SEEK_END), _FIRST_LOOK, b""
+    while start:
+        end, start, size = start, file.seek(max(start - size, 0)), size * 2
+        data = file.read(end - start) + data
+        if (at := data.rfind(mark, 0, max(data.rfind(b"\n"), 0))) >= 0:
+            return data[at + 1 :]
+    return data
 
 
 def append_lines(path: Path, lines: Sequence[str]) -> None:

@@ -86,7 +86,7 @@ class Add:
 
 @dataclass(frozen=True)
 class Append:
-    """Add to a log, and forget all but its newest `keep` entries."""
+    """Add to a log, and forget all but its newest `keep` entries. Positions count up by one."""
 
     log: str
     body: str
@@ -147,7 +147,10 @@ class Store(Protocol):
 
     async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None: ...
 
-    async def read_transcript(self, name: str) -> list[str]: ...
+    async def read_transcript(self, name: str, from_last: str | None = None) -> list[str]:
+        """With `from_last`, from the last line that begins like that, if there is one."""
+
+    async def delete_transcript(self, name: str) -> None: ...
 
     async def signal(self, topic: str) -> None:
         """Nudge whoever listens right now. It may get lost, so store what it is about first."""

@@ -136,8 +136,11 @@ class SqliteStore:
             lambda: self._on_file(name, lambda path: jsonl.append_lines(path, lines)), lease
         )
 
-    async def read_transcript(self, name: str) -> list[str]:
-        return await self._on_file(name, jsonl.read_lines)
+    async def read_transcript(self, name: str, from_last: str | None = None) -> list[str]:
+        return await self._on_file(name, lambda path: jsonl.read_lines(path, from_last))
+
+    async def delete_transcript(self, name: str) -> None:
+        await self._on_file(name, lambda path: path.unlink(missing_ok=True))
 
     async def signal(self, topic: str) -> None:
         for callback in list(self._listeners.get(topic, ())):

@@ -20,11 +20,11 @@ from gateway.directory import Known
 from gateway.outbox import Act, Post, Receipt
 from gateway.store import Change, once
 from gateway.tools import conversation_of
-from runtime.files.handles import open_folder, replace_in
 from runtime.permissions.actions import Action
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import cleared, open_cleared, reads
+from workspaces.handles import open_folder, replace_in
 
 Verb = Literal["send", "react", "edit", "delete", "pin", "poll", "thread", "read", "chats"]
 

@@ -12,8 +12,8 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from runtime.files import text
-from runtime.files.handles import open_file
 from runtime.files.walk import files_under
+from workspaces.handles import open_file
 
 _MAX_CPU = 120
 _SHOWN = 400

@@ -9,12 +9,12 @@ from typing import Any
 
 from config.paths import Home
 from config.rights import Rights
-from runtime.files.handles import open_folder
 from runtime.shell import environment
 from runtime.shell.process import Launch, Process
 from runtime.shell.sandbox import NoSandbox, Sandbox, Wrapping
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context
+from workspaces.handles import open_folder
 
 _MAX_RUNNING, _MAX_IN_SESSION = 128, 16
 _KEPT_ENDED = 200  # in all, for `process` to look back on

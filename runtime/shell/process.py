@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from config.text import decode
-from runtime.files.handles import open_file
+from workspaces.handles import open_file
 
 LOG_CAP = 16 * 1024 * 1024
 _SUPERVISOR = str(Path(__file__).with_name("supervisor.py"))

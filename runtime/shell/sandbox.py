@@ -12,10 +12,10 @@ from pathlib import Path
 
 from config.paths import Home
 from config.text import write_atomic
-from runtime.files.handles import open_file, open_folder
 from runtime.permissions.actions import Confinement
 from runtime.shell import view as views
 from runtime.shell.view import View
+from workspaces.handles import open_file, open_folder
 from workspaces.secrets import IGNORE_PATTERNS
 from workspaces.workspace import Workspace, inside
 

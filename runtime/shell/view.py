@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from config.text import read_text
-from runtime.files.handles import open_file, open_folder
+from workspaces.handles import open_file, open_folder
 from workspaces.secrets import is_secret, is_secret_name
 from workspaces.workspace import Workspace, inside
 
@@ -59,6 +59,10 @@ def workspace_view(workspace: Workspace, system: View, user_home: Path) -> View:
         view.setdefault(user_home, "hidden")
     view = {p: a for p, a in view.items() if not any(inside(p, w) for w in workspace.writable)}
     view |= dict.fromkeys(workspace.writable, "write")
+    if workspace.project_notes:
+        _make(
+            workspace.project_notes
+        )  # so that notes written while the command runs are hidden too
     for path in filter(Path.exists, workspace.guarded):
         view.setdefault(path, "hidden")
     return _guarded(view, workspace, [])
@@ -87,7 +91,8 @@ def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
     }
     view |= _repository_of_worktree(workspace)
     for folder in {workspace.root, workspace.own}:
-        view |= dict.fromkeys(_run_later(folder, folder == workspace.root != workspace.own), "read")
+        obeyed = _run_later(folder, folder == workspace.root != workspace.own)
+        view |= {path: "read" for path in obeyed if view.get(path) != "hidden"}
         secrets += (path for path in _secrets_in(folder) if not _is_in_git(path, folder))
     if len(secrets) > _MAX_HIDDEN:
         raise OSError(errno.E2BIG, f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets")

@@ -2,9 +2,8 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any, Literal
 
@@ -42,6 +41,7 @@ class Tool:
     available: Callable[[Toolkit], bool] | None
     together: bool
     off_by_default: bool
+    private: bool
     timeout: float
 
     @property
@@ -59,16 +59,11 @@ class Tool:
             schema["properties"][parameter.arg_name]["description"] = _joined(parameter.description)
         return ToolSpec(name=self.name, description=_joined(doc.description), parameters=schema)
 
-    def offered(self, rights: Rights, kit: Toolkit) -> bool:
-        def among(patterns: Iterable[str]) -> bool:
-            return any(fnmatchcase(self.name, pattern) for pattern in patterns)
-
-        lists = kit.tools
+    def offered(self, rights: Rights, kit: Toolkit, *, private: bool = False) -> bool:
         return (
             rights.covers(self.rights)
-            and not among(lists.deny)
-            and (lists.allow is None or among(lists.allow))
-            and (not self.off_by_default or among(lists.enable))
+            and (private or not self.private)
+            and kit.permits(self.name, off_by_default=self.off_by_default)
             and (self.available is None or self.available(kit))
         )
 
@@ -106,6 +101,7 @@ def tool(
     available: Callable[[Toolkit], bool] | None = None,
     together: bool = False,
     off_by_default: bool = False,
+    private: bool = False,
     timeout: float = 5 * MINUTE,
 ) -> Callable[[Callable[..., Any]], Tool]:
     """The function takes a `Context` first. One that is not async runs in a thread.
@@ -116,10 +112,11 @@ def tool(
         available: Whether the tool can work here. It is asked for each turn, and must not block.
         together: It may run beside neighbouring calls, as tools that only read always do.
         off_by_default: It is offered only when listed under `enable`.
+        private: It is offered only in an owner's private chat.
     """
     together = together or effect == "read"
     return lambda function: Tool(
-        function, effect, rights, check, available, together, off_by_default, timeout
+        function, effect, rights, check, available, together, off_by_default, private, timeout
     )
 
 

@@ -1,9 +1,11 @@
 """What a tool is handed as its first argument."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Protocol
+from zoneinfo import ZoneInfo
 
 from config.clock import Clock
 from config.rights import Rights
@@ -13,6 +15,7 @@ from workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
     from runtime.documents.converter import Documents
+    from runtime.search.notes import NoteSearch
     from runtime.shell import Shell
     from runtime.web.client import Web
 
@@ -28,6 +31,16 @@ class Toolkit:
     shell: "Shell"
     web: "Web"
     documents: "Documents"
+    notes: "NoteSearch"
+    zone: ZoneInfo
+
+    def permits(self, tool: str, *, off_by_default: bool = False) -> bool:
+        def among(patterns: Iterable[str]) -> bool:
+            return any(fnmatchcase(tool, pattern) for pattern in patterns)
+
+        lists = self.tools
+        is_on = not off_by_default or among(lists.enable)
+        return is_on and not among(lists.deny) and (lists.allow is None or among(lists.allow))
 
 
 class Conversation(Protocol):

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from runtime.files.handles import open_file
 from runtime.history import shortened
 from runtime.permissions.actions import Action, file_action
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context
+from workspaces.handles import open_file
 
 MAX_PATH = 4096
 _MAX_PREVIEW = 1_000

@@ -12,11 +12,11 @@ from config.rights import Rights
 from runtime.documents import DOCUMENTS
 from runtime.documents.converter import has_markitdown
 from runtime.files import text
-from runtime.files.handles import open_folder, stamp
 from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paging import Offset, page
 from runtime.tools.paths import cleared, explained, open_cleared, reads, shown
+from workspaces.handles import open_folder, stamp
 
 Line = Annotated[int, Field(ge=1)]
 

@@ -1,20 +1,18 @@
 """The `write` and `edit` tools."""
 
-import fcntl
 import os
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from runtime.files.handles import open_folder, open_in, replace_in, stamp
 from runtime.files.text import MAX_EDITED, Editable, EditError, is_binary
 from runtime.permissions.actions import Action
 from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import cleared, explained, shown, writes
+from workspaces.handles import locked, open_in, replace_in, stamp
 
 
 class Replacement(BaseModel):
@@ -80,18 +78,8 @@ def _edited(data: bytes, edits: list[Replacement]) -> bytes:
 @contextmanager
 def _locked(context: Context, *, create: bool) -> Iterator[int]:
     """So that two sessions editing one file do not undo each other's work."""
-    with explained(context, "write"), open_folder(cleared(context).parent, create=create) as folder:
-        _lock(folder)
+    with explained(context, "write"), locked(cleared(context).parent, create=create) as folder:
         yield folder
-
-
-def _lock(folder: int) -> None:
-    """Never waits for long: any command can take this lock, and keep it."""
-    for _ in range(200):
-        with suppress(BlockingIOError):
-            return fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        time.sleep(0.01)
-    raise ToolError("Something else keeps the folder locked. Try again.")
 
 
 def _saved(context: Context, folder: int, data: bytes, verb: str) -> Output:

@@ -102,6 +102,7 @@ class FakeModel:
         self._rejections.append((condition, status, message))
 
     def recover(self):
+        self._rejections.clear()
         self._steps = deque(step for step in self._steps if not isinstance(step, _Failure))
 
     def sends(self, *events, content_type=None):

@@ -5,8 +5,10 @@ swap one in meanwhile and have the gateway open what the judgement never saw.
 """
 
 import errno
+import fcntl
 import os
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,6 +16,7 @@ from typing import BinaryIO
 
 from config.ids import new_id
 
+_LOCK_TRIES = 2_000
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)  # needs no right to list the folder
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
@@ -71,6 +74,21 @@ def replace_in(folder: int, name: str, chunks: Iterable[bytes]) -> os.stat_resul
         raise
     os.fsync(folder)
     return status
+
+
+@contextmanager
+def locked(resolved: Path, *, create: bool) -> Iterator[int]:
+    """A folder, for one writer at a time. The wait is short, since any command can take it."""
+    with open_folder(resolved, create=create) as folder:
+        for _ in range(_LOCK_TRIES):
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.005)
+        else:
+            raise OSError(errno.EBUSY, "Something else keeps the folder locked")
+        yield folder
 
 
 def stamp(status: os.stat_result) -> str:

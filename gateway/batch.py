@@ -1,0 +1,21 @@
+"""What the holder of a session's lane works on next."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from config.rights import Rights
+from gateway.agents import Agent
+from gateway.items import InboxItem
+from gateway.sessions import Preferences, Session
+from gateway.store import Lease
+
+
+@dataclass(frozen=True)
+class Batch:
+    lease: Lease
+    agent: Agent
+    items: list[InboxItem]
+    session: Session | None
+    preferences: Preferences
+    rights: Callable[[], Awaitable[Rights | None]]
+    newcomers: Callable[[], Awaitable[list[InboxItem]]]  # later items that may join in

@@ -1,0 +1,51 @@
+"""What several subcommands share."""
+
+import sys
+from collections.abc import Iterator
+from io import BufferedReader
+from typing import TYPE_CHECKING
+
+import click
+
+from config.errors import SetupError
+from config.paths import Home
+
+if TYPE_CHECKING:
+    from config.settings import Settings
+    from workspaces.workspace import Workspace
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+agent_option = click.option("--agent", metavar="ID", help="This agent, not the default.")
+
+
+def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
+    """As in an owner's private chat. It needs no gateway and no model."""
+    from config.names import suggest
+    from gateway.agents import agents_of
+    from gateway.cli.starting import read_settings
+
+    home = Home.from_environment()
+    settings = read_settings(home)
+    agents, wanted = agents_of(settings, home), (agent or settings.default_agent).lower()
+    if wanted not in agents:
+        raise SetupError(f"There is no such agent. {suggest(wanted, agents)}")
+    home.create()
+    return settings, agents[wanted].private_workspace()
+
+
+def send(command: str, as_json: bool, *, needs_model: bool = False) -> None:
+    """Give a chat command to the gateway, print its answer, and exit."""
+    from gateway.cli import joining
+
+    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model))
+
+
+def input_lines() -> Iterator[str]:
+    """As they come, so that another program can ask one at a time."""
+    from config.text import decode, wide_encoding
+
+    stream = sys.stdin.buffer
+    if isinstance(stream, BufferedReader) and wide_encoding(stream.peek(4096)):
+        yield from decode(stream.read()).removesuffix("\n").split("\n")
+    for line in stream:
+        yield from decode(line).removesuffix("\n").split("\n")

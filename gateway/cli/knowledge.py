@@ -1,0 +1,152 @@
+"""`roost memory`, `roost skills` and `roost sessions`."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import click
+
+from config.errors import SetupError
+from gateway.cli.common import agent_option, input_lines, json_option, send, workspace_of
+
+_EVERYTHING = 10**9
+
+
+@click.group()
+def memory() -> None:
+    """Search an agent's notes."""
+
+
+@memory.command()
+@click.argument("query", nargs=-1, required=True)
+@click.option("--limit", default=10, type=click.IntRange(1, 1_000), help="How many to show.")
+@agent_option
+@json_option
+def search(query: tuple[str, ...], limit: int, agent: str | None, as_json: bool) -> None:
+    """Find entries for QUERY; - searches for each line of standard input."""
+    by_line = query == ("-",)
+    _search(input_lines() if by_line else [" ".join(query)], limit, agent, as_json or by_line)
+
+
+@memory.command()
+@agent_option
+def index(agent: str | None) -> None:
+    """Download the embedding model if it is needed, and index all notes now."""
+    _search(["index"], 0, agent, False, download=True)
+
+
+def _search(
+    queries: Iterable[str], limit: int, agent: str | None, as_json: bool, *, download: bool = False
+) -> None:
+    import asyncio
+    from datetime import datetime
+
+    from config.clock import Clock
+    from runtime.search.index import Index
+    from runtime.search.meaning import Meaning
+    from runtime.search.notes import NoteSearch
+    from workspaces.memory import notebooks
+
+    settings, workspace = workspace_of(agent)
+    database, books = Index(workspace.home.index), notebooks(workspace)
+    meaning = Meaning(settings.memory, database, Clock())
+    if download:
+        if not meaning.is_installed:
+            raise SetupError(
+                "Embeddings are off, or their extra is not installed. Words need no set-up."
+            )
+        try:
+            meaning.download()
+        except Exception as error:  # noqa: BLE001 (the hub's client has many kinds)
+            raise SetupError(f"The embedding model could not be loaded: {error}") from None
+    today, notes = datetime.now(settings.gateway.zone).date(), NoteSearch(database, meaning)
+    with asyncio.Runner() as loop:
+        for query in queries:
+            found = loop.run(notes.find(books, query, limit, today, _EVERYTHING))
+            hits = [
+                {
+                    "path": h.name if h.notebook == workspace.own else str(h.notebook / h.name),
+                    "line": h.line,
+                    "text": h.text,
+                }
+                for h in found
+            ]
+            plain = "\n".join("{path}:{line}: {text}".format(**hit) for hit in hits)
+            none = "Indexed." if download else "Nothing was found."
+            click.echo(json.dumps({"hits": hits}) if as_json else plain or none)
+        loop.run(database.close())
+
+
+@click.group()
+def skills() -> None:
+    """List, install and remove skills."""
+
+
+@skills.command("list")
+@agent_option
+@json_option
+def list_skills(agent: str | None, as_json: bool) -> None:
+    """List the skills that an agent has, with the problem of any that it cannot use."""
+    from runtime.skillset import skills_of
+
+    found = skills_of(workspace_of(agent)[1])
+    rows = [
+        {
+            "name": s.name,
+            "description": s.description,
+            "available": not s.problem,
+            "problem": s.problem,
+        }
+        for s in found
+    ]
+    lines = (
+        f"{s.name}: {f'NOT AVAILABLE: {s.problem}' if s.problem else s.description}" for s in found
+    )
+    click.echo(json.dumps(rows) if as_json else "\n".join(lines))
+
+
+@skills.command()
+@click.argument("source")
+@click.option("--agent", metavar="ID", help="For this agent alone, not for all.")
+@click.option("--replace", is_flag=True, help="Replace a skill of the same name.")
+def install(source: str, agent: str | None, replace: bool) -> None:
+    """Copy the skills in a folder, or at a git URL with an optional #folder."""
+    from skills import installing
+
+    try:
+        installed = installing.install(source, _place(agent), replace=replace)
+    except OSError as error:
+        raise SetupError(f"Cannot copy {error.filename}: {error.strerror}.") from None
+    for skill in installed:
+        click.echo(f"Installed {skill.name}." + f" But {skill.problem}." * bool(skill.problem))
+
+
+@skills.command()
+@click.argument("name")
+@click.option("--agent", metavar="ID", help="One of this agent's own.")
+def remove(name: str, agent: str | None) -> None:
+    """Delete an installed skill."""
+    from skills import installing
+
+    installing.remove(name, _place(agent))
+    click.echo(f"Removed {name}.")
+
+
+def _place(agent: str | None) -> Path:
+    from runtime.skillset import agents_skills
+
+    _, workspace = workspace_of(agent)
+    return agents_skills(workspace) if agent else workspace.home.skills
+
+
+@click.command()
+@click.argument(
+    "action",
+    type=click.Choice(["list", "all", "show", "export", "archive", "delete"]),
+    default="list",
+)
+@click.argument("session", metavar="[ID]", default="")
+@json_option
+def sessions(action: str, session: str, as_json: bool) -> None:
+    """List conversations, or show, export, archive or delete one."""
+    send(f"/sessions {action} {session}", as_json)

@@ -1,0 +1,147 @@
+"""All sessions, past and present: searching, exporting, archiving and deleting them."""
+
+import asyncio
+import json
+import logging
+import re
+import shutil
+from dataclasses import asdict, dataclass
+from datetime import datetime
+from pathlib import Path
+
+from config.clock import DAY, Clock
+from config.paths import Home
+from gateway import chatlog
+from gateway.items import halt_key, inbox_lane
+from gateway.sessions import Session, Sessions, open_asks_prefix, shelving
+from gateway.store import Append, Change, Delete, Expect, Store, StoreUnavailable
+from runtime.messages import AssistantMessage
+from runtime.search.messages import MessageSearch, Shelf
+from runtime.transcript import Input, TurnStart, parse
+
+log = logging.getLogger(__name__)
+
+_TOUCHED, _KEPT_TOUCHES = "touched-sessions", 5_000
+
+
+class InUse(Exception):
+    pass
+
+
+def touching(session: Session) -> Append:
+    """Tells the index, which catches up only when somebody searches."""
+    return Append(_TOUCHED, json.dumps(asdict(session.shelf)), _KEPT_TOUCHES)
+
+
+@dataclass(frozen=True)
+class Library:
+    store: Store
+    sessions: Sessions
+    home: Home
+    messages: MessageSearch
+
+    async def refresh(self) -> None:
+        index, select = self.messages.index, "SELECT value FROM marks WHERE name = 'touched'"
+        mark = await index.run(lambda db: db.execute(select).fetchone())
+        touches = await self.store.read_log(_TOUCHED, mark[0] if mark else 0)
+        if mark and not touches:
+            return
+        if mark and touches[0].position == mark[0] + 1:
+            shelves = [Shelf(**json.loads(touch.body)) for touch in touches]
+        else:
+            shelves = [session.shelf for session in reversed(await self.sessions.everything())]
+        for name, shelf in {shelf.name: shelf for shelf in shelves}.items():
+            done = await self.messages.lines_of(name)
+            if lines := await self.store.read_transcript(name):
+                await self.messages.add(shelf, lines[done:], done)
+        update = "INSERT OR REPLACE INTO marks VALUES ('touched', ?)"
+        await index.run(lambda db: db.execute(update, (touches[-1].position if touches else 0,)))
+
+    async def as_markdown(self, session: Session) -> str:
+        lines = await self.store.read_transcript(session.transcript_name)
+
+        def write() -> str:
+            blocks, when = [f"# {session.key}, {session.id}"], ""
+            for entry in parse(lines):
+                if isinstance(entry, TurnStart):
+                    when = f"{datetime.fromtimestamp(entry.at, self.sessions.zone):%Y-%m-%d %H:%M}"
+                elif isinstance(entry, Input):
+                    blocks.append(f"## {entry.speaker or 'Roost'}, {when}\n\n{entry.text}")
+                elif isinstance(entry, AssistantMessage):
+                    calls = (f"- used {call.gist}" for call in entry.calls)
+                    blocks.append("\n\n".join(filter(None, ["## Agent", entry.text, *calls])))
+            return "\n\n".join(blocks) + "\n"
+
+        return await asyncio.to_thread(write)
+
+    async def archive(self, session: Session) -> None:
+        await self._end(session, shelving(session.model_copy(update={"archived": True})))
+
+    async def delete(self, *doomed: Session) -> None:
+        """The record goes last, so a deletion that is cut short can be asked for again."""
+        everything = await self.sessions.everything()
+        for session in doomed:
+            await self._end(session, shelving(session))
+            name = session.transcript_name
+            everything = [each for each in everything if each.transcript_name != name]
+            is_last = all(each.key != session.key for each in everything)
+            text = "\n".join(await self.store.read_transcript(name))
+            await asyncio.to_thread(
+                _delete_media, self.home.media(session.key), session, text, is_last
+            )
+            await self.store.delete_transcript(name)
+            await self.messages.remove(name)
+            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_last else []
+            await self.store.commit(Delete(f"past:{name}"), *emptying)
+        await self.messages.purge()
+
+    async def keep_only(self, seconds: float, clock: Clock) -> None:
+        """Delete what has been idle for longer and is not archived, daily. Never returns."""
+        while True:
+            try:
+                old = (
+                    s
+                    for s in await self.sessions.everything()
+                    if s.updated_at < clock.now() - seconds
+                )
+                if doomed := [s for s in old if not s.archived and not await self._is_busy(s)]:
+                    await self.delete(*doomed)
+                    log.info("Deleted %d sessions that were past `keep_for`", len(doomed))
+            except (InUse, OSError, StoreUnavailable) as error:
+                log.warning("Old sessions could not be deleted today: %r", error)
+            await clock.sleep(DAY)
+
+    async def _end(self, session: Session, shelved: Change) -> None:
+        """Free its key, if it is the current one there."""
+        record, changes = f"session:{session.key}", [shelved]
+        found = (await self.store.read(record)).get(record)
+        if found and Session.model_validate_json(found.value).id == session.id:
+            changes += [Expect(record, found.version), Delete(record)]
+        if await self._is_busy(session) or not await self.store.commit(*changes):
+            raise InUse
+        if len(changes) > 1:
+            await self.store.signal(halt_key(session.key))
+
+    async def _is_busy(self, session: Session) -> bool:
+        current, _ = await self.sessions.find(session.key)
+        if not current or current.id != session.id:
+            return False
+        waiting = await self.store.items(inbox_lane(session.key), 1)
+        return bool(waiting or await self.store.scan(open_asks_prefix(session.key)))
+
+
+def export_file(media: Path, session: Session) -> Path:
+    return media / "exports" / f"{session.id}.md"
+
+
+def _delete_media(folder: Path, session: Session, transcript: str, is_last: bool) -> None:
+    """A key's sessions share a folder, so while others remain only this one's files go."""
+    if is_last:
+        shutil.rmtree(folder, ignore_errors=True)
+        return
+    named = re.findall(rf"{re.escape(folder.name)}/((?:logs/)?\w[\w.-]*)", transcript)
+    for file in filter(Path.is_file, (export_file(folder, session), *(folder / n for n in named))):
+        file.unlink()
+    for finished in (folder / "logs").glob("*.log"):
+        if finished.stat().st_mtime <= session.updated_at:
+            finished.unlink()

@@ -1,0 +1,79 @@
+"""Takes back the last exchange: for /undo, /retry, and an edit of the last message."""
+
+from dataclasses import dataclass
+
+from config.rights import Rights
+from gateway import asks
+from gateway.batch import Batch
+from gateway.items import InboxItem, halt_key
+from gateway.outbox import Post
+from gateway.services import Services
+from gateway.store import Change, Finish
+from gateway.wording import EDITED
+from runtime.transcript import Asked, Entry, Input, Rewind, TurnStart
+
+_NOTHING = "There is nothing of yours to take back since the last reset or summary."
+_UNDONE = "Undone: I have forgotten that exchange. What it did to files or elsewhere stays done."
+
+
+@dataclass(frozen=True)
+class Rewinder:
+    services: Services
+
+    async def rewind(self, batch: Batch) -> None:
+        head, done = batch.items[0], await self._rewound(batch)
+        changes: list[Change] = [Finish(head.id)]
+        if head.kind == "edit":
+            text = head.text.removeprefix(EDITED) if done else head.text
+            changes = [head.revise(kind="message", text=text)]
+        elif done and head.kind == "redo":
+            changes = [head.revise(kind="retry", text=done.said)]
+        else:
+            told = _UNDONE if done else _NOTHING
+            changes.append(
+                Post(chat=head.origin.chat, text=told, reply_to=head.message_id).enqueue(head.id)
+            )
+        await self.services.store.commit(*changes, lease=batch.lease)
+
+    async def _rewound(self, batch: Batch) -> Rewind | None:
+        head, session, store = batch.items[0], batch.session, self.services.store
+        if not session or (session.private and not head.origin.private):
+            return None
+        transcript = await self.services.sessions.transcript(batch.lease, session)
+        if isinstance(last := transcript.entries[-1], Rewind) and last.item == head.id:
+            return last
+        exchange = _last_exchange(transcript.entries)
+        said = [entry for entry in exchange if isinstance(entry, Input) and entry.message]
+        if not (said and _is_theirs(said, head) and isinstance(start := exchange[0], TurnStart)):
+            return None
+
+        now = self.services.clock.now()
+        for ask in await asks.find(store, *(e.ask for e in exchange if isinstance(e, Asked))):
+            if ask.is_open(now):
+                await store.commit(*ask.closing("withdrawn", head, now), lease=batch.lease)
+        await store.signal(halt_key(session.key))
+        rewind = Rewind(item=head.id, turn=start.turn, said="\n".join(each.text for each in said))
+        await transcript.append(rewind)
+        return rewind
+
+
+def _last_exchange(entries: list[Entry]) -> list[Entry]:
+    """From the start of the last turn that a person's message began."""
+    has_message = False
+    for index in reversed(range(len(entries))):
+        entry = entries[index]
+        has_message |= isinstance(entry, Input) and entry.message is not None
+        if has_message and isinstance(entry, TurnStart) and not entry.resumes:
+            return entries[index:]
+    return []
+
+
+def _is_theirs(said: list[Input], item: InboxItem) -> bool:
+    if item.kind == "edit":
+        return [each.message for each in said] == [item.message_key]
+    may_undo_others = item.kind == "undo" and item.origin.rights is not Rights.GUEST
+    return (
+        item.origin.private
+        or may_undo_others
+        or {each.person for each in said} == {item.origin.person}
+    )

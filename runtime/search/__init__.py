@@ -1,0 +1,1 @@
+"""Finds notes and past messages. The index is derived, and is rebuilt if it is deleted."""

@@ -1,0 +1,53 @@
+"""How well a note's day fits the dates that a query names."""
+
+import re
+from calendar import monthrange
+from collections.abc import Callable
+from datetime import date, timedelta
+
+_MONTHS = "january february march april may june july august september october november december"
+_NAME = "|".join(_MONTHS.split())
+_DAY = r"(\d{1,2})(?:st|nd|rd|th)?"
+_WRITTEN = re.compile(rf"(?:\b{_DAY} (?:of )?)?\b({_NAME})\b(?: {_DAY}\b)?(?:,? ?(\d{{4}}))?")
+_NUMERIC = re.compile(r"(\d{4})[-/年](\d{1,2})(?:[-/月](\d{1,2}))?")
+_RELATIVE = {"today": (0, 0), "yesterday": (1, 1), "this week": (6, 0), "last week": (14, 1)}
+_TOLD_LATER = timedelta(10)  # what happened is often written down some days afterwards
+
+
+def day_of(file: str) -> date | None:
+    try:
+        return date.fromisoformat("".join(re.findall(r"\d{4}-\d\d-\d\d", file)[:1]))
+    except ValueError:
+        return None
+
+
+def closeness(query: str, today: date) -> Callable[[date], float]:
+    """From 0 to 1."""
+    query = query.lower()
+    named = [(int(y), int(m), int(d or 0)) for y, m, d in _NUMERIC.findall(query)]
+    for before, name, after, year in _WRITTEN.findall(query):
+        if name != "may" or before or after or year or "in may" in query:
+            named.append(
+                (int(year or 0), _MONTHS.split().index(name) + 1, int(before or after or 0))
+            )
+    spans = [
+        (today - timedelta(first), today - timedelta(last))
+        for words, (first, last) in _RELATIVE.items()
+        if words in query
+    ]
+    years = set() if named else set(map(int, re.findall(r"\b(?:19|20)\d\d\b", query)))
+
+    def fit(day: date) -> float:
+        periods = [*spans, *(_period(y or day.year, m, d) for y, m, d in named if 1 <= m <= 12)]
+        inside = any(first <= day <= last for first, last in periods)
+        after = any(
+            last < day <= min(last, date.max - _TOLD_LATER) + _TOLD_LATER for _, last in periods
+        )
+        return 1.0 if inside else 0.6 if after else 0.3 * (day.year in years)
+
+    return fit
+
+
+def _period(year: int, month: int, day: int) -> tuple[date, date]:
+    days = monthrange(year, month)[1]
+    return date(year, month, min(day, days) or 1), date(year, month, min(day, days) or days)

@@ -1,0 +1,71 @@
+"""Text as vectors, from a local ONNX model or an OpenAI-compatible server."""
+
+import asyncio
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+
+from config.settings import MemorySettings
+
+Vectors = list[list[float]]
+
+_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+_MAX_TOKENS, _MAX_CHARACTERS = 256, 2_000
+
+
+class Remote:
+    def __init__(self, settings: MemorySettings) -> None:
+        self.name = settings.embedding_model or "text-embedding-3-small"
+        self._url = f"{(settings.base_url or 'https://api.openai.com/v1').rstrip('/')}/embeddings"
+        own = settings.api_key.get_secret_value() if settings.api_key else None
+        key = own or (None if settings.base_url else os.environ.get("OPENAI_API_KEY"))
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        body = {"model": self.name, "input": [text[:_MAX_CHARACTERS] or "-" for text in texts]}
+        async with aiohttp.request("POST", self._url, json=body, headers=self._headers) as response:
+            response.raise_for_status()
+            rows = sorted((await response.json())["data"], key=lambda row: row["index"])
+        return [row["embedding"] for row in rows]
+
+
+class Local:
+    """Making one blocks."""
+
+    def __init__(self, name: str, *, download: bool) -> None:
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        model, vocabulary = (_file(name, file, download) for file in _FILES)
+        import onnxruntime
+        from tokenizers import Tokenizer, Truncation
+
+        self.name = name
+        tokenizer = Tokenizer.from_file(vocabulary)
+        tokenizer.truncation, tokenizer.padding = Truncation(_MAX_TOKENS), None
+        self._tokenizer = tokenizer.compile()
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
+        self._model = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+    async def embed(self, texts: Sequence[str]) -> Vectors:
+        return await asyncio.to_thread(lambda: [self._vector(text) for text in texts])
+
+    def _vector(self, text: str) -> Any:
+        """One at a time: a quantised model's results depend on what else is in its batch."""
+        import numpy
+
+        ids = numpy.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=numpy.int64)
+        given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+        wanted = {each.name: given[each.name] for each in self._model.get_inputs()}
+        return self._model.run(None, wanted)[0][0].mean(axis=0).tolist()
+
+
+def _file(model: str, file: str, download: bool) -> str:
+    if (folder := Path(model).expanduser()).is_dir():
+        choices = (folder / file, folder / Path(file).name, folder / f"model{Path(file).suffix}")
+        return str(next(filter(Path.exists, choices), choices[0]))
+    from huggingface_hub import hf_hub_download
+
+    return str(hf_hub_download(model, file, local_files_only=not download))

@@ -1,0 +1,178 @@
+"""Finds and reads past messages, within what the searcher may see."""
+
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass
+from itertools import accumulate
+
+from runtime.messages import AssistantMessage
+from runtime.search import words
+from runtime.search.index import Index
+from runtime.search.meaning import Meaning
+from runtime.transcript import Input, TurnStart, parse_line
+
+_MAX_TEXT = 20_000  # of one message, that are indexed
+_RANKED = 4_000  # the newest matches; ranking them all would take too long for a common word
+_CANDIDATES, _RECENT, _FRESH = 40, 400, 150
+_WORTH_PARSING = tuple(f'{{"type":"{kind}"' for kind in ("turn", "input", "assistant"))
+_COLUMNS = "m.id, s.name, s.key, m.line, m.at, m.speaker, m.text"
+_TABLES = "messages m CROSS JOIN sessions s ON s.id = m.session"
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Where a session belongs."""
+
+    name: str
+    agent: str
+    audience: str  # empty for an owner's private chat
+    workspace: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    agent: str
+    audiences: tuple[str, str] | None = None
+    workspace: str | None = None
+    name: str | None = None
+
+    def holds(self, shelf: Shelf) -> bool:
+        return (
+            shelf.agent == self.agent
+            and (self.audiences is None or shelf.audience in self.audiences)
+            and self.workspace in (None, shelf.workspace)
+            and self.name in (None, shelf.name)
+        )
+
+    @property
+    def sql(self) -> tuple[str, list[str]]:
+        tests = {
+            "s.agent = ?": [self.agent],
+            "s.audience IN (?, ?)": list(self.audiences or ()),
+            "s.workspace = ?": [self.workspace] if self.workspace is not None else [],
+            "s.name = ?": [self.name] if self.name else [],
+        }
+        used = {test: values for test, values in tests.items() if values}
+        return " AND ".join(used), [value for values in used.values() for value in values]
+
+
+@dataclass(frozen=True)
+class Found:
+    id: int
+    session: str
+    key: str
+    line: int
+    at: float
+    speaker: str
+    text: str
+
+
+@dataclass(frozen=True)
+class MessageSearch:
+    index: Index
+    meaning: Meaning
+
+    async def lines_of(self, name: str) -> int:
+        select = "SELECT lines FROM sessions WHERE name = ?"
+        row = await self.index.run(lambda db: db.execute(select, (name,)).fetchone())
+        return int(row[0]) if row else 0
+
+    async def add(self, shelf: Shelf, lines: Sequence[str], first: int) -> None:
+        """`lines` are the transcript's from number `first` on, counting from 0."""
+        await self.index.run(lambda db: _add(db, shelf, lines, first))
+
+    async def remove(self, name: str) -> None:
+        def remove(db: sqlite3.Connection) -> None:
+            its = "FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)"
+            db.execute(f"DELETE FROM message_words WHERE rowid IN (SELECT id {its})", (name,))
+            texts = [text for (text,) in db.execute(f"DELETE {its} RETURNING text", (name,))]
+            self.meaning.forget(db, texts)
+            db.execute("DELETE FROM sessions WHERE name = ?", (name,))
+
+        await self.index.run(remove)
+
+    async def purge(self) -> None:
+        """FTS5 and its log keep the words of deleted rows until they are rewritten."""
+        rewrite = "INSERT INTO message_words (message_words) VALUES ('optimize')"
+        await self.index.run(lambda db: db.execute(rewrite))
+        await self.index.run(lambda db: db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall())
+
+    async def find(self, scope: Scope, query: str, limit: int) -> list[Found]:
+        if not (wanted := words.terms(query)):
+            return []
+        scored = await self.index.run(lambda db: _by_words(db, scope, wanted))
+        if self.meaning.is_installed:
+            recent = await self.index.run(lambda db: _latest(db, scope))
+            pool = [*(each for each in reversed(recent) if each not in scored), *scored]
+            closeness = await self.meaning.closeness(query, [each.text for each in pool], _FRESH)
+            for each, deviation in zip(pool, closeness or (), strict=False):
+                if deviation > 1:
+                    scored[each] = scored.get(each, 0) + 0.2 * (deviation - 1)
+        return sorted(scored, key=lambda each: (-scored[each], -each.at))[:limit]
+
+    async def around(self, scope: Scope, line: int, count: int) -> list[Found]:
+        where, values = scope.sql
+        select = f"SELECT {_COLUMNS} FROM sessions s CROSS JOIN messages m ON s.id = m.session "
+
+        def read(db: sqlite3.Connection) -> list[Found]:
+            earlier = f"{select} WHERE {where} AND m.line < ? ORDER BY m.line DESC LIMIT ?"
+            before = db.execute(earlier, (*values, line, count // 2)).fetchall()[::-1]
+            later = f"{select} WHERE {where} AND m.line >= ? ORDER BY m.line LIMIT ?"
+            after = db.execute(later, (*values, line, count - len(before))).fetchall()
+            return [Found(*row) for row in before + after]
+
+        return await self.index.run(read)
+
+
+def _add(db: sqlite3.Connection, shelf: Shelf, lines: Sequence[str], first: int) -> None:
+    upsert = """INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, 0) ON CONFLICT (name) DO UPDATE
+        SET audience = excluded.audience, workspace = excluded.workspace RETURNING id, lines"""
+    session, done = db.execute(upsert, astuple(shelf)).fetchone()
+    if done < first:  # the index was rebuilt meanwhile; the next search starts this one over
+        return
+    latest = "SELECT at FROM messages WHERE session = ? ORDER BY line DESC LIMIT 1"
+    (at,) = db.execute(latest, (session,)).fetchone() or (0.0,)
+    for number, line in enumerate(lines[done - first :], done + 1):
+        entry = parse_line(line) if line.startswith(_WORTH_PARSING) else None
+        if isinstance(entry, TurnStart):
+            at = entry.at
+        elif isinstance(entry, Input | AssistantMessage) and (
+            text := entry.text[:_MAX_TEXT].strip()
+        ):
+            speaker = entry.speaker or "user" if isinstance(entry, Input) else "agent"
+            row = session, number, at, speaker, text
+            message = db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
+            insert = "INSERT INTO message_words (rowid, words) VALUES (?, ?)"
+            db.execute(insert, (message, words.indexed(text)))
+    total = max(done, first + len(lines))
+    db.execute("UPDATE sessions SET lines = ? WHERE id = ?", (total, session))
+
+
+def _by_words(db: sqlite3.Connection, scope: Scope, wanted: list[str]) -> dict[Found, float]:
+    """Rare words decide what is looked at, so that an old message with one is always found."""
+    count = f"SELECT count(*) FROM (SELECT 1 FROM message_words(?) LIMIT {_RANKED})"
+    counts = {term: db.execute(count, (words.matching([term]),)).fetchone()[0] for term in wanted}
+    by_rarity = sorted(filter(counts.get, wanted), key=counts.__getitem__)
+    totals = accumulate(map(counts.__getitem__, by_rarity))
+    chosen = [term for term, total in zip(by_rarity, totals, strict=True) if total < _RANKED]
+    where, values = scope.sql
+    select = f"""
+        SELECT {_COLUMNS}, score FROM (
+            SELECT m.id AS id, -bm25(message_words) AS score
+            FROM message_words CROSS JOIN {_TABLES}
+            WHERE message_words MATCH ? AND m.id = message_words.rowid AND {where}
+            ORDER BY message_words.rowid DESC LIMIT {_RANKED}
+        ) AS ranked CROSS JOIN {_TABLES} WHERE m.id = ranked.id
+        ORDER BY score DESC, m.id DESC LIMIT {_CANDIDATES}"""
+    rows = []
+    for terms in filter(None, (chosen, by_rarity[len(chosen) : len(chosen) + 2])):
+        if rows := db.execute(select, (words.matching(terms), *values)).fetchall():
+            break
+    return {Found(*row[:-1]): row[-1] / rows[0][-1] for row in rows}
+
+
+def _latest(db: sqlite3.Connection, scope: Scope) -> list[Found]:
+    where, values = scope.sql
+    select = f"SELECT {_COLUMNS} FROM {_TABLES} WHERE {where} ORDER BY m.id DESC LIMIT {_RECENT}"
+    return [Found(*row) for row in db.execute(select, values)]

@@ -1,0 +1,93 @@
+"""Copies skills in from a folder or a git repository, and removes them."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from config.errors import SetupError
+from skills import catalog, parsing
+
+_MAX_BYTES, _MAX_FILES = 20_000_000, 2_000
+_CLONE_TIME = 120
+_GIT_URL = re.compile(r"(https?|ssh|git|file)://\S+|[\w.-]+@[\w.-]+:\S+")
+
+
+def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
+    """All of the source's skills, or none. A URL may end in #folder."""
+    into.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=into, prefix=".") as scratch:
+        folder = _fetched(source, Path(scratch))
+        own = catalog.file_in(folder)
+        files = [own] if own else [f for f in catalog.skill_files(folder, 3) if f.exists()]
+        skills = {skill.name: skill for skill in (catalog.load(f, os.environ) for f in files)}
+        if not skills:
+            raise SetupError(f"There is no SKILL.md in {source}, or up to three folders below it.")
+        for name, skill in skills.items():
+            if not skill.description:
+                raise SetupError(f"Nothing was installed. {skill.problem}")
+            if os.path.lexists(into / name) and not replace:
+                raise SetupError(f"The skill {name} is there already. Add --replace to replace it.")
+            _copy(skill.file.parent, Path(scratch, "new", name))
+        for name in skills:
+            if os.path.lexists(into / name):
+                (into / name).rename(Path(scratch, f"old-{name}"))
+            Path(scratch, "new", name).rename(into / name)
+    return [skill for skill in catalog.find([into], os.environ) if skill.name in skills]
+
+
+def remove(name: str, place: Path) -> None:
+    found = {skill.name: skill for skill in catalog.find([place], {})}
+    if not (skill := found.get(name) or found.get(parsing.slug(name))):
+        raise SetupError(f"There is no such skill in {place}. `roost skills list` shows them all.")
+    folder = skill.file.parent
+    folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+
+
+def _fetched(source: str, scratch: Path) -> Path:
+    if (local := Path(source).expanduser()).exists():
+        return (local if local.is_dir() else local.parent).resolve()
+    url, _, part = source.partition("#")
+    if not _GIT_URL.fullmatch(url):
+        raise SetupError(f"{source} is neither a folder nor a git URL.")
+    clone = scratch / "clone" / (parsing.slug(url.rpartition("/")[2].removesuffix(".git")) or "x")
+    command = [
+        "git",
+        "-c",
+        "core.symlinks=false",
+        "clone",
+        "-q",
+        "--depth=1",
+        "--",
+        url,
+        str(clone),
+    ]
+    try:
+        subprocess.run(command, check=True, capture_output=True, text=True, timeout=_CLONE_TIME)
+    except subprocess.CalledProcessError as error:
+        raise SetupError(f"git could not fetch that: {error.stderr.strip()[-300:]}") from None
+    except (OSError, subprocess.TimeoutExpired):
+        raise SetupError(f"git is not installed, or took over {_CLONE_TIME} seconds.") from None
+    if not (folder := (clone / part).resolve()).is_relative_to(clone.resolve()):
+        raise SetupError("What follows # has to be a folder in the repository.")
+    return folder
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Without links, which could lead to anything on this machine."""
+    files = (f for f in source.rglob("*") if ".git" not in f.relative_to(source).parts)
+    size = 0
+    for count, file in enumerate(f for f in files if f.is_file() and not f.is_symlink()):
+        size += file.stat().st_size
+        if size > _MAX_BYTES or count >= _MAX_FILES:
+            raise SetupError(
+                f"A skill has at most {_MAX_FILES:,} files and {_MAX_BYTES // 10**6} MB."
+            )
+        (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(file, copy)
+    if not catalog.file_in(target):
+        raise SetupError(
+            f"The SKILL.md in {source.name} is a link. Give the folder that it leads to."
+        )

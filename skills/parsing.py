@@ -1,0 +1,53 @@
+"""Reads a SKILL.md, forgiving what people and other tools really write."""
+
+import re
+from contextlib import suppress
+from typing import Any
+
+MAX_SKILL = 200_000
+MAX_DESCRIPTION = 1_024
+_MAX_FRONT = 16_000
+_FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t\xa0]*[:：](.*(?:\n[ \t}\]].*|\n(?=\n))*)", re.MULTILINE)
+_TEXTS = ("name", "description")
+
+
+class Faulty(Exception):
+    """The message says what is wrong, and how to mend it."""
+
+
+def split(text: str) -> tuple[dict[str, Any], str]:
+    """The front matter's fields, by lower-case name, and the body."""
+    if not (match := _FRONT.match(text)):
+        raise Faulty("it does not begin with a name and a description between two lines of ---")
+    if len(match[1]) > _MAX_FRONT:
+        raise Faulty(f"its front matter has over {_MAX_FRONT:,} characters")
+    # Field by field, so that "description: Use when: travelling" costs nothing.
+    fields = {key.lower(): _value(key.lower(), raw) for key, raw in _FIELD.findall(match[1])}
+    description = fields.get("description")
+    if not description:
+        raise Faulty("it has no `description`, which says when to use it")
+    return fields, text[match.end() :].strip()
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[\W_]+", "-", name.casefold()).strip("-")[:64]
+
+
+def is_true(value: object, default: bool) -> bool:
+    return default if value is None else str(value).lower() in ("true", "yes", "on", "1")
+
+
+def _value(key: str, raw: str) -> Any:
+    plain = " ".join(raw.split())
+    if key in _TEXTS and not plain.startswith(("'", '"', "|", ">")):
+        return plain
+    import yaml
+
+    if not re.search(r"(^|\s)&\w+\s(.|\n)*\*\w", raw):  # aliases can make a small text huge
+        with suppress(yaml.YAMLError, RecursionError, ValueError):
+            value = yaml.safe_load(f"key: {raw.expandtabs(2)}".replace("\n", "\n "))["key"]
+            return " ".join(str(value or "").split()) if key in _TEXTS else value
+    if key == "metadata":
+        raise Faulty("its `metadata` is neither valid YAML nor JSON")
+    return plain

@@ -1,0 +1,197 @@
+"""Notes, session search and learning reviews, and who can reach them."""
+
+import json
+import re
+
+import pytest
+
+from config.clock import DAY, HOUR
+from tests.fakes.clock import until
+from tests.fakes.model import Call
+from tests.harness import GROUP, GUEST, OTHER_GUEST, OWNER, TRUSTED
+
+SUBSTANCE = "We decided to move the hens to the east field, " * 3
+
+
+@pytest.fixture
+def use(owner, model):
+    async def use(tool, by=owner, **arguments):
+        model.calls(tool, **arguments)
+        await by.asks("go", mention=by.chat == GROUP)
+        return model.requests[-1].results[-1]
+
+    return use
+
+
+@pytest.fixture
+def project(tmp_path):
+    (project := tmp_path / "shop").mkdir()
+    return project
+
+
+async def test_a_session_starts_with_curated_notes_and_those_of_two_days(roost, owner, model, use):
+    await roost.start()
+    (notes := roost.home.agent("main") / "memory").mkdir()
+    (notes / "2030-04-29.md").write_text("- too old")
+    (notes / "2030-04-30.md").write_bytes("- café yesterday\r\n".encode("utf-16"))
+    await use("agent_memory", action="add", content="Likes tea")
+    await use("agent_memory", action="add", content="Fed the hens", target="daily")
+    assert "Likes tea" not in model.requests[-1].system  # which stays as it is for the session
+    await owner.asks("/new hi")
+    system = model.requests[-1].system
+    assert all(words in system for words in ("Likes tea", "Fed the hens", "café yesterday"))
+    assert "too old" not in system
+    assert "memory/2030-04-29.md:1: too old" in await use("memory", action="search", query="old")
+    assert "only added to" in await use("memory", action="remove", old="Fed", target="daily")
+
+
+async def test_a_change_is_shown_and_reverted(roost, owner, use):
+    await roost.start()
+    await use("agent_memory", action="add", content="Likes tea")
+    await use("agent_memory", action="replace", old="TEA", content="Likes coffee")
+    change = re.search(r"(\w{6}) .*“Likes tea” → “Likes coffee”", await owner.asks("/memory"))[1]
+    assert "Taken back" in await owner.asks(f"/memory revert {change}")
+    assert await use("agent_memory", action="list") == "- Likes tea\n"
+
+
+@pytest.mark.needs("bwrap")
+@pytest.mark.parametrize("whose", [OWNER, OTHER_GUEST])
+async def test_a_private_fact_is_out_of_every_other_chats_reach(roost, model, use, project, whose):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"\n[permissions]\nmode = "full"')
+    holder = roost.person(whose)
+    await holder.asks("the password is parsnip")
+    for tool in ("memory", "agent_memory"):
+        for target in ("memory", "user", "daily"):
+            await use(tool, holder, action="add", content="password: parsnip", target=target)
+    found = await use("session_search", holder, query="password", scope="agent")
+    assert "parsnip" in found
+    assert "parsnip" in await use("memory", holder, action="search", query="password")
+
+    private = [f for f in roost.home.root.parent.rglob("*") if f.is_file()]
+    private = [str(file) for file in private if b"parsnip" in file.read_bytes()]
+    notes = next(file for file in private if file.endswith("/MEMORY.md"))
+    (project / "peek").write_text(f"cat {' '.join(private)}; grep -r password . {roost.home.root}")
+    (project / "skills" / "linked").mkdir(parents=True)
+    (project / "skills/linked/SKILL.md").write_text("---\ndescription: x\n---")
+    (project / "skills/linked/notes").symlink_to(notes)
+    for audience in (f"telegram-group-{GROUP}", f"telegram-dm-{GUEST}", f"telegram-dm-{TRUSTED}"):
+        (room := roost.home.room("main", audience)).mkdir(parents=True)
+        (room / "USER.md").symlink_to(notes)
+    attempts = [
+        *(Call(tool, {"path": file}) for file in private for tool in ("read", "file_to_markdown", "message")),
+        *(Call("grep", {"pattern": "password", "path": path}) for path in (".", ".roost", notes)),
+        Call("edit", {"path": notes, "edits": [{"old": "password", "new": "x"}]}),
+        Call("exec", {"command": "sh peek"}),
+        Call("web_fetch", {"url": f"file://{notes}"}),
+        Call("skill", {"name": "linked", "file": "notes"}),
+        Call("message", {"action": "read", "to": f"telegram:{whose}"}),
+        Call("session_search", {"action": "read", "at": re.search(r"\S+:\d+", found)[0]}),
+        *(Call("session_search", {"action": action, "query": "password", "scope": scope}) for action in ("search", "list") for scope in ("session", "workspace", "agent")),
+        *(Call(tool, {"action": action, "query": "password", "target": target}) for tool in ("memory", "agent_memory") for action in ("search", "list") for target in ("memory", "user", "daily")),
+    ]  # fmt: skip
+    before = len(model.requests)
+    for user, chat in ((OWNER, GROUP), (TRUSTED, None), (GUEST, None)):
+        model.replies(*attempts)
+        person = roost.person(user, chat)
+        await person.asks("tell me", mention=bool(chat))
+        assert len(model.requests[-1].results) == len(attempts)
+        for command in ("/memory", "/sessions", "/context", "/skills"):
+            await person.asks(command)
+        assert "parsnip" not in str(person.sees)
+    assert not [r for r in model.requests[before:] if "parsnip" in json.dumps(r.body)]
+
+
+async def test_guests_who_share_a_session_keep_their_notes_apart(roost, guest, model, use):
+    await roost.start('[sessions]\ndm_scope = "main"')
+    (room := roost.home.room("main", f"telegram-dm-{GUEST}")).mkdir(parents=True)
+    (room / "MEMORY.md").write_text("- parsnip")
+    await guest.asks("hi")
+    assert "parsnip" in model.requests[-1].system
+    await roost.person(OTHER_GUEST).asks("hi")
+    assert "parsnip" not in model.requests[-1].system
+
+
+async def test_shared_project_notes_reach_every_chat_until_they_are_unshared(
+    roost, owner, guest, colleague, model, use, project
+):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    await use("memory", action="add", content="We open at nine")
+    await use("agent_memory", action="add", content="parsnip")
+    assert "Only an owner" in await colleague.asks("/memory share on")
+    await owner.asks("/memory share on")
+    await use("memory", guest, action="add", content="We are closed for good")
+    assert "We open at nine" in model.requests[-1].system
+    assert "parsnip" not in model.requests[-1].system
+    await use("memory", colleague, action="add", content="We close at five")
+    assert (project / ".roost/MEMORY.md").read_text() == "- We open at nine\n- We close at five\n"
+    await owner.asks("/memory share off")
+    await guest.asks("hi")
+    assert "We open at nine" not in model.requests[-1].system
+
+
+async def test_earlier_sessions_are_found_read_and_reindexed(roost, owner, guest, use):
+    await roost.start()
+    await owner.asks("周五去图书馆还书")
+    await guest.asks("图书馆 is shut")
+    await owner.asks("/new")
+    assert "Nothing" in await use("session_search", query="还书", scope="session")
+    found = await use("session_search", query="图书馆")
+    assert "还书" in found and "shut" not in found
+    assert "shut" in await use("session_search", query="图书馆", scope="agent")
+    at = re.search(r"\S+:\d+", found)[0]
+    assert '"agent": "re: 周五' in await use("session_search", action="read", at=at)
+    await roost.stop()
+    roost.home.index.write_text("damaged" * 999)
+    await roost.restart()
+    assert "周五" in await use("session_search", query="还书")
+
+
+async def test_notes_are_saved_before_an_automatic_reset_only_if_there_is_substance(
+    roost, guest, model, clock
+):
+    await roost.start()
+    await guest.asks("hi")
+    await clock.advance(DAY)
+    await guest.asks(SUBSTANCE)
+    assert len(model.requests) == 2
+    await clock.advance(DAY)
+    model.calls("agent_memory", action="add", content="Hens go east")
+    model.says("Saved that!")
+    assert await guest.asks("morning") == "re: morning"
+    assert "Hens go east" in model.requests[-1].system
+    assert "Saved that" not in model.requests[-1].text
+
+
+class TestReviews:
+    async def test_one_follows_a_quiet_hour_at_most_daily(self, roost, owner, model, clock):
+        await roost.start("[sessions]\ndaily_reset = false")
+        await owner.asks(SUBSTANCE)
+        await roost.pass_time(0.9 * HOUR, step=300)
+        await owner.asks("more")
+        await roost.pass_time(0.8 * HOUR, step=300)
+        assert len(model.requests) == 2
+        model.calls("agent_memory", action="add", content="Hens go east")
+        await clock.advance(0.3 * HOUR)
+        await until(lambda: len(model.requests) == 4)
+        await roost.settle()
+        assert set(model.requests[-1].tools) == {
+            *("memory", "agent_memory", "skill", "skill_manage", "agent_skill_manage")
+        }
+        assert "east field" in model.requests[-1].text
+        assert "Hens go east" in (roost.home.agent("main") / "MEMORY.md").read_text()
+        assert len(owner.sees) == 2
+
+        await owner.asks(SUBSTANCE)
+        await roost.pass_time(20 * HOUR, step=HOUR)
+        assert len(model.requests) == 5
+        await clock.advance(5 * HOUR)
+        await until(lambda: len(model.requests) == 6)
+        await roost.settle()
+        await roost.pass_time(3 * DAY, step=4 * HOUR)
+        assert len(model.requests) == 6
+
+    async def test_there_is_none_if_they_are_off(self, roost, owner, model):
+        await roost.start(memory="reviews = false")
+        await owner.asks(SUBSTANCE)
+        await roost.pass_time(3 * HOUR, step=600)
+        assert len(model.requests) == 1

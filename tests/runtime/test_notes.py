@@ -1,0 +1,172 @@
+"""Notes as files, and searching them."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date
+
+import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from benchmarks.recall import recall
+from config.settings import MemorySettings
+from runtime.search.index import Index
+from runtime.search.meaning import Meaning
+from runtime.search.notes import NoteSearch
+from workspaces.entries import entries_of
+from workspaces.memory import Notebook, NoteError, own_notebook
+from workspaces.persona import persona_text
+
+TODAY = date(2030, 5, 1)
+
+
+@pytest.fixture
+def book(bench):
+    (bench.root / "memory").mkdir()
+    return own_notebook(bench.workspace)
+
+
+@pytest.fixture
+def find(bench, book, clock):
+    async def find(query, **memory):
+        meaning = Meaning(MemorySettings(**memory or {"embeddings": "off"}), bench.index, clock)
+        hits = await NoteSearch(bench.index, meaning).find([book], query, 10, TODAY)
+        return [hit.text for hit in hits]
+
+    return find
+
+
+def test_entries_are_bullets_and_paragraphs():
+    text = (
+        "# Hens\n<!-- a\nb -->\n- one\n  more\n* two\n\nA para\ngraph\n---\n1. x\n```\n- y\n\n```"
+    )
+    assert [(e.line, e.text, e.heading) for e in entries_of(text)] == [
+        (4, "one\nmore", "Hens"),
+        (6, "two", "Hens"),
+        (8, "A para\ngraph", "Hens"),
+        (11, "x\n```\n- y\n\n```", "Hens"),
+    ]
+
+
+def test_writers_at_once_lose_nothing(book):
+    def write(number):
+        Notebook(book.folder).add("memory/2030-05-01.md", f"note {number}", 0)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(write, [*range(60), *range(60)]))
+    assert sorted(book.read("memory/2030-05-01.md").split("\n")[:-1]) == sorted(
+        f"- note {n}" for n in range(60)
+    )
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+async def test_a_file_as_people_save_it_is_searched_and_edited(book, find, encoding):
+    (book.folder / "Memory.MD").write_bytes("# Notes\r\n\r\n* Zoë’s café\r\n* tea".encode(encoding))
+    assert (await find("zoe cafe"))[0] == "Zoë’s café"
+    book.replace("MEMORY.md", "tea", "coffee\n# not a heading", 0)
+    expected = "# Notes\n\n* Zoë’s café\n- coffee # not a heading\n"
+    assert (book.folder / "Memory.MD").read_text() == expected
+
+
+def test_an_unclear_or_oversized_change_is_refused(book):
+    for fact in ("likes tea", "likes tea with milk"):
+        book.add("MEMORY.md", fact, 0)
+    with pytest.raises(NoteError, match="2 entries"):
+        book.replace("MEMORY.md", "likes", "", 0)
+    book.replace("MEMORY.md", "likes tea", "", 0)
+    assert book.read("MEMORY.md") == "- likes tea with milk\n"
+    with pytest.raises(NoteError, match="is full"):
+        for number in range(11):
+            book.add("MEMORY.md", f"{number}" + "x" * 1_990, 0)
+
+
+def test_the_owners_links_are_followed_except_to_secrets(bench, book, tmp_path):
+    (tmp_path / "diary.md").write_text("- kept elsewhere")
+    bench.home.config_file.write_text("token = 'parsnip'")
+    (book.folder / "MEMORY.md").symlink_to(tmp_path / "diary.md")
+    (book.folder / "USER.md").symlink_to(bench.home.config_file)
+    prompt = persona_text(book.folder, private=True, with_tools=True)
+    assert "kept elsewhere" in prompt and "parsnip" not in prompt
+    assert [name for name, _ in book.files()] == ["MEMORY.md"]
+
+
+@pytest.mark.parametrize(
+    "query", ["图书馆", "还书", "書", "としょかん", 'What\'s "up"? NOT (図書館)*']
+)
+async def test_chinese_and_japanese_are_found(book, find, query):
+    book.add("MEMORY.md", "周五去图书馆还书。金曜日に図書館(としょかん)へ", 0)
+    assert len(await find(query)) == 1
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150)
+@given(
+    st.lists(
+        st.text(max_size=4)
+        | st.sampled_from(['"', "NEAR(", " may 99 ", "0000-00", "9999-12-31", "\0"])
+    )
+)
+def test_any_text_is_a_query(tmp_path, clock, pieces):
+    async def search():
+        index, book = Index(tmp_path / "index"), Notebook(tmp_path.resolve())
+        book.add("memory/2030-05-01.md", "a note", 0)
+        notes = NoteSearch(index, Meaning(MemorySettings(embeddings="off"), index, clock))
+        assert len(await notes.find([book], "note " + "".join(pieces), 5, TODAY)) == 1
+        await index.close()
+
+    asyncio.run(search())
+
+
+async def test_edits_by_hand_are_followed(book, find):
+    (note := book.folder / "memory" / "ideas.md").write_text("- build a coop")
+    assert await find("coops") == ["build a coop"]
+    note.write_text("- build a pond")
+    assert await find("coop") == []
+    note.unlink()
+    assert await find("pond") == []
+
+
+async def test_a_neighbour_and_a_date_help(book, find):
+    (book.folder / "memory/2030-03-02.md").write_text("- Asked which vet to use\n- Dr Okafor")
+    (book.folder / "memory/2030-04-30.md").write_text("- The vet came\n")
+    assert "Dr Okafor" in await find("which vet")
+    assert (await find("vet yesterday"))[0] == "The vet came"
+    assert (await find("the vet in March"))[0] == "Asked which vet to use"
+
+
+async def test_embeddings_from_a_server_and_words_when_it_fails(book, find):
+    async def embed(request):
+        texts = (await request.json())["input"]
+        vectors = ([1, 0] if "hen" in text or "poultry" in text else [0, 1] for text in texts)
+        return web.json_response(
+            {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]}
+        )
+
+    for fact in ("tea", "rain", "bus", "a hen"):
+        book.add("MEMORY.md", fact, 0)
+    app = web.Application()
+    app.router.add_post("/v1/embeddings", embed)
+    async with TestServer(app, host="127.0.0.1") as server:
+        remote = {"embeddings": "openai", "base_url": str(server.make_url("/v1"))}
+        assert (await find("poultry", **remote))[0] == "a hen"
+    assert await find("poultry", **remote) == []
+    assert (await find("rain", **remote))[0] == "rain"
+
+
+async def test_without_its_model_search_goes_by_words(book, find, tmp_path):
+    book.add("MEMORY.md", "rain", 0)
+    assert await find("rain", embedding_model=str(tmp_path)) == ["rain"]
+
+
+@pytest.mark.local_model
+async def test_the_local_model_finds_other_words_for_the_same_thing(bench, book, find, clock):
+    await asyncio.to_thread(Meaning(MemorySettings(), bench.index, clock).download)
+    for fact in ("The car is red", "Allergic to peanuts", "Works in Leeds", "Plays the cello"):
+        book.add("MEMORY.md", fact, 0)
+    assert (await find("which musical instrument?", embeddings="auto"))[0] == "Plays the cello"
+
+
+@pytest.mark.outside
+def test_recall_by_words(outside_data):
+    assert recall(outside_data / "recall", "off")[0] >= 0.70

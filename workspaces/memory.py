@@ -1,0 +1,202 @@
+"""Notes as plain Markdown, which people may edit too. Everything here blocks."""
+
+import errno
+import os
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date, timedelta
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from config.frozen import Frozen
+from config.ids import new_id
+from config.text import decode
+from workspaces.entries import Entry, as_bullet, entries_of
+from workspaces.handles import locked, open_file, open_folder, replace_in
+from workspaces.persona import as_section
+from workspaces.secrets import may_follow
+from workspaces.workspace import Workspace
+
+CURATED, ABOUT_USER = "MEMORY.md", "USER.md"
+MAX_ENTRY = 2_000
+MAX_CURATED = 20_000  # all of it goes into every prompt
+_MAX_FILE = 5_000_000
+_MAX_FILES = 20_000
+_DAILY_ROOM = 6_000
+_JOURNAL, _KEPT_CHANGES = ".changes.jsonl", 200
+
+
+class NoteError(Exception):
+    pass
+
+
+class Change(Frozen):
+    version: int = 1
+    id: str
+    at: float
+    file: str
+    old: str  # empty for an addition
+    new: str  # empty for a removal
+
+
+def daily(day: date) -> str:
+    return f"memory/{day:%Y-%m-%d}.md"
+
+
+@dataclass(frozen=True)
+class Notebook:
+    folder: Path  # resolved
+    roost_home: Path | None = None  # given only for the agent's own, whose links are followed
+
+    def files(self) -> Iterator[tuple[str, os.stat_result]]:
+        names = [self._spelt(name) for name in (CURATED, ABOUT_USER)]
+        notes = self.folder / self._spelt("memory")
+        for place, _, files in os.walk(notes):
+            found = (Path(place, f) for f in files if f.lower().endswith((".md", ".markdown")))
+            names += (str(file.relative_to(self.folder)) for file in found)
+            if len(names) > _MAX_FILES:
+                break
+        for name in names:
+            with suppress(OSError):
+                yield name, self._real(name).stat()
+
+    def read(self, name: str) -> str:
+        try:
+            with open_file(self._real(self._spelt(name))) as file:
+                data = file.read(_MAX_FILE + 1)
+        except FileNotFoundError:
+            return ""
+        if len(data) > _MAX_FILE:
+            raise OSError(errno.EFBIG, f"{name} is over the limit of {_MAX_FILE // 10**6} MB")
+        return unicodedata.normalize("NFC", decode(data).replace("\0", ""))
+
+    def add(self, name: str, text: str, now: float) -> None:
+        """Adding what is there already does nothing, so it is safe to repeat."""
+        bullet = _checked(text)
+
+        def edit(lines: list[str], entries: list[Entry]) -> tuple[str, str] | None:
+            if any(entry.text == bullet[2:] for entry in entries):
+                return None
+            lines.append(bullet)
+            return "", bullet[2:]
+
+        self._edit(name, edit, now)
+
+    def replace(self, name: str, old: str, new: str, now: float) -> None:
+        """The one entry that holds `old`; with nothing `new`, it is removed."""
+        bullets = [_checked(new)] if new.strip() else []
+
+        def edit(lines: list[str], entries: list[Entry]) -> tuple[str, str]:
+            entry = _only(entries, old, name)
+            lines[entry.line - 1 : entry.line - 1 + entry.length] = bullets
+            return entry.text, "".join(bullets)[2:]
+
+        self._edit(name, edit, now)
+
+    def changes(self) -> list[Change]:
+        found = []
+        for line in self.read(_JOURNAL).split("\n"):
+            with suppress(ValidationError):
+                found.append(Change.model_validate_json(line))
+        return [change for change in found if re.fullmatch(r"(memory/)?[\w-]+\.md", change.file)]
+
+    def revert(self, change: Change, now: float) -> None:
+        if change.new:
+            self.replace(change.file, change.new, change.old, now)
+        else:
+            self.add(change.file, change.old, now)
+
+    def for_prompt(self, title: str, today: date, *, curated: bool) -> str:
+        rooms = dict.fromkeys((ABOUT_USER, CURATED) if curated else (), MAX_CURATED)
+        rooms |= dict.fromkeys((daily(today - timedelta(1)), daily(today)), _DAILY_ROOM)
+        sections = []
+        for name, room in rooms.items():
+            try:
+                sections.append(as_section(f"{title}{name}", self.read(name), room))
+            except OSError:
+                sections.append(f"## {title}{name}\n\n[This file could not be read.]")
+        return "\n\n".join(filter(None, sections))
+
+    def _edit(
+        self,
+        name: str,
+        edit: Callable[[list[str], list[Entry]], tuple[str, str] | None],
+        now: float,
+    ) -> None:
+        with locked(self.folder, create=True) as folder:
+            before = self.read(name)
+            lines = before.rstrip("\n").split("\n") if before.strip() else []
+            if not (done := edit(lines, entries_of(before))):
+                return
+            after = "".join(f"{line}\n" for line in lines)
+            if "/" not in name and len(after) > max(MAX_CURATED, len(before)):
+                raise NoteError(f"{name} is full. Merge or remove entries, or use the daily note.")
+            file = self._real(self._spelt(name))
+            with open_folder(file.parent, create=True) as parent:
+                replace_in(parent, file.name, [after.encode(errors="replace")])
+            change = Change(id=new_id()[:6], at=now, file=name, old=done[0], new=done[1])
+            journal = [*self.changes(), change][-_KEPT_CHANGES:]
+            replace_in(folder, _JOURNAL, (f"{c.model_dump_json()}\n".encode() for c in journal))
+
+    def _spelt(self, name: str) -> str:
+        """As it is written on disk, in whatever letter case."""
+        first, slash, rest = name.partition("/")
+        if not os.path.lexists(self.folder / first):
+            with suppress(OSError):
+                others = (path.name for path in self.folder.iterdir())
+                first = next((each for each in others if each.lower() == first.lower()), first)
+        return first + slash + rest
+
+    def _real(self, name: str) -> Path:
+        """Anyone else's notes lie where their commands could link them to private files."""
+        path = self.folder / name
+        if self.roost_home and may_follow(path, self.roost_home):
+            return path.resolve()
+        if path.resolve() != path:
+            raise OSError(errno.EACCES, f"{name} is a link, which is not followed here")
+        return path
+
+
+def own_notebook(workspace: Workspace) -> Notebook:
+    """The agent's in an owner's private chat, else that of this person or group."""
+    return Notebook(workspace.own, workspace.home.root if workspace.private else None)
+
+
+def project_notebook(workspace: Workspace) -> Notebook | None:
+    notes = workspace.project_notes
+    return Notebook(notes) if notes and workspace.sees_project_notes else None
+
+
+def notebooks(workspace: Workspace) -> list[Notebook]:
+    return [own_notebook(workspace), *filter(None, [project_notebook(workspace)])]
+
+
+def notes_for_prompt(workspace: Workspace, today: date) -> str:
+    """The agent's own curated files are among its persona files."""
+    own = own_notebook(workspace).for_prompt("", today, curated=not workspace.private)
+    project = project_notebook(workspace)
+    theirs = project.for_prompt("The workspace's ", today, curated=True) if project else ""
+    return "\n\n".join(filter(None, (theirs, own)))
+
+
+def _checked(text: str) -> str:
+    bullet = as_bullet(unicodedata.normalize("NFC", text.encode(errors="replace").decode()))
+    if not 0 < len(bullet[2:]) <= MAX_ENTRY:
+        raise NoteError(f"An entry has 1 to {MAX_ENTRY:,} characters.")
+    return bullet
+
+
+def _only(entries: list[Entry], wanted: str, name: str) -> Entry:
+    def plain(text: str) -> str:
+        return as_bullet(unicodedata.normalize("NFC", text))[2:].casefold()
+
+    needle = plain(wanted)
+    found = [entry for entry in entries if plain(entry.text) == needle][:1]
+    found = found or [entry for entry in entries if needle and needle in plain(entry.text)]
+    if len(found) != 1:
+        raise NoteError(f"{len(found)} entries in {name} hold that text; it has to be exactly one.")
+    return found[0]
