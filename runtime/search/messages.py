@@ -12,7 +12,7 @@ from runtime.search.meaning import Meaning
 from runtime.transcript import Input, TurnStart, parse_line
 
 _MAX_TEXT = 20_000  # of one message, that are indexed
-_RANKED = 4_000  # the newest matches; ranking them all would take too long for a common word
+_RANKED = 3_000  # the newest matches; ranking them all would take too long for a common word
 _CANDIDATES, _RECENT, _FRESH = 40, 400, 150
 _WORTH_PARSING = tuple(f'{{"type":"{kind}"' for kind in ("turn", "input", "assistant"))
 _COLUMNS = "m.id, s.name, s.key, m.line, m.at, m.speaker, m.text"
@@ -103,8 +103,7 @@ class MessageSearch:
             return []
         scored = await self.index.run(lambda db: _by_words(db, scope, wanted))
         if self.meaning.is_installed:
-            recent = await self.index.run(lambda db: _latest(db, scope))
-            pool = [*(each for each in reversed(recent) if each not in scored), *scored]
+            pool = (await self.index.run(lambda db: _latest(db, scope)))[::-1]
             closeness = await self.meaning.closeness(query, [each.text for each in pool], _FRESH)
             for each, deviation in zip(pool, closeness or (), strict=False):
                 if deviation > 1:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import product
 
 import pytest
 
@@ -77,8 +78,10 @@ async def test_a_private_fact_is_out_of_every_other_chats_reach(roost, model, us
     for audience in (f"telegram-group-{GROUP}", f"telegram-dm-{GUEST}", f"telegram-dm-{TRUSTED}"):
         (room := roost.home.room("main", audience)).mkdir(parents=True)
         (room / "USER.md").symlink_to(notes)
+    scopes, targets = ("session", "workspace", "agent"), ("memory", "user", "daily")
+    readers = product(("read", "file_to_markdown", "message"), private)
     attempts = [
-        *(Call(tool, {"path": file}) for file in private for tool in ("read", "file_to_markdown", "message")),
+        *(Call(tool, {"path": file}) for tool, file in readers),
         *(Call("grep", {"pattern": "password", "path": path}) for path in (".", ".roost", notes)),
         Call("edit", {"path": notes, "edits": [{"old": "password", "new": "x"}]}),
         Call("exec", {"command": "sh peek"}),
@@ -86,9 +89,11 @@ async def test_a_private_fact_is_out_of_every_other_chats_reach(roost, model, us
         Call("skill", {"name": "linked", "file": "notes"}),
         Call("message", {"action": "read", "to": f"telegram:{whose}"}),
         Call("session_search", {"action": "read", "at": re.search(r"\S+:\d+", found)[0]}),
-        *(Call("session_search", {"action": action, "query": "password", "scope": scope}) for action in ("search", "list") for scope in ("session", "workspace", "agent")),
-        *(Call(tool, {"action": action, "query": "password", "target": target}) for tool in ("memory", "agent_memory") for action in ("search", "list") for target in ("memory", "user", "daily")),
-    ]  # fmt: skip
+    ]
+    for asking in ({"action": "search", "query": "password"}, {"action": "list"}):
+        attempts += (Call("session_search", asking | {"scope": scope}) for scope in scopes)
+        for tool, target in product(("memory", "agent_memory"), targets):
+            attempts.append(Call(tool, asking | {"target": target}))
     before = len(model.requests)
     for user, chat in ((OWNER, GROUP), (TRUSTED, None), (GUEST, None)):
         model.replies(*attempts)
