@@ -156,7 +156,7 @@ def _tables(model: type[BaseModel], name: str) -> Iterator[tuple[str, type[BaseM
             kind = get_args(kind)[0]
         elif get_origin(kind) is dict:
             kind, heading = get_args(kind)[1], f"{heading}.NAME"
-        if _is_model(kind):
+        if _is_model(kind) and kind is not model:  # a channel's accounts are channels again
             yield (f"under [[{heading}]]" if is_list else f"under [{heading}]"), kind
             inner.append((kind, heading))
     for kind, heading in inner:
