@@ -1,6 +1,7 @@
 """Slack's Web API, one attempt at a time, with failures in the gateway's terms."""
 
 import io
+import warnings
 from collections.abc import AsyncIterator
 from decimal import Decimal
 from typing import Any
@@ -47,6 +48,8 @@ class Api:
         self.client = AsyncWebClient(self.token, str(self.root), retry_handlers=[])
         self.client.proxy = self.proxy
         self._clock = clock
+        # Chosen knowingly: its successor's status outlasts the reply, and so would outlast a crash.
+        warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
 
     @property
     def session(self) -> aiohttp.ClientSession:

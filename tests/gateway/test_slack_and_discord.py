@@ -207,12 +207,13 @@ class TestSlack:
         await roost.answer(slack, slack.say(slack.owner, "see", files={"a.txt": b"x"}))
         assert "lacks the scope files:read" in model.requests[0].latest
 
-    async def test_work_in_a_thread_shows_as_a_status(self, roost, slack, model):
+    async def test_work_in_a_thread_shows_as_a_status(self, roost, slack, model, recwarn):
         await roost.start_on(slack)
         model.says(gate := model.gate(), "Done.")
         slack.say(slack.owner, "go", chat=slack.room, mention=True)
         await roost.clock.until(lambda: "assistant.threads.setStatus" in slack.calls)
         gate.open()
+        assert not [each for each in recwarn if "slack_sdk" in each.filename]
 
     async def test_events_over_http_have_to_be_signed(self, roost, slack):
         await roost.start(slack.config.replace('app_token = "xapp-dummy"', 'signing_secret = "s"'))
