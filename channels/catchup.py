@@ -60,18 +60,17 @@ class CatchUp:
 
     async def sweep(self, is_connected: Callable[[], bool]) -> None:
         """Close the gap everywhere, then keep note of how far we are up to date. Never returns."""
-        slots, done = asyncio.Semaphore(_AT_ONCE), set[str]()
+        slots, done = asyncio.Semaphore(_AT_ONCE), set(self._cursors)
 
         async def visit(place: str) -> None:
-            async with slots, self._lock(place):
-                await self._fill(place)
+            async with slots:
+                await self.close_gap(place)
 
         places = set(await self._persist(lambda: self._source.places(self._cursors, self._since)))
         while places:
-            known = set(self._cursors)
             await asyncio.gather(*map(visit, places))
             done |= places
-            places = self._cursors.keys() - known - done  # threads that came to light
+            places = self._cursors.keys() - done  # threads that came to light
         self._current = None
         while True:
             await self._clock.sleep(_CHECKPOINT_EVERY)
@@ -84,6 +83,11 @@ class CatchUp:
         async with self._lock(place):
             await self._fill(place)
             await self._take(place, cursor, message)  # perhaps again, which the gateway ignores
+
+    async def close_gap(self, place: str) -> None:
+        """Returns once all that has been said there is stored."""
+        async with self._lock(place):
+            await self._fill(place)
 
     async def watch(self, place: str) -> None:
         """From now on look here too."""

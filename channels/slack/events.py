@@ -79,7 +79,10 @@ class Events:
                 yield message["ts"], message
 
     async def hand_over(self, place: str, message: Json) -> None:
-        await self._pass_on(await self._translator.message(place.partition("/")[0], message))
+        arrival = await self._translator.message(place.partition("/")[0], message)
+        if arrival and arrival.mentioned and arrival.answer_in:  # follow-ups may beat our answer
+            await self.catch_up.watch(f"{place}/{arrival.answer_in}")
+        await self._pass_on(arrival)
 
     async def _store(self, body: Json) -> BoltResponse:
         event, translator = body.get("event", {}), self._translator
@@ -106,6 +109,8 @@ class Events:
             return
         if not self._translator.is_ours(message):
             place = "/".join(filter(None, (event["channel"], thread_of(message))))
+            if thread_of(message):  # the mention that calls us into it may be among the missed
+                await self.catch_up.close_gap(event["channel"])
             await self.catch_up.live(place, None if edit else event["ts"], event)
 
     async def _pass_on(self, arrival: Arrival | None) -> None:

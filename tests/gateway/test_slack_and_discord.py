@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -17,6 +18,7 @@ from channels.markdown import render
 from channels.slack.markup import mrkdwn
 from gateway.store import tables
 from tests.fakes.clock import until
+from tests.fakes.platform import Refusal, reply
 from tests.harness import get, write_config
 
 
@@ -200,6 +202,33 @@ class TestSlack:
         assert model.requests[0].latest.endswith(
             '[Replying to "Guest": "a < b"]\n@Guest in #hens: this (https://a.b) & https://c.d'
         )
+
+    async def test_a_follow_up_is_found_in_a_thread_that_had_no_answer_yet(
+        self, roost, slack, model
+    ):
+        await roost.start_on(slack)
+        model.says(gate := model.gate(), "never")
+        asked = slack.say(slack.owner, "one", chat=slack.room, mention=True)
+        await until(lambda: gate.reached and not slack.unacknowledged)
+        await roost.stop()
+        slack.say(slack.owner, "two", chat=slack.room, thread=asked.id)
+        await roost.restart()
+        await roost.answer(slack, asked, "two")
+
+    async def test_a_follow_up_waits_for_the_missed_mention_that_it_follows(
+        self, roost, slack, monkeypatch
+    ):
+        await roost.start_on(slack)
+        await roost.stop()
+        asked = slack.say(slack.owner, "one", chat=slack.room, mention=True)
+        busy = reply({"ok": False, "error": "ratelimited"}, 429, **{"Retry-After": "5"})
+        with monkeypatch.context() as patch:
+            patch.setattr(slack, "users_conversations", Mock(side_effect=[Refusal(busy)]))
+            await roost.restart()
+            await roost.clock.until(lambda: slack.refused, 0.02)
+        slack.say(slack.owner, "two", chat=slack.room, thread=asked.id)
+        await until(lambda: not slack.unacknowledged)
+        await roost.answer(slack, asked, "two")
 
     async def test_a_missing_scope_is_named_for_a_file(self, roost, slack, model):
         await roost.start_on(slack)
