@@ -49,7 +49,6 @@ class SlackChannel:
         self._vitals = Vitals("Slack", clock)
         self._translator: Translator | None = None
         self._events: Events | None = None
-        self._direct: dict[str, str] = {}  # by person
 
     def keep_notes_in(self, notes: Notes) -> None:
         self._notes = notes
@@ -195,10 +194,7 @@ class SlackChannel:
         return self._translator
 
     async def _channel(self, at: Address) -> str:
-        if at.person and at.chat not in self._direct:
-            opened = await self._api.call("conversations.open", users=at.chat)
-            self._direct[at.chat] = opened["channel"]["id"]
-        return self._direct[at.chat] if at.person else at.chat
+        return await self._api.direct_chat(at.chat) if at.person else at.chat
 
     async def _share(self, channel: str, thread: str | None, file: File) -> str:
         """Slack does not say which message the file became, so there is no id to return."""

@@ -48,6 +48,7 @@ class Api:
         self.client = AsyncWebClient(self.token, str(self.root), retry_handlers=[])
         self.client.proxy = self.proxy
         self._clock = clock
+        self._direct: dict[str, str] = {}  # by person
         # Chosen knowingly: its successor's status outlasts the reply, and so would outlast a crash.
         warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
 
@@ -84,6 +85,12 @@ class Api:
         if not isinstance(response.data, dict):
             raise OutcomeUnknown("the answer was not Slack's. Check channels.slack.api_url")
         return response.data
+
+    async def direct_chat(self, person: str) -> str:
+        if person not in self._direct:
+            opened = await self.call("conversations.open", users=person)
+            self._direct[person] = opened["channel"]["id"]
+        return self._direct[person]
 
     async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[Json]:
         cursor = None

@@ -9,7 +9,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.response import BoltResponse
 from slack_sdk.web.async_client import AsyncWebClient
 
-from channels.base import Accept, Notes, NotStored
+from channels.base import Accept, Notes, NotStored, SendError
 from channels.catchup import CatchUp
 from channels.messages import Arrival
 from channels.slack.api import Json, Rejected
@@ -95,7 +95,7 @@ class Events:
                 await self._pass_on(await translator.press(body))
             elif "command" in body:
                 await self._pass_on(await translator.command(body, self._commands))
-        except NotStored:
+        except (NotStored, SendError):
             return BoltResponse(status=503)
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             log.error("Skipped a Slack event that cannot be read: %r", error)

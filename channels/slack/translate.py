@@ -93,9 +93,12 @@ class Translator:
     async def command(self, body: Json, commands: set[str]) -> Inbound:
         """`/roost NAME …` is a command, and any other text is for the agent."""
         text = await self._words(body.get("text", "").strip()) or "help"
+        channel = body["channel_id"]
+        if channel.startswith("D"):  # perhaps one with a colleague, where we cannot write
+            channel = await self.api.direct_chat(body["user_id"])
         return Inbound(
             id=f"command-{body['trigger_id']}",
-            chat=await self._chat(body["channel_id"], None),
+            chat=await self._chat(channel, None),
             sender=await self._sender(body["user_id"]),
             text=f"/{text}" if text.split()[0].lower() in commands else text,
             sent_at=self.clock.now(),

@@ -90,8 +90,8 @@ class FakeSlack(FakePlatform):
         action = {"value": value, "action_ts": self._ts()}
         self._offer("interactive", {"type": "block_actions", "actions": [action]} | place)
 
-    def command(self, user, name, text=""):
-        who = {"user_id": user, "channel_id": self.dm(user), "trigger_id": self._ts()}
+    def command(self, user, name, text="", chat=None):
+        who = {"user_id": user, "channel_id": chat or self.dm(user), "trigger_id": self._ts()}
         self._offer("slash_commands", {"command": "/roost", "text": f"{name} {text}"} | who)
 
     def wire(self, message):
@@ -206,7 +206,7 @@ class FakeSlack(FakePlatform):
         return {"channels": [{"id": each} for each in ids]}
 
     def conversations_info(self, channel):
-        return {"channel": {"name": "room"}}
+        return {"channel": {"name": "room", "is_private": channel != self.room}}
 
     def conversations_open(self, users):
         return {"channel": {"id": self.dm(users)}}

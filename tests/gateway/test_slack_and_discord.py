@@ -230,6 +230,14 @@ class TestSlack:
         await until(lambda: not slack.unacknowledged)
         await roost.answer(slack, asked, "two")
 
+    async def test_a_command_typed_in_a_chat_with_a_colleague_is_answered_in_the_apps(
+        self, roost, slack
+    ):
+        await roost.start_on(slack)
+        slack.command(slack.owner, "what", "is due?", chat="D0COLLEAGUE")
+        (answer,) = await roost.clock.until(lambda: slack.messages, 0.02)
+        assert (answer.chat, answer.text) == (slack.dm(slack.owner), "re: what is due?")
+
     async def test_a_missing_scope_is_named_for_a_file(self, roost, slack, model):
         await roost.start_on(slack)
         slack.scopes.remove("files:read")
