@@ -122,13 +122,17 @@ class Translator:
     async def _words(self, raw: str) -> str:
         people = list(dict.fromkeys(re.findall(r"<@(\w+)", raw)))[:_MAX_LOOKUPS]
         names = {f"@{person}": (await self._sender(person)).name for person in people}
+        for channel in list(dict.fromkeys(re.findall(r"<#(\w+)\|?>", raw)))[:_MAX_LOOKUPS]:
+            about = await self._about("conversations.info", "channel", channel)
+            if not about.get("is_private"):  # anyone can type its id
+                names[f"#{channel}"] = about.get("name", "")
 
         def plain(match: re.Match[str]) -> str:
             target, label = match[1], match[2]
             if target[0] in "@!":
                 return f"@{(names.get(target) or label or target[1:]).lstrip('@')}"
             if target[0] == "#":
-                return f"#{label or target[1:]}"
+                return f"#{label or names.get(target) or target[1:]}"
             return (
                 f"{label} ({target})" if label and not target.endswith(label) else label or target
             )

@@ -203,6 +203,13 @@ class TestSlack:
             '[Replying to "Guest": "a < b"]\n@Guest in #hens: this (https://a.b) & https://c.d'
         )
 
+    async def test_a_public_channel_is_named_where_slack_gives_only_its_id(
+        self, roost, slack, model
+    ):
+        await roost.start_on(slack)
+        await roost.answer(slack, slack.say(slack.owner, f"<#{slack.room}|> or <#C0PRIVATE>"))
+        assert model.requests[0].latest.endswith("#room or #C0PRIVATE")
+
     async def test_a_follow_up_is_found_in_a_thread_that_had_no_answer_yet(
         self, roost, slack, model
     ):
