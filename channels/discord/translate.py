@@ -56,9 +56,7 @@ class Translator:
         text, called = self._words(call.sub("", raw).strip(), message), bool(call.search(raw))
         forwards = [each["message"] for each in message.get("message_snapshots") or ()]
         for forward in forwards:
-            text = (
-                f"{text}\n[Forwarded]\n{self._words(forward.get('content', ''), forward)}".strip()
-            )
+            text = f"{text}\n[Forwarded]\n{self._words(_with_cards(forward), forward)}".strip()
         replied = message.get("referenced_message") or {}
         with_files = () if edit else (message, *forwards, replied)
         files = tuple(_attachment(f) for each in with_files for f in each.get("attachments", ()))
@@ -126,7 +124,7 @@ class Translator:
 
     def said(self, message: Json) -> Said:
         files = (f"[{file['filename']}]" for file in message.get("attachments", ()))
-        text = " ".join([self._words(message.get("content", ""), message), *files]).strip()
+        text = " ".join([self._words(_with_cards(message), message), *files]).strip()
         return Said(id=message["id"], author=_sender(message["author"], None).name, text=text)
 
     async def after(self, channel_id: str, last: str) -> AsyncIterator[Json]:
@@ -170,6 +168,15 @@ class Translator:
 def _sender(user: Json, member: Json | None) -> Sender:
     name = (member or {}).get("nick") or user.get("global_name") or user.get("username")
     return Sender(id=user["id"], name=name or "someone", is_bot=user.get("bot", False))
+
+
+def _with_cards(message: Json) -> str:
+    """An app's alert often has all of its words in an embed."""
+    parts = [message.get("content")]
+    for card in message.get("embeds", ()):
+        parts += card.get("title"), card.get("description")
+        parts += (f"{each['name']}: {each['value']}" for each in card.get("fields", ()))
+    return "\n".join(filter(None, parts))
 
 
 def _attachment(file: Json) -> Attachment:

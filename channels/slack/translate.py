@@ -108,7 +108,8 @@ class Translator:
     async def said(self, message: Json) -> Said:
         author = message.get("username") or (await self._sender(message.get("user", ""))).name
         files = (f"[{file.get('name', 'a file')}]" for file in message.get("files", ()))
-        text = " ".join([await self._words(message.get("text", "")), *files]).strip()
+        raw = "\n".join([message.get("text", ""), *map(_card, message.get("attachments", ()))])
+        text = " ".join([await self._words(raw), *files]).strip()
         return Said(id=message["ts"], author=author, text=text)
 
     async def _shared(self, message: Json) -> Quote | None:
@@ -172,6 +173,15 @@ class Translator:
 def thread_of(message: Json) -> str | None:
     thread: str | None = message.get("thread_ts")
     return None if thread == message["ts"] else thread
+
+
+def _card(card: Json) -> str:
+    """An app's alert often has all of its words in one."""
+    parts = [card.get(key) for key in ("pretext", "title", "text")]
+    parts += (
+        f"{each.get('title', '')}: {each.get('value', '')}" for each in card.get("fields", ())
+    )
+    return "\n".join(filter(None, parts)) or str(card.get("fallback", ""))
 
 
 def _attachment(file: Json) -> Attachment:

@@ -67,6 +67,16 @@ async def test_a_known_thread_is_caught_up_on(roost, platform):
     assert [message.text for message in platform.answers_to(missed)] == ["re: one", "re: two"]
 
 
+async def test_a_thread_under_another_apps_alert_is_joined_with_the_alert(roost, platform, model):
+    await roost.start_on(platform)
+    card = {"title": "Disk full", "fields": [{"name": "Host", "title": "Host", "value": "db1"}]}
+    how = {"attachments" if platform.name == "slack" else "embeds": [card]}
+    alert = platform.say(platform.guest, "", chat=platform.room, **how)
+    here = {"chat": platform.room, "thread": alert.id}
+    await roost.answer(platform, platform.say(platform.owner, "why?", mention=True, **here))
+    assert "Disk full" in model.requests[0].latest and "Host: db1" in model.requests[0].latest
+
+
 async def test_a_preview_whose_answer_was_lost_is_found_and_finished(roost, platform, model):
     await roost.start_on(platform)
     model.says("One", gate := model.gate(), " two")
