@@ -28,13 +28,15 @@ def remembering(key: str, item: InboxItem) -> Put:
     whole = chat.model_copy(update={"address": chat.address.model_copy(update={"thread": None})})
     session = None if chat.address.thread else (key, item.agent, origin)
     known = Known(chat=whole, name=chat.title or origin.sender.name, session=session)
-    return Put(_PREFIX + known.id, known.model_dump_json(), _KEPT)
+    suffix = "" if session else " threads"  # so that it does not replace the chat's own session
+    return Put(_PREFIX + known.id + suffix, known.model_dump_json(), _KEPT)
 
 
 async def known_chats(store: Store, roster: Roster) -> list[Known]:
     """With those that the config names, and without those that are no longer admitted."""
     found = [Known.model_validate_json(r.value) for r in (await store.scan(_PREFIX)).values()]
     admitted = [each for each in found if await _is_admitted(each, roster)]
+    admitted.sort(key=lambda each: bool(each.session))  # the later of two records wins
     people = {
         each.session[2].person for each in admitted if each.session and each.chat.kind == "dm"
     }

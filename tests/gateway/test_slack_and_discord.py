@@ -255,6 +255,16 @@ class TestSlack:
         (answer,) = await roost.clock.until(lambda: slack.messages, 0.02)
         assert (answer.chat, answer.text) == (slack.dm(slack.owner), "re: what is due?")
 
+    async def test_a_private_chat_stays_known_after_a_thread_in_it(self, roost, slack, model):
+        await roost.start_on(slack)
+        answer = await roost.answer(slack, slack.say(slack.guest, "hi"))
+        await roost.answer(slack, slack.say(slack.guest, "more", thread=answer.id))
+        model.calls("message", text="Dinner is at six", to="Guest")
+        model.says("Told.")
+        await roost.answer(slack, slack.say(slack.owner, "tell them"), "Told.")
+        await roost.answer(slack, slack.say(slack.guest, "when?"), "when?")
+        assert "Dinner is at six" in model.requests[-1].text
+
     async def test_a_missing_scope_is_named_for_a_file(self, roost, slack, model):
         await roost.start_on(slack)
         slack.scopes.remove("files:read")
