@@ -30,6 +30,7 @@ class Capabilities:
     max_file: int = 0  # bytes that can be sent
     polls: bool = False
     follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
+    replies_are_threads: bool = False  # the only way to reply to a message is in its thread
     expects_an_answer: bool = False  # somebody waits until there is one, so silence is spelt out
     command_hint: str = ""  # how to give a command, where typing "/name" does not work
     thread_word: str = "thread"  # what session keys call a thread here

@@ -158,6 +158,7 @@ class Outbound(Frozen):
     piece: Piece
     tone: Tone = "answer"
     reply_to: str | None = None  # the inbound message that this one answers
+    quoting: bool = False  # show which one that is, even in a private chat
     buttons: tuple[Button, ...] = ()
     file: File | None = None  # with either of these, `piece` only describes it
     poll: Poll | None = None

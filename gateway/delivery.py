@@ -130,6 +130,7 @@ class _Delivery:
                 piece=pieces[index],
                 tone=self._post.tone,
                 reply_to=self._post.reply_to if index == 0 else None,
+                quoting=self._post.quoting,
             )
             if index == len(pieces) - 1:
                 extras = {name: getattr(self._post, name) for name in ("buttons", "file", "poll")}

@@ -25,6 +25,7 @@ class Post(Frozen):
     text: str  # Markdown
     tone: Tone = "answer"
     reply_to: str | None = None
+    quoting: bool = False  # show what it replies to, even in a private chat
     buttons: tuple[Button, ...] = ()
     file: File | None = None  # a copy, which goes after the text and is then deleted
     poll: Poll | None = None

@@ -80,7 +80,7 @@ class DiscordChannel:
         body = content(message) | {"nonce": derived_id(message.id), "enforce_nonce": True}
         body |= {"flags": _NO_EMBEDS}
         is_direct = self._translator.channels.get(at["channel_id"], {}).get("type") == DM
-        if message.reply_to and message.reply_to.isdecimal() and not is_direct:
+        if message.reply_to and message.reply_to.isdecimal() and (message.quoting or not is_direct):
             body["message_reference"] = {
                 "message_id": message.reply_to,
                 "fail_if_not_exists": False,

@@ -34,6 +34,7 @@ class SlackChannel:
         buttons=True,
         max_file=100 * 2**20,
         follows_threads=True,
+        replies_are_threads=True,
         command_hint="In Slack, write `/roost new`, or mention me and write `new`.",
         chat_rate=Rate(3, 3),
         edit_rate=Rate(50, 60),

@@ -238,6 +238,7 @@ def _topic(at: Address) -> int | None:
 
 def _quoting(to: Address, message: Outbound) -> ReplyParameters | None:
     """In a private chat it is plain what a reply answers. Groups have negative ids."""
-    if message.reply_to and message.reply_to.isdecimal() and to.chat.startswith("-"):
+    is_needed = message.quoting or to.chat.startswith("-")
+    if message.reply_to and message.reply_to.isdecimal() and is_needed:
         return ReplyParameters(int(message.reply_to), allow_sending_without_reply=True)
     return None

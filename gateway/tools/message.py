@@ -75,7 +75,8 @@ async def message(
     post = Post(chat=target.chat, text=text, tone="notice", receipt=f"receipt:{context.call}")
     if action == "send":
         file = await asyncio.to_thread(_copied, context, courier.channel.can) if path else None
-        post = post.model_copy(update={"file": file, "reply_to": message_id or None})
+        post = post.model_copy(update={"file": file})
+        post = _reply(post, target, message_id, courier.channel.can) if message_id else post
     elif action == "poll":
         post = _poll(post, options or [], courier.channel.can)
     else:
@@ -100,7 +101,7 @@ async def message(
 
 
 async def _target(context: Context, to: str) -> tuple[Known, bool]:
-    """With whether it is this chat, or a thread of it."""
+    """With whether it is this chat."""
     conversation = conversation_of(context)
     here, wanted = Known(chat=conversation.cause.origin.chat, name=""), to.strip()
     if wanted in ("", here.id):
@@ -158,6 +159,12 @@ def _copied(context: Context, can: Capabilities) -> File:
             replace_in(opened, context.call, iter(lambda: source.read(1 << 20), b""))
     name = re.sub(r'[\x00-\x1f"\\]', "_", Path(cleared(context)).name)
     return File(path=str(folder / context.call), name=name)
+
+
+def _reply(post: Post, target: Known, message_id: str, can: Capabilities) -> Post:
+    if can.replies_are_threads and not target.chat.address.thread:
+        return post.model_copy(update={"chat": directory.in_thread(target, message_id).chat})
+    return post.model_copy(update={"reply_to": message_id, "quoting": True})
 
 
 def _poll(post: Post, options: list[str], can: Capabilities) -> Post:

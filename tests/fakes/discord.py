@@ -1,8 +1,8 @@
 """Discord's REST API and gateway. It honours no nonce, so only looking back settles a send."""
 
-import itertools
 import json
 import re
+from datetime import UTC, datetime
 
 from aiohttp import WSMsgType, web
 
@@ -49,7 +49,6 @@ class FakeDiscord(FakePlatform):
         self._threads = set()
         self._log = None  # the session's events, for a resume
         self._live = None
-        self._edits = itertools.count()
         for route, name in _ROUTES.items():
             method, path = route.split()
             self._app.router.add_route(method, f"/api/v10{path}", self._endpoint(name))
@@ -91,11 +90,13 @@ class FakeDiscord(FakePlatform):
             thread or chat or self.dm(user), user, text, files=files or {}, extra=extra
         )
 
-    def edit(self, message, text):
-        message.text = text
-        self._event(
-            "MESSAGE_UPDATE", self.wire(message) | {"edited_timestamp": f"T{next(self._edits)}"}
-        )
+    def edit(self, message, text, ago=0):
+        message.text, at = text, datetime.fromtimestamp(self._moment() / 1e6 - ago, UTC)
+        self._event("MESSAGE_UPDATE", self.wire(message) | {"edited_timestamp": at.isoformat()})
+
+    def grant(self, permission):
+        self.permissions.add(permission)
+        self._event("GUILD_ROLE_UPDATE", {"guild_id": self.server, "role": self._role()})
 
     def react(self, user, message):
         about = {"user_id": user, "message_id": message.id, "message_author_id": message.author}
@@ -127,6 +128,10 @@ class FakeDiscord(FakePlatform):
     def _user(self, user):
         names = {self.bot: "roost", self.owner: "Owner", self.guest: "Guest"}
         return {"id": user, "username": names[user], "bot": user == self.bot}
+
+    def _role(self):
+        granted = sum(1 << PERMISSIONS[name] for name in self.permissions)
+        return {"id": self.server, "permissions": str(granted)}
 
     def _id(self):
         return str((self._moment() // 1000 - _EPOCH) << 22)
@@ -187,11 +192,10 @@ class FakeDiscord(FakePlatform):
         self._live, self._log = socket, []
         session = {"session_id": "s", "resume_gateway_url": self._gateway_url}
         self._event("READY", session | {"guilds": [{"id": self.server}]})
-        granted = sum(1 << PERMISSIONS[name] for name in self.permissions)
         guild = {
             "id": self.server,
             "name": "Coop",
-            "roles": [{"id": self.server, "permissions": str(granted)}],
+            "roles": [self._role()],
             "members": [{"user": self._user(self.bot), "roles": []}],
             "channels": [self._channel(self.room)],
             "threads": [self._channel(thread) for thread in self._threads],
@@ -283,6 +287,7 @@ class FakeDiscord(FakePlatform):
         text, keyboard = self._content(body, files or "poll" in body)
         poll = [answer["poll_media"]["text"] for answer in body.get("poll", {}).get("answers", ())]
         fields = {"keyboard": keyboard, "files": files or {}, "poll": poll or None}
+        fields["extra"] = {key: body[key] for key in body.keys() & {"message_reference"}}
         return self.wire(self._add(self._channel(channel)["id"], self.bot, text, **fields))
 
     def _api_get(self, channel, message, body):

@@ -265,6 +265,14 @@ class TestSlack:
         await roost.answer(slack, slack.say(slack.guest, "when?"), "when?")
         assert "Dinner is at six" in model.requests[-1].text
 
+    async def test_the_tool_replies_to_a_message_in_its_thread(self, roost, slack, model):
+        await roost.start_on(slack)
+        await roost.answer(slack, first := slack.say(slack.owner, "one"))
+        model.calls("message", text="About this", message_id=first.id)
+        model.says("Sent.")
+        await roost.answer(slack, slack.say(slack.owner, "go"), "Sent.")
+        assert [message.text for message in slack.seen(first.chat, first.id)] == ["About this"]
+
     async def test_a_missing_scope_is_named_for_a_file(self, roost, slack, model):
         await roost.start_on(slack)
         slack.scopes.remove("files:read")
@@ -357,6 +365,15 @@ class TestDiscord:
         assert model.requests[-1].latest.endswith(
             '[Replying to "roost": "re: hi"]\n[Shared a sticker: Wave]\n[Forwarded]\nold news'
         )
+
+    async def test_the_tool_can_reply_to_a_message_in_private(self, roost, discord, model):
+        await roost.start_on(discord)
+        await roost.answer(discord, first := discord.say(discord.owner, "one"))
+        model.calls("message", text="About this", message_id=first.id)
+        model.says("Sent.")
+        await roost.answer(discord, discord.say(discord.owner, "go"), "Sent.")
+        replied = [m.extra.get("message_reference") for m in discord.answers_to(first)]
+        assert [each and each["message_id"] for each in replied] == [None, first.id, None]
 
     async def test_the_invite_link_names_the_application(
         self, home, telegram, model, discord, command
