@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from channels.base import Accept, Notes, NotStored, Refused, SendError
@@ -11,6 +12,7 @@ from channels.catchup import CatchUp
 from channels.discord.api import Json
 from channels.discord.translate import DM, EPOCH, FORUMS, Translator
 from channels.messages import Press
+from config.clock import HOUR
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +117,10 @@ class Events:
         self._spawn(self.catch_up.live(place, message["id"], message))
 
     def _updated(self, message: Json) -> None:
-        if message.get("edited_timestamp") and not self._translator.is_ours(message):
+        """A pin or a new thread sends the message again too, with the time of its last edit."""
+        edited = message.get("edited_timestamp")
+        is_new = edited and self._clock.now() - datetime.fromisoformat(edited).timestamp() < HOUR
+        if is_new and not self._translator.is_ours(message):
             self._spawn(
                 self.catch_up.live(message["channel_id"], None, message | {"is_edit": True})
             )

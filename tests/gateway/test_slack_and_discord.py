@@ -375,6 +375,17 @@ class TestDiscord:
         replied = [m.extra.get("message_reference") for m in discord.answers_to(first)]
         assert [each and each["message_id"] for each in replied] == [None, first.id, None]
 
+    async def test_pinning_a_message_that_was_edited_long_ago_is_no_edit(
+        self, roost, discord, model
+    ):
+        old = discord.say(discord.owner, "order feed")
+        await roost.clock.advance(60)
+        await roost.start_on(discord)
+        await roost.answer(discord, discord.say(discord.owner, "one"))
+        discord.edit(old, old.text, ago=86_400)  # a pin sends the whole message, just as this does
+        await roost.answer(discord, discord.say(discord.owner, "two"), "two")
+        assert "order feed" not in model.requests[-1].text
+
     async def test_the_invite_link_names_the_application(
         self, home, telegram, model, discord, command
     ):
