@@ -189,7 +189,8 @@ class DiscordChannel:
                 await self._clock.sleep(max(wait, getattr(error, "after", None) or 0))
 
     def _missing_permissions(self) -> str:
-        lacking = [f"{', '.join(p)} in {name}" for name, p in self._translator.lacking.items() if p]
+        servers = self._translator.servers.values()
+        lacking = [f"{', '.join(each.lacking)} in {each.name}" for each in servers if each.lacking]
         fix = "Grant that to its role under Server Settings, Roles"
         return f"the bot lacks {'; '.join(lacking[:3])}. {fix}" if lacking else ""
 

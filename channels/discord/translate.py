@@ -21,26 +21,49 @@ _KEPT_FIELDS = ("id", "type", "name", "parent_id", "guild_id", "last_message_id"
 
 
 @dataclass
+class Server:
+    name: str
+    grants: dict[str, int] = field(default_factory=dict)  # permissions, by role
+    held: tuple[str, ...] = ()  # the bot's roles, once we know them
+
+    @property
+    def lacking(self) -> list[str]:
+        granted = 0
+        for role in self.held:
+            granted |= self.grants.get(role, 0)
+        if not self.held or granted & _ADMINISTRATOR:
+            return []
+        return [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
+
+
+@dataclass
 class Translator:
     api: Api
     clock: Clock
     channels: dict[str, Json] = field(default_factory=dict)
     own_roles: set[str] = field(default_factory=set)  # mentioning one mentions the bot
-    lacking: dict[str, list[str]] = field(default_factory=dict)  # permissions, by server
+    servers: dict[str, Server] = field(default_factory=dict)
 
     def learn_server(self, guild: Json) -> None:
         for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
             self.learn_channel(channel | {"guild_id": guild["id"]})
-        me, roles = self.api.me["id"], guild.get("roles", ())
-        self.own_roles |= {role["id"] for role in roles if role.get("tags", {}).get("bot_id") == me}
-        for member in (each for each in guild.get("members", ()) if each["user"]["id"] == me):
-            granted = 0
-            for role in roles:
-                granted |= int(role["permissions"]) * (
-                    role["id"] in (guild["id"], *member["roles"])
-                )
-            lacking = [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
-            self.lacking[guild.get("name", "")] = [] if granted & _ADMINISTRATOR else lacking
+        self.servers[guild["id"]] = Server(guild.get("name", ""))
+        for role in guild.get("roles", ()):
+            self.learn_role({"guild_id": guild["id"], "role": role})
+        for member in guild.get("members", ()):
+            self.learn_member(member | {"guild_id": guild["id"]})
+
+    def learn_role(self, event: Json) -> None:
+        role = event["role"]
+        if role.get("tags", {}).get("bot_id") == self.api.me["id"]:
+            self.own_roles.add(role["id"])
+        if server := self.servers.get(event["guild_id"]):
+            server.grants[role["id"]] = int(role["permissions"])
+
+    def learn_member(self, member: Json) -> None:
+        server = self.servers.get(member["guild_id"])
+        if server and member["user"]["id"] == self.api.me["id"]:
+            server.held = (member["guild_id"], *member["roles"])  # the first is @everyone
 
     def learn_channel(self, channel: Json) -> None:
         self.channels[channel["id"]] = {key: channel.get(key) for key in _KEPT_FIELDS}

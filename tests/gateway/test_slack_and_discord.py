@@ -386,6 +386,14 @@ class TestDiscord:
         await roost.answer(discord, discord.say(discord.owner, "two"), "two")
         assert "order feed" not in model.requests[-1].text
 
+    async def test_a_permission_that_is_granted_is_no_longer_missed(self, roost, discord):
+        discord.permissions.remove("Send Messages")
+        await roost.start_on(discord)
+        await roost.answer(discord, discord.say(discord.owner, "one"))
+        discord.grant("Send Messages")
+        await roost.answer(discord, discord.say(discord.owner, "two"), "two")
+        assert not (await health(roost, "discord"))["detail"]
+
     async def test_the_invite_link_names_the_application(
         self, home, telegram, model, discord, command
     ):
