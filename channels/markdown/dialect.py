@@ -25,7 +25,12 @@ class Dialect:
         written = ""
         while spans and spans[0].start < end:
             span = spans.popleft()
-            written += self.escape(text[start : span.start]) + self._span(text, span, spans)
+            written += self.escape(text[start : span.start])
+            inner = self._span(text, span, spans)
+            if span.style == "quote":  # its sign works only ahead of a list's indentation
+                above, newline, lead = written.rpartition("\n")
+                written, inner = above + newline, _quoted(lead + inner)
+            written += inner
             start = span.end
         return written + self.escape(text[start:end])
 
@@ -38,9 +43,10 @@ class Dialect:
         if span.style == "link":
             return self.link(" ".join(inner.split()), span.detail)
         if span.style == "quote":
-            return _quoted(inner)
-        neighbours = text[max(span.start - 1, 0) : span.start] + text[span.end : span.end + 1]
-        if not self.marks_within_words and any(map(str.isalnum, neighbours)):
+            return inner
+        before = "" if raw[:1].isspace() else text[max(span.start - 1, 0) : span.start]
+        after = "" if raw[-1:].isspace() else text[span.end : span.end + 1]
+        if not self.marks_within_words and (before.isalnum() or after.isalnum()):
             return inner  # its marks would show as they are
         return "\n".join(_marked(line, self.marks[span.style]) for line in inner.split("\n"))
 

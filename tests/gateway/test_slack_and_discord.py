@@ -168,6 +168,8 @@ def test_a_platform_that_is_not_configured_is_never_imported(home, telegram, mod
         ),
         ("# T\nun**bold**ed", "*T*\n\nunbolded", "**T**\n\nun**bold**ed"),
         ("`a<b` 2\\*3 a_b \\_c", "`a&lt;b` 2*3 a_b _c", "`a<b` 2\\*3 a_b \\_c"),
+        ("# Use `x` now", "*Use* `x` *now*", "**Use** `x` **now**"),
+        ("- a\n  > q\n  > r", *["• a\n\n>     q\n>     r"] * 2),
         ("> q\n> r", "> q\n> r", "> q\n> r"),
         ("|a|b|\n|-|-|\n|1|2|", "```\na  b\n-  -\n1  2\n```", "```\na  b\n-  -\n1  2\n```"),
         (
