@@ -26,8 +26,9 @@ PERMISSIONS = ESSENTIAL | {
 }
 _STEPS = """\
 1. Open https://discord.com/developers/applications and choose New Application.
-2. Under Bot, switch on Message Content Intent, and switch off Public Bot.
-3. On the same page choose Reset Token, and copy the token."""
+2. Under Installation, set Install Link to None, and save.
+3. Under Bot, switch on Message Content Intent, switch off Public Bot, and save.
+4. On the same page choose Reset Token, and copy the token."""
 
 
 class DiscordSettings(ChannelSettings):
