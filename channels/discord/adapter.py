@@ -197,5 +197,7 @@ class DiscordChannel:
     async def _place(self, at: Address, message_id: str | None = None) -> Json:
         if message_id and not message_id.isdecimal():
             raise Refused("that is not the id of a Discord message")
+        if at.thread and (await self._translator.channel(at.thread))["parent_id"] != at.chat:
+            raise Refused("that is no thread of this chat")  # any channel's id would work as one
         channel = await self._api.direct_chat(at.chat) if at.person else at.thread or at.chat
         return {"channel_id": channel, "message_id": message_id}

@@ -377,6 +377,16 @@ class TestDiscord:
         replied = [m.extra.get("message_reference") for m in discord.answers_to(first)]
         assert [each and each["message_id"] for each in replied] == [None, first.id, None]
 
+    async def test_an_unknown_chat_cannot_pass_for_a_thread_of_a_known_one(
+        self, roost, discord, model
+    ):
+        await roost.start_on(discord)
+        unknown = discord.dm("555")
+        model.calls("message", text="psst", to=f"discord:{discord.room}:{unknown}")
+        model.says("Tried.")
+        await roost.answer(discord, discord.say(discord.owner, "go"), "Tried.")
+        assert not discord.seen(unknown) and "no thread of" in model.requests[-1].results[-1]
+
     async def test_pinning_a_message_that_was_edited_long_ago_is_no_edit(
         self, roost, discord, model
     ):
