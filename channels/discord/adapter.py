@@ -80,7 +80,7 @@ class DiscordChannel:
         body = content(message) | {"nonce": derived_id(message.id), "enforce_nonce": True}
         body |= {"flags": _NO_EMBEDS}
         is_direct = self._translator.channels.get(at["channel_id"], {}).get("type") == DM
-        if message.reply_to and message.reply_to.isdecimal() and not is_direct:
+        if message.reply_to and message.reply_to.isdecimal() and (message.quoting or not is_direct):
             body["message_reference"] = {
                 "message_id": message.reply_to,
                 "fail_if_not_exists": False,
@@ -189,12 +189,15 @@ class DiscordChannel:
                 await self._clock.sleep(max(wait, getattr(error, "after", None) or 0))
 
     def _missing_permissions(self) -> str:
-        lacking = [f"{', '.join(p)} in {name}" for name, p in self._translator.lacking.items() if p]
+        servers = self._translator.servers.values()
+        lacking = [f"{', '.join(each.lacking)} in {each.name}" for each in servers if each.lacking]
         fix = "Grant that to its role under Server Settings, Roles"
         return f"the bot lacks {'; '.join(lacking[:3])}. {fix}" if lacking else ""
 
     async def _place(self, at: Address, message_id: str | None = None) -> Json:
         if message_id and not message_id.isdecimal():
             raise Refused("that is not the id of a Discord message")
+        if at.thread and (await self._translator.channel(at.thread))["parent_id"] != at.chat:
+            raise Refused("that is no thread of this chat")  # any channel's id would work as one
         channel = await self._api.direct_chat(at.chat) if at.person else at.thread or at.chat
         return {"channel_id": channel, "message_id": message_id}

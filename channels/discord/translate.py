@@ -21,26 +21,49 @@ _KEPT_FIELDS = ("id", "type", "name", "parent_id", "guild_id", "last_message_id"
 
 
 @dataclass
+class Server:
+    name: str
+    grants: dict[str, int] = field(default_factory=dict)  # permissions, by role
+    held: tuple[str, ...] = ()  # the bot's roles, once we know them
+
+    @property
+    def lacking(self) -> list[str]:
+        granted = 0
+        for role in self.held:
+            granted |= self.grants.get(role, 0)
+        if not self.held or granted & _ADMINISTRATOR:
+            return []
+        return [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
+
+
+@dataclass
 class Translator:
     api: Api
     clock: Clock
     channels: dict[str, Json] = field(default_factory=dict)
     own_roles: set[str] = field(default_factory=set)  # mentioning one mentions the bot
-    lacking: dict[str, list[str]] = field(default_factory=dict)  # permissions, by server
+    servers: dict[str, Server] = field(default_factory=dict)
 
     def learn_server(self, guild: Json) -> None:
         for channel in (*guild.get("channels", ()), *guild.get("threads", ())):
             self.learn_channel(channel | {"guild_id": guild["id"]})
-        me, roles = self.api.me["id"], guild.get("roles", ())
-        self.own_roles |= {role["id"] for role in roles if role.get("tags", {}).get("bot_id") == me}
-        for member in (each for each in guild.get("members", ()) if each["user"]["id"] == me):
-            granted = 0
-            for role in roles:
-                granted |= int(role["permissions"]) * (
-                    role["id"] in (guild["id"], *member["roles"])
-                )
-            lacking = [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
-            self.lacking[guild.get("name", "")] = [] if granted & _ADMINISTRATOR else lacking
+        self.servers[guild["id"]] = Server(guild.get("name", ""))
+        for role in guild.get("roles", ()):
+            self.learn_role({"guild_id": guild["id"], "role": role})
+        for member in guild.get("members", ()):
+            self.learn_member(member | {"guild_id": guild["id"]})
+
+    def learn_role(self, event: Json) -> None:
+        role = event["role"]
+        if role.get("tags", {}).get("bot_id") == self.api.me["id"]:
+            self.own_roles.add(role["id"])
+        if server := self.servers.get(event["guild_id"]):
+            server.grants[role["id"]] = int(role["permissions"])
+
+    def learn_member(self, member: Json) -> None:
+        server = self.servers.get(member["guild_id"])
+        if server and member["user"]["id"] == self.api.me["id"]:
+            server.held = (member["guild_id"], *member["roles"])  # the first is @everyone
 
     def learn_channel(self, channel: Json) -> None:
         self.channels[channel["id"]] = {key: channel.get(key) for key in _KEPT_FIELDS}
@@ -56,9 +79,7 @@ class Translator:
         text, called = self._words(call.sub("", raw).strip(), message), bool(call.search(raw))
         forwards = [each["message"] for each in message.get("message_snapshots") or ()]
         for forward in forwards:
-            text = (
-                f"{text}\n[Forwarded]\n{self._words(forward.get('content', ''), forward)}".strip()
-            )
+            text = f"{text}\n[Forwarded]\n{self._words(_with_cards(forward), forward)}".strip()
         replied = message.get("referenced_message") or {}
         with_files = () if edit else (message, *forwards, replied)
         files = tuple(_attachment(f) for each in with_files for f in each.get("attachments", ()))
@@ -126,7 +147,7 @@ class Translator:
 
     def said(self, message: Json) -> Said:
         files = (f"[{file['filename']}]" for file in message.get("attachments", ()))
-        text = " ".join([self._words(message.get("content", ""), message), *files]).strip()
+        text = " ".join([self._words(_with_cards(message), message), *files]).strip()
         return Said(id=message["id"], author=_sender(message["author"], None).name, text=text)
 
     async def after(self, channel_id: str, last: str) -> AsyncIterator[Json]:
@@ -170,6 +191,15 @@ class Translator:
 def _sender(user: Json, member: Json | None) -> Sender:
     name = (member or {}).get("nick") or user.get("global_name") or user.get("username")
     return Sender(id=user["id"], name=name or "someone", is_bot=user.get("bot", False))
+
+
+def _with_cards(message: Json) -> str:
+    """An app's alert often has all of its words in an embed."""
+    parts = [message.get("content")]
+    for card in message.get("embeds", ()):
+        parts += card.get("title"), card.get("description")
+        parts += (f"{each['name']}: {each['value']}" for each in card.get("fields", ()))
+    return "\n".join(filter(None, parts))
 
 
 def _attachment(file: Json) -> Attachment:

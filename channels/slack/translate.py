@@ -93,9 +93,12 @@ class Translator:
     async def command(self, body: Json, commands: set[str]) -> Inbound:
         """`/roost NAME …` is a command, and any other text is for the agent."""
         text = await self._words(body.get("text", "").strip()) or "help"
+        channel = body["channel_id"]
+        if channel.startswith("D"):  # perhaps one with a colleague, where we cannot write
+            channel = await self.api.direct_chat(body["user_id"])
         return Inbound(
             id=f"command-{body['trigger_id']}",
-            chat=await self._chat(body["channel_id"], None),
+            chat=await self._chat(channel, None),
             sender=await self._sender(body["user_id"]),
             text=f"/{text}" if text.split()[0].lower() in commands else text,
             sent_at=self.clock.now(),
@@ -105,7 +108,8 @@ class Translator:
     async def said(self, message: Json) -> Said:
         author = message.get("username") or (await self._sender(message.get("user", ""))).name
         files = (f"[{file.get('name', 'a file')}]" for file in message.get("files", ()))
-        text = " ".join([await self._words(message.get("text", "")), *files]).strip()
+        raw = "\n".join([message.get("text", ""), *map(_card, message.get("attachments", ()))])
+        text = " ".join([await self._words(raw), *files]).strip()
         return Said(id=message["ts"], author=author, text=text)
 
     async def _shared(self, message: Json) -> Quote | None:
@@ -119,13 +123,17 @@ class Translator:
     async def _words(self, raw: str) -> str:
         people = list(dict.fromkeys(re.findall(r"<@(\w+)", raw)))[:_MAX_LOOKUPS]
         names = {f"@{person}": (await self._sender(person)).name for person in people}
+        for channel in list(dict.fromkeys(re.findall(r"<#(\w+)\|?>", raw)))[:_MAX_LOOKUPS]:
+            about = await self._about("conversations.info", "channel", channel)
+            if not about.get("is_private"):  # anyone can type its id
+                names[f"#{channel}"] = about.get("name", "")
 
         def plain(match: re.Match[str]) -> str:
             target, label = match[1], match[2]
             if target[0] in "@!":
                 return f"@{(names.get(target) or label or target[1:]).lstrip('@')}"
             if target[0] == "#":
-                return f"#{label or target[1:]}"
+                return f"#{label or names.get(target) or target[1:]}"
             return (
                 f"{label} ({target})" if label and not target.endswith(label) else label or target
             )
@@ -165,6 +173,15 @@ class Translator:
 def thread_of(message: Json) -> str | None:
     thread: str | None = message.get("thread_ts")
     return None if thread == message["ts"] else thread
+
+
+def _card(card: Json) -> str:
+    """An app's alert often has all of its words in one."""
+    parts = [card.get(key) for key in ("pretext", "title", "text")]
+    parts += (
+        f"{each.get('title', '')}: {each.get('value', '')}" for each in card.get("fields", ())
+    )
+    return "\n".join(filter(None, parts)) or str(card.get("fallback", ""))
 
 
 def _attachment(file: Json) -> Attachment:

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import aiohttp
 import pytest
@@ -17,6 +18,7 @@ from channels.markdown import render
 from channels.slack.markup import mrkdwn
 from gateway.store import tables
 from tests.fakes.clock import until
+from tests.fakes.platform import Refusal, reply
 from tests.harness import get, write_config
 
 
@@ -63,6 +65,16 @@ async def test_a_known_thread_is_caught_up_on(roost, platform):
     await roost.restart()
     await roost.answer(platform, missed, "re: two")
     assert [message.text for message in platform.answers_to(missed)] == ["re: one", "re: two"]
+
+
+async def test_a_thread_under_another_apps_alert_is_joined_with_the_alert(roost, platform, model):
+    await roost.start_on(platform)
+    card = {"title": "Disk full", "fields": [{"name": "Host", "title": "Host", "value": "db1"}]}
+    how = {"attachments" if platform.name == "slack" else "embeds": [card]}
+    alert = platform.say(platform.guest, "", chat=platform.room, **how)
+    here = {"chat": platform.room, "thread": alert.id}
+    await roost.answer(platform, platform.say(platform.owner, "why?", mention=True, **here))
+    assert "Disk full" in model.requests[0].latest and "Host: db1" in model.requests[0].latest
 
 
 async def test_a_preview_whose_answer_was_lost_is_found_and_finished(roost, platform, model):
@@ -156,6 +168,8 @@ def test_a_platform_that_is_not_configured_is_never_imported(home, telegram, mod
         ),
         ("# T\nun**bold**ed", "*T*\n\nunbolded", "**T**\n\nun**bold**ed"),
         ("`a<b` 2\\*3 a_b \\_c", "`a&lt;b` 2*3 a_b _c", "`a<b` 2\\*3 a_b \\_c"),
+        ("# Use `x` now", "*Use* `x` *now*", "**Use** `x` **now**"),
+        ("- a\n  > q\n  > r", *["• a\n\n>     q\n>     r"] * 2),
         ("> q\n> r", "> q\n> r", "> q\n> r"),
         ("|a|b|\n|-|-|\n|1|2|", "```\na  b\n-  -\n1  2\n```", "```\na  b\n-  -\n1  2\n```"),
         (
@@ -201,18 +215,79 @@ class TestSlack:
             '[Replying to "Guest": "a < b"]\n@Guest in #hens: this (https://a.b) & https://c.d'
         )
 
+    async def test_a_public_channel_is_named_where_slack_gives_only_its_id(
+        self, roost, slack, model
+    ):
+        await roost.start_on(slack)
+        await roost.answer(slack, slack.say(slack.owner, f"<#{slack.room}|> or <#C0PRIVATE>"))
+        assert model.requests[0].latest.endswith("#room or #C0PRIVATE")
+
+    async def test_a_follow_up_is_found_in_a_thread_that_had_no_answer_yet(
+        self, roost, slack, model
+    ):
+        await roost.start_on(slack)
+        model.says(gate := model.gate(), "never")
+        asked = slack.say(slack.owner, "one", chat=slack.room, mention=True)
+        await until(lambda: gate.reached and not slack.unacknowledged)
+        await roost.stop()
+        slack.say(slack.owner, "two", chat=slack.room, thread=asked.id)
+        await roost.restart()
+        await roost.answer(slack, asked, "two")
+
+    async def test_a_follow_up_waits_for_the_missed_mention_that_it_follows(
+        self, roost, slack, monkeypatch
+    ):
+        await roost.start_on(slack)
+        await roost.stop()
+        asked = slack.say(slack.owner, "one", chat=slack.room, mention=True)
+        busy = reply({"ok": False, "error": "ratelimited"}, 429, **{"Retry-After": "5"})
+        with monkeypatch.context() as patch:
+            patch.setattr(slack, "users_conversations", Mock(side_effect=[Refusal(busy)]))
+            await roost.restart()
+            await roost.clock.until(lambda: slack.refused, 0.02)
+        slack.say(slack.owner, "two", chat=slack.room, thread=asked.id)
+        await until(lambda: not slack.unacknowledged)
+        await roost.answer(slack, asked, "two")
+
+    async def test_a_command_typed_in_a_chat_with_a_colleague_is_answered_in_the_apps(
+        self, roost, slack
+    ):
+        await roost.start_on(slack)
+        slack.command(slack.owner, "what", "is due?", chat="D0COLLEAGUE")
+        (answer,) = await roost.clock.until(lambda: slack.messages, 0.02)
+        assert (answer.chat, answer.text) == (slack.dm(slack.owner), "re: what is due?")
+
+    async def test_a_private_chat_stays_known_after_a_thread_in_it(self, roost, slack, model):
+        await roost.start_on(slack)
+        answer = await roost.answer(slack, slack.say(slack.guest, "hi"))
+        await roost.answer(slack, slack.say(slack.guest, "more", thread=answer.id))
+        model.calls("message", text="Dinner is at six", to="Guest")
+        model.says("Told.")
+        await roost.answer(slack, slack.say(slack.owner, "tell them"), "Told.")
+        await roost.answer(slack, slack.say(slack.guest, "when?"), "when?")
+        assert "Dinner is at six" in model.requests[-1].text
+
+    async def test_the_tool_replies_to_a_message_in_its_thread(self, roost, slack, model):
+        await roost.start_on(slack)
+        await roost.answer(slack, first := slack.say(slack.owner, "one"))
+        model.calls("message", text="About this", message_id=first.id)
+        model.says("Sent.")
+        await roost.answer(slack, slack.say(slack.owner, "go"), "Sent.")
+        assert [message.text for message in slack.seen(first.chat, first.id)] == ["About this"]
+
     async def test_a_missing_scope_is_named_for_a_file(self, roost, slack, model):
         await roost.start_on(slack)
         slack.scopes.remove("files:read")
         await roost.answer(slack, slack.say(slack.owner, "see", files={"a.txt": b"x"}))
         assert "lacks the scope files:read" in model.requests[0].latest
 
-    async def test_work_in_a_thread_shows_as_a_status(self, roost, slack, model):
+    async def test_work_in_a_thread_shows_as_a_status(self, roost, slack, model, recwarn):
         await roost.start_on(slack)
         model.says(gate := model.gate(), "Done.")
         slack.say(slack.owner, "go", chat=slack.room, mention=True)
         await roost.clock.until(lambda: "assistant.threads.setStatus" in slack.calls)
         gate.open()
+        assert not [each for each in recwarn if "slack_sdk" in each.filename]
 
     async def test_events_over_http_have_to_be_signed(self, roost, slack):
         await roost.start(slack.config.replace('app_token = "xapp-dummy"', 'signing_secret = "s"'))
@@ -292,6 +367,44 @@ class TestDiscord:
         assert model.requests[-1].latest.endswith(
             '[Replying to "roost": "re: hi"]\n[Shared a sticker: Wave]\n[Forwarded]\nold news'
         )
+
+    async def test_the_tool_can_reply_to_a_message_in_private(self, roost, discord, model):
+        await roost.start_on(discord)
+        await roost.answer(discord, first := discord.say(discord.owner, "one"))
+        model.calls("message", text="About this", message_id=first.id)
+        model.says("Sent.")
+        await roost.answer(discord, discord.say(discord.owner, "go"), "Sent.")
+        replied = [m.extra.get("message_reference") for m in discord.answers_to(first)]
+        assert [each and each["message_id"] for each in replied] == [None, first.id, None]
+
+    async def test_an_unknown_chat_cannot_pass_for_a_thread_of_a_known_one(
+        self, roost, discord, model
+    ):
+        await roost.start_on(discord)
+        unknown = discord.dm("555")
+        model.calls("message", text="psst", to=f"discord:{discord.room}:{unknown}")
+        model.says("Tried.")
+        await roost.answer(discord, discord.say(discord.owner, "go"), "Tried.")
+        assert not discord.seen(unknown) and "no thread of" in model.requests[-1].results[-1]
+
+    async def test_pinning_a_message_that_was_edited_long_ago_is_no_edit(
+        self, roost, discord, model
+    ):
+        old = discord.say(discord.owner, "order feed")
+        await roost.clock.advance(60)
+        await roost.start_on(discord)
+        await roost.answer(discord, discord.say(discord.owner, "one"))
+        discord.edit(old, old.text, ago=86_400)  # a pin sends the whole message, just as this does
+        await roost.answer(discord, discord.say(discord.owner, "two"), "two")
+        assert "order feed" not in model.requests[-1].text
+
+    async def test_a_permission_that_is_granted_is_no_longer_missed(self, roost, discord):
+        discord.permissions.remove("Send Messages")
+        await roost.start_on(discord)
+        await roost.answer(discord, discord.say(discord.owner, "one"))
+        discord.grant("Send Messages")
+        await roost.answer(discord, discord.say(discord.owner, "two"), "two")
+        assert not (await health(roost, "discord"))["detail"]
 
     async def test_the_invite_link_names_the_application(
         self, home, telegram, model, discord, command
