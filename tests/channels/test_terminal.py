@@ -82,7 +82,8 @@ async def test_the_channel_is_editable_served_and_healthy(host):
 async def test_ask_prints_only_the_final_answer(host, capsys):
     run = asking(host, "Hi \udcff", agent="ada")
     question = await host.next()
-    assert (question.text, question.agent, question.mentioned) == ("Hi ?", "ada", True)
+    assert (question.text, question.agent) == ("Hi ?", "ada")
+    assert not question.mentioned  # or `roost ask new` would be a command
     assert (question.chat.kind, question.chat.transient) == ("dm", True)
     assert (question.sender.id, question.sender.name) == ("local", getpass.getuser())
     preview = await host.reply(question, "**He", "preview")
