@@ -13,8 +13,7 @@ _HEADROOM = 0.6  # a trim breaks the provider's cache, so go deep enough that th
 
 def room_in(prompt: Snapshot, profile: Profile) -> float:
     """For messages, in bytes."""
-    fixed = len(prompt.system.encode()) + sum(len(tool.model_dump_json()) for tool in prompt.tools)
-    return (profile.context_window - profile.max_output) * BYTES_PER_TOKEN - fixed
+    return (profile.context_window - profile.max_output) * BYTES_PER_TOKEN - prompt.size
 
 
 def trim_to_fit(turns: Turns, prompt: Snapshot, profile: Profile) -> Trim | None:

@@ -33,11 +33,12 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
         f"{turn.rights}, private" if turn.private else f"{turn.rights}, {turn.workspace.audience}"
     )
     specs = () if profile.chat_only else tuple(tool.spec for tool in tools)
+    marks = () if profile.chat_only else (tool.fingerprint for tool in tools)
     situation, workspace = _situation(turn), turn.workspace
     is_shared = bool(workspace.project) and await asyncio.to_thread(
         lambda: workspace.sees_project_notes
     )
-    fingerprint = derived_id(_BASICS, situation, profile.chat_only, is_shared, *map(repr, specs))
+    fingerprint = derived_id(_BASICS, situation, profile.chat_only, is_shared, *marks)
     earlier = (entry for entry in reversed(turn.transcript.entries) if isinstance(entry, Snapshot))
     recorded = next((entry for entry in earlier if entry.level == level), None)
     if recorded and recorded.fingerprint == fingerprint:
@@ -47,23 +48,34 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
         identity = await asyncio.to_thread(read_identity, turn.persona.folder, turn.persona.name)
         system = f"You are a helpful AI assistant named {identity.name}. Keep your answers short."
     else:
-        persona = await asyncio.to_thread(
-            persona_text,
-            turn.persona.folder,
-            private=turn.private,
-            with_tools=turn.rights is not Rights.GUEST,
-        )
-        skills, notes = await asyncio.to_thread(_learnt, turn, {tool.name for tool in tools})
+        persona, skills, notes = await _from_files(turn, any(t.name == "skill" for t in tools))
         system = "\n\n".join(filter(None, (_BASICS, persona, skills, situation, notes)))
-    fresh = Snapshot(level=level, fingerprint=fingerprint, system=system, tools=specs)
+    size = len(system.encode()) + sum(tool.size for tool in tools if specs)
+    fresh = Snapshot(level=level, fingerprint=fingerprint, system=system, tools=specs, size=size)
     turn.transcript.note(fresh)
     return fresh
 
 
-def _learnt(turn: Turn, tools: set[str]) -> tuple[str, str]:
-    skills = catalog.listing(skills_of(turn.workspace)) if "skill" in tools else ""
+async def _from_files(turn: Turn, with_skills: bool) -> tuple[str, str, str]:
+    workspace, read, with_tools = (
+        turn.workspace,
+        turn.kit.rounds.read,
+        turn.rights is not Rights.GUEST,
+    )
     today = datetime.fromtimestamp(turn.kit.clock.now(), turn.kit.zone).date()
-    return skills and f"## Skills\n\n{skills}", notes_for_prompt(turn.workspace, today)
+
+    def persona() -> str:
+        return persona_text(turn.persona.folder, private=turn.private, with_tools=with_tools)
+
+    def skills() -> str:
+        listing = catalog.listing(skills_of(workspace)) if with_skills else ""
+        return listing and f"## Skills\n\n{listing}"
+
+    return await asyncio.gather(
+        read(("persona", turn.private, with_tools), persona),
+        read(("skills", with_skills and (workspace.audience,)), skills),
+        read(("notes", workspace.audience, today), lambda: notes_for_prompt(workspace, today)),
+    )
 
 
 def _situation(turn: Turn) -> str:

@@ -34,6 +34,7 @@ class Snapshot(Frozen):
     fingerprint: str
     system: str
     tools: tuple[ToolSpec, ...]
+    size: int = 0  # of both, in bytes
 
 
 class TurnStart(Frozen):

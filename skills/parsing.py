@@ -42,6 +42,8 @@ def _value(key: str, raw: str) -> Any:
     plain = " ".join(raw.split())
     if key in _TEXTS and not plain.startswith(("'", '"', "|", ">")):
         return plain
+    if plain.isalnum():  # no need to load the library for a flag
+        return plain
     import yaml
 
     if not re.search(r"(^|\s)&\w+\s(.|\n)*\*\w", raw):  # aliases can make a small text huge

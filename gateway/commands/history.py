@@ -71,7 +71,7 @@ def _sizes(entries: list[Entry]) -> Counter[str]:
     sizes: Counter[str] = Counter()
     if prompt := next((each for each in reversed(entries) if isinstance(each, Snapshot)), None):
         sizes["Persona, skills and notes"] = len(prompt.system.encode())
-        sizes[f"{len(prompt.tools)} tools"] = sum(len(t.model_dump_json()) for t in prompt.tools)
+        sizes[f"{len(prompt.tools)} tools"] = prompt.size - len(prompt.system.encode())
     summary = sum(len(each.summary.encode()) for each in entries if isinstance(each, Compaction))
     sizes.update({"Summary": summary, "Messages": -summary})
     for message in history.messages_of(history.turns_of(entries)):

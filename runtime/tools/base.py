@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
 
 from config.clock import MINUTE
+from config.ids import derived_id
 from config.rights import Rights
 from runtime.messages import Image, Json, ToolSpec
 from runtime.permissions.actions import Action
@@ -58,6 +59,14 @@ class Tool:
         for parameter in doc.params:
             schema["properties"][parameter.arg_name]["description"] = _joined(parameter.description)
         return ToolSpec(name=self.name, description=_joined(doc.description), parameters=schema)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return derived_id(self.spec)
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.spec.model_dump_json())
 
     def offered(self, rights: Rights, kit: Toolkit, *, private: bool = False) -> bool:
         return (

@@ -11,6 +11,7 @@ from config.clock import Clock
 from config.rights import Rights
 from config.settings import Mode, PermissionSettings, SkillSettings, ToolSettings
 from runtime.permissions.actions import Action, Confinement
+from runtime.rounds import Rounds
 from workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -33,6 +34,7 @@ class Toolkit:
     documents: "Documents"
     notes: "NoteSearch"
     zone: ZoneInfo
+    rounds: Rounds = field(default_factory=Rounds)
 
     def permits(self, tool: str, *, off_by_default: bool = False) -> bool:
         def among(patterns: Iterable[str]) -> bool:

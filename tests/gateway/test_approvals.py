@@ -300,7 +300,17 @@ async def test_a_guest_is_neither_offered_a_shell_nor_given_one(owner, guest, mo
     await count(guest)
     assert "no tool exec" in model.requests[-1].results[-1]
     offered = set(model.requests[-1].tools)
-    assert offered == {"read", "file_to_markdown", "web_fetch", "question", "todo", "message"}
+    assert offered == {
+        "read",
+        "file_to_markdown",
+        "web_fetch",
+        "question",
+        "todo",
+        "memory",
+        "agent_memory",
+        "session_search",
+        "message",
+    }
     assert "Run this command?" in await count(owner)
 
 
