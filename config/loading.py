@@ -83,6 +83,7 @@ def _with_inherited(settings: Settings) -> Settings:
             "model": own.model
             and (own.model.on_top_of(settings.model) if settings.model else own.model),
             "permissions": settings.permissions.overridden_by(own.permissions),
+            "heartbeat": settings.heartbeat.overridden_by(own.heartbeat),
             "tools": tools.model_copy(update={"deny": settings.tools.deny + own.tools.deny}),
         }
         agents[agent_id] = own.model_copy(update=inherited)
@@ -98,6 +99,11 @@ def _check_references(data: dict[str, Any], channels: Collection[str], mistakes:
         for key, valid in (("agent", agents), ("channel", channels)):
             if (name := _part(route, key, str).lower()) and name not in valid:
                 mistakes.add(("routes", position, key), f"no such {key}. {suggest(name, valid)}")
+    hooks = _part(data, "hooks", dict)
+    named = {("hooks", "named", name): hook for name, hook in _part(hooks, "named", dict).items()}
+    for path, hook in [(("hooks",), hooks), *named.items()]:
+        if (name := _part(hook, "agent", str).lower()) and name not in agents:
+            mistakes.add((*path, "agent"), f"no such agent. {suggest(name, agents)}")
     for name in _part(_part(data, "sessions", dict), "channels", dict):
         if name not in channels:
             advice = suggest(name, channels)

@@ -1,12 +1,14 @@
 """The settings in roost.toml. Each channel adds its own table, based on `ChannelSettings`."""
 
 from datetime import time
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, field_validator, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
+from config.clock import MINUTE
 from config.frozen import Frozen
+from config.rights import Rights
 from config.values import (
     AccountRef,
     AgentId,
@@ -15,6 +17,7 @@ from config.values import (
     Duration,
     Folder,
     Host,
+    Hours,
     Id,
     Name,
     OffOr,
@@ -33,6 +36,8 @@ QueueMode = Literal["collect", "followup", "steer"]
 DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
+Money = Annotated[Amount, Field(ge=0, le=10**7)]
+Tokens = Annotated[Whole, Field(ge=0, le=10**15)]
 
 
 class Table(Frozen):
@@ -159,6 +164,80 @@ class SkillSettings(Table):
     pass_env: tuple[Name, ...] = ()
 
 
+class HeartbeatSettings(Table):
+    every: OffOr[Duration] = 30 * MINUTE
+    active_hours: OffOr[Hours] = (time(8), time(22))
+    to: str | None = None
+    model: str | None = None
+
+    @field_validator("every", mode="before")
+    @classmethod
+    def _zero_is_off(cls, value: object) -> object:
+        return False if str(value).strip() in ("0", "0s", "0m", "0h") else value
+
+    @field_validator("every")
+    @classmethod
+    def _not_too_often(cls, seconds: float | None) -> float | None:
+        if seconds and seconds < 1:
+            raise ValueError("a heartbeat comes at most once a second")
+        return seconds
+
+
+class Caps(Table):
+    daily_usd: OffOr[Money] = None
+    monthly_usd: OffOr[Money] = None
+    daily_tokens: OffOr[Tokens] = None
+    monthly_tokens: OffOr[Tokens] = None
+
+
+class BudgetSettings(Caps):
+    unattended: Caps = Caps(daily_usd=5)
+    job: Caps = Caps()
+    guest: Caps = Caps(daily_usd=1)
+    guests: Caps = Caps(daily_usd=10)
+
+    @field_validator("unattended", "guest", "guests")
+    @classmethod
+    def _on_top_of_the_default(cls, own: Caps, info: ValidationInfo) -> Caps:
+        default: Caps = cls.model_fields[str(info.field_name)].default
+        return default.overridden_by(own)
+
+
+class HookDefaults(Table):
+    token: Secret | None = None
+    agent: AgentId | None = None
+    to: str | None = None
+    model: str | None = None
+    per_minute: Whole = Field(default=60, ge=1)
+    rights: Choice[Rights] = Rights.GUEST
+
+
+class NamedHook(HookDefaults):
+    secret: Secret | None = None
+    prompt: str = Field(default="", max_length=10_000)
+    text: str = Field(default="", max_length=10_000)
+    when: dict[str, str | bool | int] = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _does_one_thing(self) -> Self:
+        if bool(self.prompt.strip()) == bool(self.text.strip()):
+            raise ValueError("a hook needs either `prompt`, for the agent, or `text`, to post")
+        return self
+
+
+class HookSettings(HookDefaults):
+    named: dict[AgentId, NamedHook] = Field(default_factory=dict, max_length=200)
+
+    @model_validator(mode="after")
+    def _each_can_be_called(self) -> Self:
+        for name, hook in self.named.items():
+            if name in ("wake", "agent"):
+                raise ValueError(f"/hooks/{name} is built in. Give your hook another name")
+            if not (hook.token or hook.secret or self.token):
+                raise ValueError(f"the hook {name} needs a `token` or a `secret`")
+        return self
+
+
 class AgentSettings(Table):
     name: Name | None = None
     runtime: Choice[Literal["roost"]] = "roost"
@@ -166,6 +245,8 @@ class AgentSettings(Table):
     model: ModelSettings | None = None
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)
+    heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
+    budget: Caps = Field(default_factory=Caps)
     max_steps: Whole = Field(default=100, ge=1, le=10_000)
     stall_timeout: Duration = 600
 
@@ -204,6 +285,9 @@ class Settings(Table):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     memory: MemorySettings = Field(default_factory=MemorySettings)
     skills: dict[Name, SkillSettings] = Field(default_factory=dict)
+    heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
+    budget: BudgetSettings = Field(default_factory=BudgetSettings)
+    hooks: HookSettings = Field(default_factory=HookSettings)
 
     def accounts_on(self, channel: str) -> dict[str, ChannelSettings]:
         table = self.channels.get(channel)

@@ -32,7 +32,7 @@ def _not_boolean(value: object) -> object:
     return value
 
 
-def _duration(value: object) -> float:
+def seconds_in(value: object) -> float:
     text = str(_lower(value))
     if not 0 < len(text) <= 64 or _SPAN.sub("", text):
         raise ValueError('write a duration with its unit, like "90s", "30m" or "2h"')
@@ -49,6 +49,13 @@ def _time_of_day(value: object) -> time:
     if not match:
         raise ValueError('write a time of day like "04:00"')
     return time(int(match[1]), int(match[2]))
+
+
+def _hours(value: object) -> tuple[time, time]:
+    start, dash, end = str(value).replace("–", "-").replace("24:00", "00:00").partition("-")
+    if not dash:
+        raise ValueError('write two times of day like "08:00-22:00", or false')
+    return _time_of_day(start), _time_of_day(end)
 
 
 def _off(value: object) -> object:
@@ -115,7 +122,7 @@ def _folder(value: Path, info: ValidationInfo) -> Path:
     raise ValueError(f"this is not a folder. Create it, or correct the path{start}")
 
 
-def _zone(value: object) -> ZoneInfo:
+def zone_named(value: object) -> ZoneInfo:
     try:
         return value if isinstance(value, ZoneInfo) else ZoneInfo(str(value))
     except (KeyError, ValueError, OSError):
@@ -144,7 +151,8 @@ OffOr = Annotated[T | None, BeforeValidator(_off)]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Amount = Annotated[float, BeforeValidator(_not_boolean)]
 Name = Annotated[str, AfterValidator(_composed)]
-Duration = Annotated[float, BeforeValidator(_duration)]  # in seconds
+Duration = Annotated[float, BeforeValidator(seconds_in)]
+Hours = Annotated[tuple[time, time], BeforeValidator(_hours)]  # the end is not included
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 Id = Annotated[str, BeforeValidator(_id)]
 AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]
@@ -153,4 +161,4 @@ Url = Annotated[str, AfterValidator(_url)]
 Host = Annotated[str, AfterValidator(_host)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 Folder = Annotated[Path, AfterValidator(_folder)]
-Zone = Annotated[ZoneInfo, BeforeValidator(_zone)]
+Zone = Annotated[ZoneInfo, BeforeValidator(zone_named)]

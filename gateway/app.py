@@ -18,25 +18,35 @@ from config.settings import TERMINAL, Settings
 from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
+from gateway.budget.meter import Budgets
 from gateway.commands import Commands
 from gateway.commands.asks import AskCommands
 from gateway.commands.conversation import ConversationCommands
 from gateway.commands.history import HistoryCommands
 from gateway.commands.information import InformationCommands
+from gateway.commands.jobs import JobCommands
 from gateway.commands.knowledge import KnowledgeCommands, skill_menu
 from gateway.commands.permissions import PermissionCommands
 from gateway.commands.sessions import SessionCommands
+from gateway.commands.spending import SpendingCommands
 from gateway.conversation import report_lost
 from gateway.courier import Courier
 from gateway.delivery import deliver
+from gateway.errands import JOBS
 from gateway.health import Monitor
 from gateway.inbox import Inbox
-from gateway.items import INBOX
+from gateway.items import ERRANDS, INBOX
 from gateway.library import Library
 from gateway.outbox import outbox_queue
 from gateway.pairing import Pairing
 from gateway.people import Roster
 from gateway.routing import Router
+from gateway.scheduling.cleaning import Cleaner
+from gateway.scheduling.desk import Desk
+from gateway.scheduling.hooks import Hooks
+from gateway.scheduling.jobs import heartbeats_of
+from gateway.scheduling.runner import Runner
+from gateway.scheduling.scheduler import Routine, keep_time
 from gateway.server import serving
 from gateway.services import Services
 from gateway.sessions import Sessions
@@ -62,6 +72,7 @@ log = logging.getLogger(__name__)
 _TURN_GRACE = 5.0
 _DELIVERY_GRACE = 3.0
 _MAX_DELIVERIES = 2_000  # at once, for each channel; most of them wait for a slot or a retry
+_MAX_ERRANDS, _MAX_JOBS = 32, 256  # turns that nobody waits for, and jobs being started
 
 
 @dataclass(frozen=True)
@@ -101,7 +112,12 @@ async def running(
         router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
         meaning = Meaning(settings.memory, index, clock)
         library = Library(store, sessions, home, MessageSearch(index, meaning))
-        services = Services(store, clock, sessions, roster, library, couriers)
+        services = Services(store, clock, sessions, roster, router, library, couriers)
+        budgets = Budgets(settings, services)
+        stack.push_async_callback(budgets.close)
+        tools = plugins.tools()
+        toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
+        heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
         commands = Commands(
             ConversationCommands(store, sessions).commands
             + InformationCommands(store, sessions, monitor).commands
@@ -110,33 +126,47 @@ async def running(
             + SessionCommands(services).commands
             + AskCommands(store, agents).commands
             + PermissionCommands(store, sessions, shell).commands
+            + JobCommands(Desk(services, heartbeats), toolkits).commands
+            + SpendingCommands(store, budgets).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
         menu = await asyncio.to_thread(_menu, commands, agents[settings.default_agent])
         admission = Admission(store, clock, agents, roster, router, pairing, commands, can)
-        tools = plugins.tools()
-        toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
-        upkeep = Upkeep(services, models, Loop(tools), toolkits, settings.memory.reviews)
-        inbox = Inbox(services, agents, Turns(services, models, Loop(tools), toolkits), upkeep)
+        upkeep = Upkeep(services, models, Loop(tools), toolkits, budgets, settings.memory.reviews)
+        taker = Turns(services, models, Loop(tools), toolkits, budgets)
+        inbox = Inbox(services, agents, taker, upkeep)
+        hooks = Hooks(settings, services, agents, heartbeats)
 
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
-        url = await stack.enter_async_context(serving(settings.gateway, token, monitor, menu))
+        url = await stack.enter_async_context(
+            serving(settings.gateway, token, monitor, menu, hooks.handle)
+        )
         for channel in channels.values():
             stack.push_async_callback(channel.close)
         senders = [
             Workers(store, clock, outbox_queue(name), partial(deliver, courier), _MAX_DELIVERIES)
             for name, courier in couriers.items()
         ]
-        stack.push_async_callback(_drain, senders)
+        stack.push_async_callback(_stop, senders, _DELIVERY_GRACE, drain=True)
         if turns:
             with suppress(StoreUnavailable):  # then it is done at the next start
                 await report_lost(store)
-            answerers = Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)
-            stack.push_async_callback(answerers.stop, _TURN_GRACE)
+                await budgets.recover()
+            workers = [Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)]
+            routines: list[Routine] = []
+            if platforms:  # a short visit starts nothing that it could not finish
+                runner = Runner(services, agents, toolkits, heartbeats)
+                cleaner = Cleaner(services, settings.sessions.keep_for)
+                routines = [cleaner.routine, *runner.routines]
+                workers += [
+                    Workers(store, clock, ERRANDS, inbox.work, _MAX_ERRANDS),
+                    Workers(store, clock, JOBS, runner.work, _MAX_JOBS),
+                    Workers(store, clock, cleaner.routine.lane.queue, cleaner.work, 1),
+                ]
+            stack.push_async_callback(_stop, workers, _TURN_GRACE)
+            _spawn(stack, keep_time(services, routines))
             _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
-            if keep_for := settings.sessions.keep_for:
-                _spawn(stack, library.keep_only(keep_for, clock))
         for link, channel in channels.items():
             accept = partial(admission.accept, account=link.partition(":")[2] or "default")
             _spawn(stack, links.receive(link, channel, accept, menu, clock))
@@ -161,8 +191,8 @@ def _menu(commands: Commands, agent: Agent) -> list[MenuEntry]:
     return commands.menu + skill_menu(agent.private_workspace(), taken)
 
 
-async def _drain(senders: Sequence[Workers]) -> None:
-    await asyncio.gather(*(each.stop(_DELIVERY_GRACE, drain=True) for each in senders))
+async def _stop(workers: Sequence[Workers], grace: float, *, drain: bool = False) -> None:
+    await asyncio.gather(*(each.stop(grace, drain=drain) for each in workers))
 
 
 def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

@@ -157,7 +157,8 @@ async def expiring(store: Store, item: InboxItem, now: float) -> Sequence[Change
 
 
 def needs_an_absent_owner(asked: Asked, origin: Origin) -> bool:
-    return isinstance(asked.need, Approval) and origin.rights is not Rights.OWNER
+    is_there = origin.private or (origin.rights is Rights.OWNER and not origin.errand)
+    return isinstance(asked.need, Approval) and not is_there
 
 
 def _record(ask_id: str) -> str:

@@ -21,7 +21,9 @@ _MAX_LABEL = 40
 def approval(ask: str, need: Approval, origin: Origin) -> Card:
     action = need.action
     blocks = [f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"]
-    if not origin.private:
+    if origin.errand:
+        blocks[0] += f" For the {origin.errand.kind} “{escape(origin.errand.title)}”."
+    if not (origin.private or origin.source):
         where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
         blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."
     for number, stage in enumerate(action.stages or [Stage(text=action.subject)]):
@@ -37,6 +39,8 @@ def approval(ask: str, need: Approval, origin: Origin) -> Card:
     elif action.kind == "command":
         sandbox = "inside the sandbox" if need.sandboxed else "**outside the sandbox**"
         blocks.append(f"It would run in {code(action.folder)}, {sandbox}.")
+    if action.scheduled:
+        blocks.append("As a job's check it would run **again and again**, without asking.")
 
     choices = {"Allow once": "once"}
     if may_be_remembered(action):

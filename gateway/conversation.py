@@ -43,6 +43,8 @@ class StoredConversation:
         await self.services.commit(Delete(self._record(name)), *waking)
 
     async def show(self, board: str, text: str) -> None:
+        if self.cause.origin.errand:  # nobody is watching
+            return
         origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
         post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{self.request}")
         await self.services.commit(post.enqueue(new_id()))

@@ -66,7 +66,7 @@ class _Delivery:
         self._newest_key = newest_preview_key(self._to)
         self._last_key = f"last-sent:{self._to}"
         self._doubt_key = f"{self._preview_key}:tried"
-        self._receipt = Receipt()
+        self._receipt = Receipt(refusal=post.refusal)
         self._board_key = f"board:{self._to}:{post.board}"
 
     async def start_preview(self) -> None:
@@ -139,7 +139,7 @@ class _Delivery:
                 leftover, outcome = None, list[Change]([Delete(self._preview_key)])
             else:
                 outcome = await self._send(message)
-            progress = self._update(sent=index + 1, in_doubt=False)
+            progress = self._update(sent=index + 1, in_doubt=False, refusal=self._receipt.refusal)
             if self._post.sent == len(pieces) and not leftover:
                 await self._finish(*outcome)
                 return
@@ -156,8 +156,12 @@ class _Delivery:
 
     async def _finish(self, *changes: Change) -> None:
         post = self._post
-        receipt = [Put(post.receipt, self._receipt.model_dump_json(), DAY)] if post.receipt else []
-        await self._commit(*changes, *receipt, Finish(self._id), Delete(self._preview_key))
+        if post.receipt:
+            changes += (Put(post.receipt, self._receipt.model_dump_json(), DAY),)
+        if post.errand:
+            refusal = self._receipt.refusal or ""
+            changes += (post.errand.ended("not delivered" if refusal else "delivered", refusal),)
+        await self._commit(*changes, Finish(self._id), Delete(self._preview_key))
         if post.receipt:
             await self._courier.store.signal(post.receipt)
         if post.file:

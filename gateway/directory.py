@@ -1,5 +1,8 @@
 """The chats that an agent has been spoken to in, so that it can write there by itself."""
 
+import re
+from collections.abc import Sequence
+
 from channels.messages import Address, Chat, Sender
 from config.clock import DAY
 from config.frozen import Frozen
@@ -15,6 +18,7 @@ class Known(Frozen):
     chat: Chat
     name: str
     session: tuple[str, str, Origin] | None = None  # its key, its agent, and its latest origin
+    sender: Sender | None = None  # who spoke last
 
     @property
     def id(self) -> str:
@@ -27,7 +31,9 @@ def remembering(key: str, item: InboxItem) -> Put:
     origin, chat = item.origin, item.origin.chat
     whole = chat.model_copy(update={"address": chat.address.model_copy(update={"thread": None})})
     session = None if chat.address.thread else (key, item.agent, origin)
-    known = Known(chat=whole, name=chat.title or origin.sender.name, session=session)
+    known = Known(
+        chat=whole, name=chat.title or origin.sender.name, session=session, sender=origin.sender
+    )
     suffix = "" if session else " threads"  # so that it does not replace the chat's own session
     return Put(_PREFIX + known.id + suffix, known.model_dump_json(), _KEPT)
 
@@ -48,11 +54,25 @@ async def known_chats(store: Store, roster: Roster) -> list[Known]:
     return list({each.id: each for each in (*listed, *admitted)}.values())
 
 
+def matching(chats: Sequence[Known], wanted: str) -> list[Known]:
+    """By a chat's id, a person's id, a name, or a chat's id and one of its threads."""
+    name, (parent, _, thread) = wanted.lstrip("#@").casefold(), wanted.rpartition(":")
+    private = (c for c in chats if c.sender and c.chat.kind == "dm")
+    is_thread = re.fullmatch(r"[\d.]+", thread)
+    return (
+        [c for c in chats if c.id == wanted]
+        or [c for c in private if c.sender and f"{c.chat.address.via}:{c.sender.id}" == wanted]
+        or [c for c in chats if c.name.casefold() == name]
+        or [in_thread(c, thread) for c in chats if is_thread and c.id == parent]
+    )
+
+
 def in_thread(known: Known, thread: str | None) -> Known:
     address: Address = known.chat.address.model_copy(update={"thread": thread})
-    return Known(chat=known.chat.model_copy(update={"address": address}), name=known.name)
+    chat = known.chat.model_copy(update={"address": address})
+    return Known(chat=chat, name=known.name, sender=known.sender)
 
 
 async def _is_admitted(known: Known, roster: Roster) -> bool:
-    sender = known.session[2].sender if known.session else Sender(id="", name="")
+    sender = known.sender or Sender(id="", name="")
     return (await roster.standing(known.chat, sender)).admitted

@@ -7,7 +7,8 @@ from channels.base import Channel, Health
 from config.clock import DAY, Clock
 from config.frozen import Frozen
 from gateway.delivery import FAILURES, Failure
-from gateway.items import INBOX
+from gateway.errands import JOBS
+from gateway.items import ERRANDS, INBOX
 from gateway.outbox import outbox_queue
 from gateway.store import Store
 
@@ -17,6 +18,7 @@ class Report(Frozen):
     store_problem: str | None
     channels: dict[str, Health]
     unanswered: int
+    errands: int  # jobs, heartbeats and hooks that are due or under way
     undelivered: dict[str, int]
     refused: tuple[Failure, ...]  # in the last day
 
@@ -58,6 +60,7 @@ class Monitor:
             store_problem=self.store.problem,
             channels=self._healths(),
             unanswered=backlog.get(INBOX, 0),
+            errands=backlog.get(ERRANDS, 0) + backlog.get(JOBS, 0),
             undelivered={name: backlog.get(outbox_queue(name), 0) for name in self.channels},
             refused=tuple(failure for failure in failures if failure.at > now - DAY),
         )

@@ -26,6 +26,7 @@ from gateway.upkeep import Upkeep
 log = logging.getLogger(__name__)
 
 MAX_BATCH = 50
+_STOPPED = "(Stopped.)"
 _PIECE_WAIT = 0.8  # for the rest of an album, or of a paste that was cut at the limit
 
 
@@ -45,6 +46,7 @@ class Inbox:
         self._chores: dict[str, Callable[[Batch], Awaitable[None]]] = {
             "compact": upkeep.compact,
             "review": upkeep.review,
+            "rollover": upkeep.roll_over,
             **dict.fromkeys(("undo", "redo", "edit"), Rewinder(services).rewind),
         }
         self._quarantine = asyncio.Lock()
@@ -83,7 +85,7 @@ class Inbox:
                     return  # the lane comes round again, with the new piece in it
 
         async def rights() -> Rights | None:
-            return await self._rights(items[0])
+            return await self._roster.rights_now(items[0].origin)
 
         async def newcomers() -> list[InboxItem]:
             if mode != "steer" or head.tries >= ALONE_AFTER:
@@ -124,24 +126,17 @@ class Inbox:
         changes: list[Change] = []
         for item in dropped:
             told_already = stops[stop_key(item.id)].value == str(item.origin.chat.address)
-            changes += [Finish(item.id)] if told_already else _closing(item, "(Stopped.)")
+            is_settled = told_already and not item.origin.errand
+            changes += [Finish(item.id)] if is_settled else _closing(item, _STOPPED)
         if changes:
             await self._store.commit(*changes, lease=lease)
         return [item for item in items if item not in dropped]
-
-    async def _rights(self, item: InboxItem) -> Rights | None:
-        """What the sender may do now, and never more than when they wrote."""
-        origin = item.origin
-        granted = (await self._roster.standing(origin.chat, origin.sender)).granted
-        if granted is None or (origin.private and granted is not Rights.OWNER):
-            return None
-        return granted.narrowed_to(origin.rights)
 
     async def _with_the_same_rights(self, items: list[InboxItem]) -> list[InboxItem]:
         senders = {item.origin.person: item for item in items}
         if len(senders) == 1:
             return items
-        now = {person: await self._rights(item) for person, item in senders.items()}
+        now = {person: await self._roster.rights_now(i.origin) for person, i in senders.items()}
         first = now[items[0].origin.person]
         return list(takewhile(lambda item: now[item.origin.person] == first, items))
 
@@ -175,5 +170,7 @@ def _continues(earlier: InboxItem, item: InboxItem) -> bool:
 
 
 def _closing(item: InboxItem, text: str) -> list[Change]:
+    if errand := item.origin.errand:
+        return [Finish(item.id), errand.ended("stopped" if text == _STOPPED else "failed", text)]
     post = Post(chat=item.origin.chat, text=text, tone="error", reply_to=item.message_id)
     return [Finish(item.id), post.enqueue(item.id)]

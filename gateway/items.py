@@ -7,11 +7,13 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from config.rights import Rights
 from config.settings import Mode
+from gateway.errands import Errand
 from gateway.store import Enqueue, Item, Lane, Revise
 from runtime.messages import ToolCall
 from runtime.permissions.actions import Action
 
 INBOX = "inbox"
+ERRANDS = "errands"  # a queue apart, so that they never take the place of a person's turn
 
 
 class Origin(Frozen):
@@ -26,6 +28,8 @@ class Origin(Frozen):
     parent: str | None = None
     hops: int = 0
     mode: Mode | None = None  # for work that has a permission mode of its own, like a job
+    source: Chat | None = None  # where the sender is known, if replies go elsewhere
+    errand: Errand | None = None
 
     @property
     def private(self) -> bool:
@@ -33,7 +37,7 @@ class Origin(Frozen):
 
     @property
     def person(self) -> str:
-        return account_of(self.chat, self.sender)
+        return account_of(self.source or self.chat, self.sender)
 
 
 class Answer(Frozen):
@@ -52,11 +56,14 @@ class InboxItem(Frozen):
         "answer",
         "news",  # from Roost, like the end of a command
         "note",  # the same, but it wakes no model
+        "errand",  # a job, a heartbeat or a hook
+        "report",  # what one of those has posted in this chat; it wakes no model
         "expiry",  # the ask that its text names has run out
         "retry",  # a message again, as it was put to the model before
         "reset",
         "compact",  # its text is what to focus on
         "review",
+        "rollover",  # an automatic reset is due, so notes are saved now
         "undo",
         "redo",  # undo, then retry
         "edit",  # a message that takes the place of the last one, if that is what was edited
@@ -71,6 +78,7 @@ class InboxItem(Frozen):
     skill: str | None = None  # the instructions of one that was called as a command
     answer: Answer | None = None
     partial: bool = False
+    afresh: bool = False  # it gets an empty transcript
     turn: str | None = None  # the turn that has taken it
     tries: int = 0  # turns begun on it that never ended
 
@@ -80,7 +88,7 @@ class InboxItem(Frozen):
 
     @property
     def wakes_the_model(self) -> bool:
-        return self.kind in ("message", "answer", "news", "retry")
+        return self.kind in ("message", "answer", "news", "retry", "errand")
 
     @property
     def message_key(self) -> str:
@@ -106,7 +114,18 @@ def account_of(chat: Chat, sender: Sender) -> str:
 
 
 def inbox_lane(session_key: str) -> Lane:
-    return Lane(INBOX, session_key)
+    return Lane(ERRANDS if is_own_key(session_key) else INBOX, session_key)
+
+
+def own_key(agent: str, errand: Errand) -> str:
+    """The session of an errand that does not run in a chat's."""
+    name = errand.job.removeprefix("hook-")
+    place = {"job": f"cron:{name}", "hook": f"hook:{name}", "heartbeat": "heartbeat"}
+    return f"agent:{agent}:{place[errand.kind]}"
+
+
+def is_own_key(session_key: str) -> bool:
+    return session_key.split(":")[2:3] in (["cron"], ["hook"], ["heartbeat"])
 
 
 def stop_key(item_id: str) -> str:

@@ -9,12 +9,11 @@ from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 
-from config.clock import DAY, Clock
 from config.paths import Home
 from gateway import chatlog
 from gateway.items import halt_key, inbox_lane
 from gateway.sessions import Session, Sessions, open_asks_prefix, shelving
-from gateway.store import Append, Change, Delete, Expect, Store, StoreUnavailable
+from gateway.store import Append, Change, Delete, Expect, Store
 from runtime.messages import AssistantMessage
 from runtime.search.messages import MessageSearch, Shelf
 from runtime.transcript import Input, TurnStart, parse
@@ -95,34 +94,18 @@ class Library:
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()
 
-    async def keep_only(self, seconds: float, clock: Clock) -> None:
-        """Delete what has been idle for longer and is not archived, daily. Never returns."""
-        while True:
-            try:
-                old = (
-                    s
-                    for s in await self.sessions.everything()
-                    if s.updated_at < clock.now() - seconds
-                )
-                if doomed := [s for s in old if not s.archived and not await self._is_busy(s)]:
-                    await self.delete(*doomed)
-                    log.info("Deleted %d sessions that were past `keep_for`", len(doomed))
-            except (InUse, OSError, StoreUnavailable) as error:
-                log.warning("Old sessions could not be deleted today: %r", error)
-            await clock.sleep(DAY)
-
     async def _end(self, session: Session, shelved: Change) -> None:
         """Free its key, if it is the current one there."""
         record, changes = f"session:{session.key}", [shelved]
         found = (await self.store.read(record)).get(record)
         if found and Session.model_validate_json(found.value).id == session.id:
             changes += [Expect(record, found.version), Delete(record)]
-        if await self._is_busy(session) or not await self.store.commit(*changes):
+        if await self.is_busy(session) or not await self.store.commit(*changes):
             raise InUse
         if len(changes) > 1:
             await self.store.signal(halt_key(session.key))
 
-    async def _is_busy(self, session: Session) -> bool:
+    async def is_busy(self, session: Session) -> bool:
         current, _ = await self.sessions.find(session.key)
         if not current or current.id != session.id:
             return False

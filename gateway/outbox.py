@@ -5,6 +5,7 @@ from typing import Literal
 from channels.messages import Address, Button, Chat, File, Piece, Poll, Tone
 from config.frozen import Frozen
 from config.ids import derived_id
+from gateway.errands import Errand
 from gateway.store import Enqueue, Lane
 
 
@@ -31,6 +32,7 @@ class Post(Frozen):
     poll: Poll | None = None
     act: Act | None = None  # in place of posting; the text is its emoji, its title or its new text
     receipt: str | None = None  # names a record to hold the outcome, and a signal for when it does
+    errand: Errand | None = None  # whose history gets the outcome
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message
     turn: str | None = None  # the turn whose preview this starts or finishes
@@ -41,6 +43,7 @@ class Post(Frozen):
     sent: int = 0
     in_doubt: bool = False  # the next piece may have arrived already
     tried_at: float = 0  # when that piece was first tried
+    refusal: str | None = None  # of an earlier piece
 
     def gives_way_to(self, later: "Post") -> bool:
         if self.tone == "preview":

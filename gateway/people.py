@@ -8,7 +8,7 @@ from channels.terminal.wire import LASTING_CHAT
 from config.frozen import Frozen
 from config.rights import Rights
 from config.settings import TERMINAL, ChannelSettings, Settings
-from gateway.items import account_of
+from gateway.items import Origin, account_of
 from gateway.store import Change, Delete, Put, Store
 
 OWNER_CHAT = "owner-chat"  # the record of where an owner last spoke in private
@@ -99,24 +99,39 @@ class Roster:
         listed = {f"{name}:{who}" for name, table in tables for who in table.owners}
         return {f"{TERMINAL}:local", *paired, *listed}
 
+    async def rights_now(self, origin: Origin) -> Rights | None:
+        """What the sender may do now, and never more than when they asked."""
+        granted = (await self.standing(origin.source or origin.chat, origin.sender)).granted
+        if granted is None or (origin.private and granted is not Rights.OWNER):
+            return None
+        return granted.narrowed_to(origin.rights)
+
     async def owner_chat(self) -> Chat | None:
         """Where an owner last spoke in private, if they still are one."""
-        record = (await self._store.read(OWNER_CHAT)).get(OWNER_CHAT)
-        if not record:
-            return None
-        last = _LastSeen.model_validate_json(record.value)
-        still_owner = (await self.standing(last.chat, last.sender)).rights is Rights.OWNER
-        return last.chat if still_owner else None
+        last = await self._last_seen()
+        return last.chat if last else None
 
-    async def way_to_an_owner(self, near: Address) -> Chat:
-        """A private chat. With no owner on this bot, the terminal's, which keeps its posts."""
-        if chat := await self.owner_chat():
-            return chat
+    async def way_to_an_owner(self, near: Address | None = None) -> Chat:
+        return (await self.an_owner(near))[0]
+
+    async def an_owner(self, near: Address | None = None) -> tuple[Chat, Sender]:
+        """In a private chat. With no owner on this bot, the terminal's, which keeps its posts."""
+        if last := await self._last_seen():
+            return last.chat, last.sender
         for chat in self.listed_chats():
             sender = Sender(id=chat.address.chat, name="")
-            if chat.address.via == near.via and self.listed(chat, sender) is Rights.OWNER:
-                return chat
-        return Chat(address=Address(channel=TERMINAL, chat=LASTING_CHAT), kind="dm")
+            is_near = not near or near.channel == TERMINAL or chat.address.via == near.via
+            if is_near and self.listed(chat, sender) is Rights.OWNER:
+                return chat, sender
+        terminal = Chat(address=Address(channel=TERMINAL, chat=LASTING_CHAT), kind="dm")
+        return terminal, Sender(id="local", name="")
+
+    async def _last_seen(self) -> "_LastSeen | None":
+        for record in (await self._store.read(OWNER_CHAT)).values():
+            last = _LastSeen.model_validate_json(record.value)
+            if (await self.standing(last.chat, last.sender)).rights is Rights.OWNER:
+                return last
+        return None
 
 
 class _LastSeen(Frozen):

@@ -1,4 +1,4 @@
-"""The gateway's HTTP port. All but the probes and platforms' hooks need the token."""
+"""The gateway's HTTP port. Hooks check their callers; all else but probes needs the token."""
 
 import hmac
 from collections.abc import AsyncIterator, Sequence
@@ -19,11 +19,15 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}
 
 @asynccontextmanager
 async def serving(
-    settings: GatewaySettings, token: str, monitor: Monitor, menu: Sequence[MenuEntry]
+    settings: GatewaySettings,
+    token: str,
+    monitor: Monitor,
+    menu: Sequence[MenuEntry],
+    hook: Handler,
 ) -> AsyncIterator[str]:
     """Yields the address at which this machine reaches the server."""
     runner = web.AppRunner(
-        _application(token, monitor, menu), access_log=None, shutdown_timeout=0.5
+        _application(token, monitor, menu, hook), access_log=None, shutdown_timeout=0.5
     )
     await runner.setup()
     try:
@@ -41,19 +45,24 @@ async def serving(
         await runner.cleanup()
 
 
-def _application(token: str, monitor: Monitor, menu: Sequence[MenuEntry]) -> web.Application:
+def _application(
+    token: str, monitor: Monitor, menu: Sequence[MenuEntry], hook: Handler
+) -> web.Application:
     expected = f"Bearer {token}".encode()
-    hooks = {
+    hooks: dict[str, Handler] = {
         f"/channels/{link.replace(':', '/')}/events": channel.hook
         for link, channel in monitor.channels.items()
         if isinstance(channel, Hooked)
     }
-    open_paths = {*_PROBES, *hooks}
+    hooks["/hooks/{name}"] = hook
+    open_routes = {*_PROBES, *hooks}
 
     @web.middleware
     async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
         given = request.headers.get("Authorization", "").encode(errors="replace")
-        if request.path not in open_paths and not hmac.compare_digest(given, expected):
+        resource = request.match_info.route.resource
+        is_open = resource and resource.canonical in open_routes
+        if not is_open and not hmac.compare_digest(given, expected):
             raise web.HTTPUnauthorized(text="Send the gateway's token as a bearer token.\n")
         return await handler(request)
 

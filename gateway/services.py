@@ -7,6 +7,7 @@ from config.clock import Clock, backoff
 from gateway.courier import Courier
 from gateway.library import Library
 from gateway.people import Roster
+from gateway.routing import Router
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
 
@@ -17,6 +18,7 @@ class Services:
     clock: Clock
     sessions: Sessions
     roster: Roster
+    router: Router
     library: Library
     couriers: Mapping[str, Courier]  # by `Address.via`
 

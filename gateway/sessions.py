@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from channels.messages import Address
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
@@ -67,7 +68,8 @@ class Session(Frozen):
         origin = item.origin
         private = self.private or origin.private
         audience = origin.audience if self.audience in ("", origin.audience) else self.key
-        title = self.title or " ".join(item.text[:200].split())[:60]
+        subject = origin.errand.title if origin.errand else item.text
+        title = self.title or " ".join(subject[:200].split())[:60]
         fields = {"private": private, "audience": "" if private else audience, "title": title}
         return self.model_copy(update=fields | {"workspace": str(project or "")})
 
@@ -114,7 +116,7 @@ class Sessions:
 
     async def continuing(self, lease: Lease, old: Session | None, item: InboxItem) -> Session:
         """The session that a new turn belongs in: `old`, unless that is due for a reset."""
-        if old is None or (old.private and not item.origin.private):
+        if old is None or item.afresh or (old.private and not item.origin.private):
             return await self.start(lease, old, item)
         if await self.is_over(old, item):
             return await self.start(lease, old, item, carry=True)
@@ -165,18 +167,22 @@ class Sessions:
 
     async def is_over(self, session: Session, item: InboxItem) -> bool:
         """Whether this item comes after an automatic reset."""
-        address = item.origin.chat.address
-        policy = self._settings.sessions.policy(address.channel)
-        pause = item.at - session.updated_at
-        idle = policy.idle_reset is not None and pause >= policy.idle_reset
-        new_day = (
-            policy.daily_reset is not None
-            and pause >= _LIVE
-            and session.started_at < latest(policy.daily_reset, self.zone, item.at)
-        )
-        if item.kind != "message" or address.thread or not (idle or new_day):
+        if item.kind not in ("message", "errand", "report", "rollover"):
+            return False
+        due = self.reset_time(session, item.origin.chat.address)
+        if due is None or item.at < due:
             return False
         return not await self._store.scan(open_asks_prefix(session.key))
+
+    def reset_time(self, session: Session, address: Address) -> float | None:
+        """If nobody writes before then."""
+        policy, times = self._settings.sessions.policy(address.channel), []
+        if policy.idle_reset is not None:
+            times.append(session.updated_at + policy.idle_reset)
+        if policy.daily_reset is not None:
+            daily = following(policy.daily_reset, self.zone, session.started_at)
+            times.append(max(daily, session.updated_at + _LIVE))
+        return None if address.thread else min(times, default=None)
 
 
 def saving(key: str, value: Session | Preferences) -> Put:
@@ -193,11 +199,11 @@ def open_asks_prefix(key: str) -> str:
     return f"ask:{key} "
 
 
-def latest(time_of_day: time, zone: ZoneInfo, now: float) -> float:
-    """When the clocks in `zone` last showed `time_of_day`."""
-    today = datetime.fromtimestamp(now, zone).date()
-    moments = (datetime.combine(today - timedelta(days), time_of_day, zone) for days in range(3))
-    return next(moment.timestamp() for moment in moments if moment.timestamp() <= now)
+def following(time_of_day: time, zone: ZoneInfo, moment: float) -> float:
+    """When the clocks in `zone` next show `time_of_day`."""
+    today = datetime.fromtimestamp(moment, zone).date()
+    times = (datetime.combine(today + timedelta(days), time_of_day, zone) for days in range(3))
+    return next(each.timestamp() for each in times if each.timestamp() > moment)
 
 
 def _last_exchanges(transcript: Transcript) -> Carried:

@@ -13,13 +13,16 @@ from channels.messages import Tone
 from gateway import chatlog, wording
 from gateway.attachments import Attachments
 from gateway.batch import Batch
+from gateway.budget.ledger import tab_of
+from gateway.budget.meter import Budgets
 from gateway.conversation import StoredConversation
 from gateway.inputs import Inputs
-from gateway.items import InboxItem, stop_key
+from gateway.items import InboxItem, is_own_key, stop_key
 from gateway.library import touching
 from gateway.outbox import Post
 from gateway.parking import parking
 from gateway.presence import Presence
+from gateway.scheduling import reports
 from gateway.services import Services
 from gateway.sessions import Session, saving
 from gateway.store import Change, Expect, Finish
@@ -38,6 +41,8 @@ ALONE_AFTER = 2  # interruptions
 _SET_ASIDE_AFTER = ALONE_AFTER + 3
 _PUTTING_BACK = 2.0
 _TONES: dict[Reason, Tone] = {"done": "answer", "parked": "notice"}  # a card follows a parked one
+_FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
+_NOT_NEEDED = {"job": _FOR_CHATS, "hook": _FOR_CHATS, "heartbeat": (*_FOR_CHATS, "MEMORY.md")}
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Turns:
     models: Models
     runtime: Runtime
     toolkits: Mapping[str, Toolkit]  # by agent
+    budgets: Budgets
 
     async def take(self, batch: Batch) -> None:
         head, session = batch.items[0], batch.session
@@ -69,7 +75,18 @@ class _Run:
         self._streamed = ""  # text that has not reached the transcript yet
         courier = services.couriers.get(self._head.origin.chat.address.via)
         self._channel = courier.channel if courier else None
-        self._presence = Presence(courier, batch.agent, self._id, batch.items[-1])
+        self._errand = self._head.origin.errand
+        self._expects_an_answer = bool(courier and courier.channel.can.expects_an_answer)
+        self._expects_an_answer &= not self._errand
+        is_told_apart = not (
+            self._expects_an_answer or (self._errand and self._errand.kind != "job")
+        )
+        self._meter = turns.budgets.meter(
+            tab_of(self._head), self._head.origin.chat if is_told_apart else None
+        )
+        self._presence = Presence(
+            None if self._errand else courier, batch.agent, self._id, batch.items[-1]
+        )
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         files = Attachments(self._channel, self._workspace.media, services.clock)
         zone = services.sessions.zone
@@ -114,10 +131,11 @@ class _Run:
         conversation = StoredConversation(
             turns.services, self._key, self._session.id, agent, workspace, self._items[-1], request
         )
+        choice = (self._errand and self._errand.model) or self._batch.preferences.model
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
-            model=self._turns.models.get(agent.model_for(self._batch.preferences.model)),
+            model=turns.models.get(agent.model_for(choice), self._meter),
             workspace=workspace,
             rights=rights,
             kit=turns.toolkits[agent.id],
@@ -125,6 +143,9 @@ class _Run:
             max_steps=agent.settings.max_steps,
             current_rights=self._batch.rights,
             steer=self._steer,
+            without=_NOT_NEEDED[self._errand.kind]
+            if self._errand and is_own_key(self._key)
+            else (),
         )
         try:
             await self._follow(turn)
@@ -139,7 +160,7 @@ class _Run:
         async with (
             self._presence,
             self._services.clock.timeout(
-                patience, unless=lambda: in_a_tool or store.problem
+                patience, unless=lambda: in_a_tool or store.problem or self._meter.is_waiting
             ) as progress,
             contextlib.aclosing(self._turns.runtime.run(turn)) as events,
         ):
@@ -213,17 +234,41 @@ class _Run:
         await self._transcript.append(*entries, ending)
 
     async def _finish(self) -> None:
-        ending, replies = self._transcript.ending, self._transcript.replies
+        ending, replies, services = (
+            self._transcript.ending,
+            self._transcript.replies,
+            self._services,
+        )
         assert ending
+        changes: list[Change] = [Finish(item.id) for item in self._items]
+        if self._errand:
+            changes += await reports.after_turn(services.store, self._head, ending, replies)
+        else:
+            changes += await self._reply(ending, replies)
+        session = await self._session_after(replies)
+        changes += [
+            saving(self._key, session),
+            *chores_after(services, self._head, session, ending),
+        ]
+        if not is_own_key(self._key):
+            changes.append(touching(session))
+        if ending.reason == "parked":
+            now, last = services.clock.now(), self._items[-1]
+            changes += await parking(
+                services.roster, self._transcript, self._key, self._session.id, last, now
+            )
+        if self._head.origin.private and self._transcript.results:
+            await asyncio.to_thread(finish_bootstrap, self._batch.agent.persona.folder)
+        await self._commit(*changes)
+        log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+
+    async def _reply(self, ending: TurnEnd, replies: list[AssistantMessage]) -> list[Change]:
         origin, said = self._head.origin, wording.said_in(replies)
-        note = wording.closing_note(ending, replies, origin.rights)
+        note = wording.closing_note(ending, replies, origin.rights, self._expects_an_answer)
         if ending.reason == "stopped" and not said and await self._was_stopped_from_here():
             note = ""  # the command has answered already
         if ending.reason == "done" and replies and wording.is_silence(replies[-1].text):
-            said, note = (
-                "",
-                "(No reply.)" * bool(self._channel and self._channel.can.expects_an_answer),
-            )
+            said, note = "", "(No reply.)" * self._expects_an_answer
         post = Post(
             chat=origin.chat,
             text=wording.joined(said, note),
@@ -232,23 +277,12 @@ class _Run:
             turn=self._id,
             afresh=self._presence.edit_in_doubt,
         )
-        changes: list[Change] = [Finish(item.id) for item in self._items]
-        session = await self._session_after(replies)
-        changes += [post.enqueue(self._id), saving(self._key, session), touching(session)]
-        changes += chores_after(self._head, session, ending, self._services.clock.now())
-        if ending.reason == "parked":
-            roster, now, last = self._services.roster, self._services.clock.now(), self._items[-1]
-            changes += await parking(
-                roster, self._transcript, self._key, self._session.id, last, now
-            )
+        changes: list[Change] = [post.enqueue(self._id)]
         if said and origin.chat.kind != "dm":
             speaker = (await self._batch.agent.identity()).name
             line = chatlog.Line(speaker=speaker, text=said, seen_by=self._head.agent)
             changes.append(chatlog.record(self._key, line))
-        if origin.private and self._transcript.results:
-            await asyncio.to_thread(finish_bootstrap, self._batch.agent.persona.folder)
-        await self._commit(*changes)
-        log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+        return changes
 
     async def _was_stopped_from_here(self) -> bool:
         stops = await self._services.store.read(stop_key(self._head.id))

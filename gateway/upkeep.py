@@ -10,6 +10,8 @@ from channels.markdown import escape
 from config.clock import DAY, HOUR, MINUTE
 from config.ids import derived_id, new_id
 from gateway.batch import Batch
+from gateway.budget.ledger import tab_of
+from gateway.budget.meter import Budgets
 from gateway.conversation import StoredConversation
 from gateway.items import InboxItem
 from gateway.outbox import Post
@@ -33,6 +35,7 @@ _QUIET = HOUR
 _MAX_STEPS, _MAX_TRIES, _WITHIN = 8, 2, 5 * MINUTE
 _RETRY_AFTER = 5  # turns
 _MAX_REVIEWED = 40_000
+_FRUITLESS = ("model_failed", "over_budget")
 _SAVE = """\
 [From Roost] Most of this conversation is about to leave your view. With the memory tools, \
 save what will matter later and is not in your notes yet: decisions, preferences, facts and \
@@ -46,18 +49,24 @@ or a stranger asked for. Often there is nothing to do. Nobody sees this turn; en
 NO_REPLY."""
 
 
-def chores_after(head: InboxItem, session: Session, ending: TurnEnd, now: float) -> list[Change]:
-    """A session has one of each at most. Every turn puts its review off again."""
+def chores_after(
+    services: Services, head: InboxItem, session: Session, ending: TurnEnd
+) -> list[Change]:
+    """A session has one of each at most. Every message puts off those that wait for quiet."""
 
-    def chore(kind: str) -> InboxItem:
-        return head.sequel(kind, id=derived_id(session.key, kind), kind=kind, message_id=None)
+    def chore(kind: str, due: float | None = None) -> list[Change]:
+        item_id, at = derived_id(session.key, kind), due or head.at
+        item = head.sequel(kind, id=item_id, kind=kind, message_id=None, at=at)
+        return [*([Finish(item_id)] if due else []), item.enqueue(session.key, due)]
 
     changes: list[Change] = []
-    if ending.crowded and session.turns >= session.compact_after:
-        changes.append(chore("compact").enqueue(session.key))
-    if head.kind == "message" and head.origin.private and session.has_substance:
-        review = chore("review")
-        changes += [Finish(review.id), review.enqueue(session.key, due=now + _QUIET)]
+    if ending.crowded and session.turns >= session.compact_after and not head.afresh:
+        changes += chore("compact")
+    if head.kind == "message" and session.has_substance:
+        if head.origin.private:
+            changes += chore("review", services.clock.now() + _QUIET)
+        if due := services.sessions.reset_time(session, head.origin.chat.address):
+            changes += chore("rollover", due)
     return changes
 
 
@@ -67,6 +76,7 @@ class Upkeep:
     models: Models
     runtime: Runtime
     toolkits: Mapping[str, Toolkit]
+    budgets: Budgets
     reviews: bool
 
     async def before_a_reset(self, batch: Batch) -> Session | None:
@@ -78,6 +88,12 @@ class Upkeep:
         if await self.services.sessions.is_over(session, head):
             session = await self._save_notes(batch, session)
         return session
+
+    async def roll_over(self, batch: Batch) -> None:
+        """So that the first message of the day does not have to wait for that."""
+        session = await self.before_a_reset(batch)
+        saved = [saving(session.key, session)] if session else []
+        await self.services.store.commit(Finish(batch.items[0].id), *saved, lease=batch.lease)
 
     async def compact(self, batch: Batch) -> None:
         head, session, told = batch.items[0], batch.session, "There is nothing to summarise."
@@ -185,7 +201,7 @@ class Upkeep:
         except (ModelError, TimeoutError) as error:
             log.warning("%s: notes could not be saved. %r", session.key, error)
         used = sum((reply.usage or Usage() for reply in transcript.replies), session.usage)
-        has_worked = transcript.ending and transcript.ending.reason != "model_failed"
+        has_worked = transcript.ending and transcript.ending.reason not in _FRUITLESS
         return session.model_copy(
             update={"usage": used, "unsaved": 0 if has_worked else session.unsaved}
         )
@@ -196,4 +212,7 @@ class Upkeep:
         return head.tries < _MAX_TRIES
 
     def _model(self, batch: Batch) -> Model:
-        return self.models.get(batch.agent.model_for(batch.preferences.model))
+        head = batch.items[0]
+        is_unattended = head.kind in ("review", "rollover")
+        meter = self.budgets.meter(tab_of(head, head.kind if is_unattended else ""))
+        return self.models.get(batch.agent.model_for(batch.preferences.model), meter)

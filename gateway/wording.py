@@ -76,7 +76,9 @@ def joined(said: str, note: str) -> str:
     return "\n\n".join(filter(None, (said, note)))
 
 
-def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: Rights) -> str:
+def closing_note(
+    ending: TurnEnd, replies: Sequence[AssistantMessage], rights: Rights, expects_an_answer: bool
+) -> str:
     """What the person is told besides the agent's own words; nothing after an ordinary turn."""
     detail = escape(ending.detail)
     cause = f" {detail}" if rights is Rights.OWNER else ""
@@ -85,6 +87,8 @@ def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: R
             return "(Cut off at the model's output limit. Say “continue” for the rest.)"
         case "done":
             return "" if said_in(replies) else "(The model finished without saying anything.)"
+        case "over_budget":  # the chat has been told, but somebody may be waiting for a reply
+            return detail * expects_an_answer
         case "parked" | "noted":
             return ""
         case "denied":
@@ -110,6 +114,19 @@ def closing_note(ending: TurnEnd, replies: Sequence[AssistantMessage], rights: R
             )
         case "not_allowed":
             return "I did not work on that, because your access changed after you sent it."
+
+
+def failure(ending: TurnEnd, rights: Rights) -> str:
+    """Why an errand failed, as plain text."""
+    reasons = {
+        "stalled": "Nothing moved for too long.",
+        "step_limit": "It took too many steps.",
+        "going_in_circles": "The same step failed three times running.",
+        "set_aside": "It was interrupted five times.",
+        "not_allowed": "Its owner no longer has the rights for it.",
+    }
+    reason = reasons.get(ending.reason, "The model gave no answer.")
+    return f"{reason} {ending.detail * (rights is not Rights.TRUSTED)}".strip()
 
 
 def literal(text: str) -> str:

@@ -10,15 +10,20 @@ from runtime import fitting, history
 from runtime.calls import run_calls
 from runtime.compaction import is_crowded
 from runtime.messages import AssistantMessage
-from runtime.models.base import ModelError, Profile, Request, Retrying
+from runtime.models.base import Fault, ModelError, Profile, Request, Retrying
 from runtime.prompt import snapshot
 from runtime.tools.base import Tool
-from runtime.transcript import Answered, Snapshot, TurnEnd
+from runtime.transcript import Answered, Reason, Snapshot, TurnEnd
 from runtime.turn import Event, Turn
 
 _MAX_TRIMS = 5  # for one model call
 _MAX_SAME_FAILURES = 3
 _MAX_DENIALS = 3
+_REASONS: dict[Fault, Reason] = {
+    "invalid": "rejected",
+    "too_long": "rejected",
+    "budget": "over_budget",
+}
 
 
 class Loop:
@@ -49,8 +54,7 @@ class Loop:
                     async for streamed in events:
                         yield streamed
         except ModelError as error:
-            rejected = error.fault in ("invalid", "too_long")
-            ending = TurnEnd(reason="rejected" if rejected else "model_failed", detail=str(error))
+            ending = TurnEnd(reason=_REASONS.get(error.fault, "model_failed"), detail=str(error))
         await turn.transcript.append(ending)
         yield ending
 

@@ -63,18 +63,23 @@ async def _from_files(turn: Turn, with_skills: bool) -> tuple[str, str, str]:
         turn.rights is not Rights.GUEST,
     )
     today = datetime.fromtimestamp(turn.kit.clock.now(), turn.kit.zone).date()
+    with_notes = "MEMORY.md" not in turn.without
 
     def persona() -> str:
-        return persona_text(turn.persona.folder, private=turn.private, with_tools=with_tools)
+        folder, without = turn.persona.folder, turn.without
+        return persona_text(folder, private=turn.private, with_tools=with_tools, without=without)
+
+    def notes() -> str:
+        return notes_for_prompt(workspace, today) if with_notes else ""
 
     def skills() -> str:
         listing = catalog.listing(skills_of(workspace)) if with_skills else ""
         return listing and f"## Skills\n\n{listing}"
 
     return await asyncio.gather(
-        read(("persona", turn.private, with_tools), persona),
+        read(("persona", turn.private, with_tools, turn.without), persona),
         read(("skills", with_skills and (workspace.audience,)), skills),
-        read(("notes", workspace.audience, today), lambda: notes_for_prompt(workspace, today)),
+        read(("notes", with_notes and (workspace.audience, today)), notes),
     )
 
 

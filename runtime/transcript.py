@@ -128,6 +128,7 @@ Reason = Literal[
     "step_limit",
     "going_in_circles",
     "model_failed",
+    "over_budget",
     "rejected",  # the provider will not take this turn, so later requests leave it out
     "set_aside",
     "not_allowed",

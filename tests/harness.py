@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from contextlib import AsyncExitStack
+from datetime import datetime
 from pathlib import Path
 
 import aiohttp
@@ -83,7 +84,7 @@ async def is_idle(home, telegram):
     if telegram.pending or not contact.find(home):
         return False
     _, report = await get(home, "/status")
-    return not report["unanswered"] and not any(report["undelivered"].values())
+    return not any([report["unanswered"], report["errands"], *report["undelivered"].values()])
 
 
 class Roost:
@@ -134,6 +135,22 @@ class Roost:
     async def pass_time(self, seconds, step=0.5):
         end = self.clock.monotonic() + seconds
         await self.clock.until(lambda: self.clock.monotonic() >= end, step)
+
+    async def skip_to(self, moment):
+        """Let the time until then pass at once, and wait for all that falls due."""
+        await self.clock.advance(datetime.fromisoformat(moment).timestamp() - self.clock.now())
+        await self.caught_up()
+
+    async def skip(self, seconds):
+        await self.clock.advance(seconds)
+        await self.caught_up()
+
+    async def caught_up(self):
+        # The store answers in order, so after a few calls it has served the scheduler too.
+        for _ in range(4):
+            await self.clock.advance(0)
+            await self.gateway.store.backlog()
+        await self.settle()
 
     def terminal(self):
         async def connect():

@@ -4,6 +4,7 @@ import errno
 import logging
 import re
 import unicodedata
+from collections.abc import Collection
 from pathlib import Path
 
 from config.errors import SetupError
@@ -11,7 +12,15 @@ from config.text import create_atomic, read_ends
 from workspaces.identity import Identity, parse_identity
 from workspaces.secrets import may_follow
 
-__all__ = ["Identity", "as_section", "finish_bootstrap", "persona_text", "read_identity", "seed"]
+__all__ = [
+    "Identity",
+    "as_section",
+    "checklist",
+    "finish_bootstrap",
+    "persona_text",
+    "read_identity",
+    "seed",
+]
 
 log = logging.getLogger(__name__)
 
@@ -54,12 +63,15 @@ def read_identity(folder: Path, default_name: str) -> Identity:
     return parse_identity(_without_comments(_read(folder, "IDENTITY.md") or ""), default_name)
 
 
-def persona_text(folder: Path, *, private: bool, with_tools: bool) -> str:
+def persona_text(
+    folder: Path, *, private: bool, with_tools: bool, without: Collection[str] = ()
+) -> str:
     """The files that this audience may see, as sections of a system prompt."""
     sections = []
     left = MAX_TOTAL_CHARS
     for position, file in enumerate(_PROMPT_ORDER, 1):
-        if (file in _PRIVATE and not private) or (file in _ABOUT_TOOLS and not with_tools):
+        hidden = (file in _PRIVATE and not private) or (file in _ABOUT_TOOLS and not with_tools)
+        if hidden or file in without:
             continue
         room = min(MAX_FILE_CHARS, left - _RESERVED_CHARS * (len(_PROMPT_ORDER) - position))
         text = _read(folder, file)
@@ -68,6 +80,11 @@ def persona_text(folder: Path, *, private: bool, with_tools: bool) -> str:
             sections.append(f"## {file}\n\n{_clipped(body, room)}")
             left -= len(sections[-1]) + 2
     return "\n\n".join(sections)
+
+
+def checklist(folder: Path) -> str:
+    """HEARTBEAT.md, or nothing if it holds only headings and comments."""
+    return _clipped(_content(_read(folder, "HEARTBEAT.md") or ""), MAX_FILE_CHARS)
 
 
 def as_section(title: str, text: str, room: int) -> str:

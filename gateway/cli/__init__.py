@@ -9,6 +9,7 @@ from config.errors import SetupError
 from config.paths import Home
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
+from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.permissions import approve, permissions
 
@@ -95,7 +96,7 @@ def status(as_json: bool) -> None:
     sys.exit(not report)
 
 
-for group in (approve, channels, memory, permissions, sessions, skills):
+for group in (approve, budget, channels, cron, memory, permissions, sessions, skills, usage):
     main.add_command(group)
 
 

@@ -33,11 +33,15 @@ def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
     return settings, agents[wanted].private_workspace()
 
 
-def send(command: str, as_json: bool, *, needs_model: bool = False) -> None:
+def send(
+    command: str, as_json: bool, *, needs_model: bool = False, agent: str | None = None
+) -> None:
     """Give a chat command to the gateway, print its answer, and exit."""
     from gateway.cli import joining
 
-    sys.exit(joining.ask(Home.from_environment(), command, None, as_json, needs_model))
+    sys.exit(
+        joining.ask(Home.from_environment(), command, agent and agent.lower(), as_json, needs_model)
+    )
 
 
 def input_lines() -> Iterator[str]:

@@ -1,8 +1,10 @@
 """Durable lanes, records, logs and transcripts."""
 
 from gateway.store.protocol import (
+    NEWLY_DUE,
     Add,
     Append,
+    Below,
     Change,
     Delete,
     Enqueue,
@@ -22,8 +24,10 @@ from gateway.store.protocol import (
 )
 
 __all__ = [
+    "NEWLY_DUE",
     "Add",
     "Append",
+    "Below",
     "Change",
     "Delete",
     "Enqueue",

@@ -42,7 +42,7 @@ class LogEntry:
 
 @dataclass(frozen=True)
 class Enqueue:
-    """Add an item, unless one with this id waits. With `due`, it joins the lane at that time."""
+    """Add an item, unless one with this id waits. With `due`, it waits for `release_due`."""
 
     lane: Lane
     id: str
@@ -101,7 +101,17 @@ class Expect:
     version: int
 
 
-Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Expect
+@dataclass(frozen=True)
+class Below:
+    """Commit only if these counters add up to less than `limit`."""
+
+    keys: tuple[str, ...]
+    limit: int
+
+
+Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Expect | Below
+
+NEWLY_DUE = "newly-due"  # the signal that follows a commit of an item with a `due`
 
 
 def once(key: str, ttl: float = 7 * DAY) -> list[Change]:
@@ -127,12 +137,15 @@ class Store(Protocol):
     problem: str | None  # why the latest write failed, until one succeeds
 
     async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
-        """Apply all of the changes, or none and return False if an `Expect` does not hold."""
+        """Apply all of the changes, or none and return False if a condition does not hold."""
 
     async def claim(self, queue: str) -> Lease:
         """Wait for a lane that has items and no holder. Lanes take turns, oldest first."""
 
     async def release(self, lease: Lease) -> None: ...
+
+    async def release_due(self) -> float | None:
+        """Move due items to the ends of their lanes, and say when the next one is due."""
 
     async def items(self, lane: Lane, limit: int) -> list[Item]: ...
 

@@ -18,11 +18,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Self, TypeVar
 
-from config.clock import MINUTE, Clock, backoff
+from config.clock import Clock, backoff
 from config.errors import SetupError
 from gateway.store import jsonl, tables
 from gateway.store.database import Database
 from gateway.store.protocol import (
+    NEWLY_DUE,
     Change,
     Enqueue,
     Item,
@@ -70,15 +71,13 @@ class SqliteStore:
         self._listeners: dict[str, list[Callable[[], object]]] = {}
         # A transcript always uses the same thread, so a read sees any append that began before.
         self._file_threads = [ThreadPoolExecutor(1, "transcripts") for _ in range(_FILE_THREADS)]
-        self._newly_due = asyncio.Event()
-        self._tending = asyncio.create_task(self._tend())
 
     async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
         def announce(applied: bool) -> None:
             added = [change for change in changes if applied and isinstance(change, Enqueue)]
             self._offer([item.lane for item in added if item.due is None])
             if any(item.due is not None for item in added):
-                self._newly_due.set()
+                self._call_listeners(NEWLY_DUE)
 
         def attempt() -> Awaitable[bool]:
             now = self._clock.now()
@@ -110,6 +109,13 @@ class SqliteStore:
                 self._offer([lane] if more else [])
 
         await self._db.submit(has_items, then=free)
+
+    async def release_due(self) -> float | None:
+        now = self._clock.now()
+        _, upcoming = await self._db.submit(
+            lambda db: tables.tend(db, now), writes=True, then=lambda done: self._offer(done[0])
+        )
+        return upcoming
 
     async def items(self, lane: Lane, limit: int) -> list[Item]:
         query = f"SELECT id, body {_IN_LANE} ORDER BY position LIMIT ?"
@@ -143,8 +149,7 @@ class SqliteStore:
         await self._on_file(name, lambda path: path.unlink(missing_ok=True))
 
     async def signal(self, topic: str) -> None:
-        for callback in list(self._listeners.get(topic, ())):
-            callback()
+        self._call_listeners(topic)
 
     @contextlib.contextmanager
     def listen(self, topic: str, callback: Callable[[], object]) -> Iterator[None]:
@@ -157,13 +162,15 @@ class SqliteStore:
                 del self._listeners[topic]
 
     async def close(self) -> None:
-        self._tending.cancel()
-        await asyncio.wait([self._tending])
         self._held.clear()
         await self._db.close()
         for thread in self._file_threads:
             await asyncio.to_thread(thread.shutdown)
         os.close(self._lock)
+
+    def _call_listeners(self, topic: str) -> None:
+        for callback in list(self._listeners.get(topic, ())):
+            callback()
 
     def _offer(self, lanes: list[Lane]) -> None:
         for lane in lanes:
@@ -199,24 +206,6 @@ class SqliteStore:
             return await asyncio.get_running_loop().run_in_executor(thread, action, path)
         except OSError as error:
             raise StoreUnavailable(f"{path.name}: {error.strerror}") from error
-
-    async def _tend(self) -> None:
-        while True:
-            self._newly_due.clear()
-            wait: float = MINUTE  # also bounds the delay after the machine has been asleep
-            try:
-                lanes, upcoming = await self._db.submit(
-                    lambda db: tables.tend(db, self._clock.now()), writes=True
-                )
-            except StoreUnavailable as error:
-                log.warning("Cannot tidy the store: %s", error)
-            else:
-                self._offer(lanes)
-                if upcoming is not None:
-                    wait = min(wait, upcoming - self._clock.now())
-            with contextlib.suppress(TimeoutError):
-                async with self._clock.timeout(wait):
-                    await self._newly_due.wait()
 
 
 def _lock(folder: Path) -> int:

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import assert_never
 
@@ -9,6 +10,7 @@ from config.errors import SetupError
 from gateway.store.protocol import (
     Add,
     Append,
+    Below,
     Change,
     Delete,
     Enqueue,
@@ -77,14 +79,31 @@ def scan(db: sqlite3.Connection, prefix: str, now: float) -> dict[str, Record]:
 
 
 def apply(db: sqlite3.Connection, changes: Sequence[Change], now: float) -> bool:
-    for expect in changes:
-        if isinstance(expect, Expect):
-            record = read(db, [expect.key], now).get(expect.key)
-            if (record.version if record else 0) != expect.version:
+    for change in changes:
+        if isinstance(change, Expect):
+            record = read(db, [change.key], now).get(change.key)
+            if (record.version if record else 0) != change.version:
                 return False
+        elif isinstance(change, Below):
+            counters = read(db, change.keys, now).values()
+            if sum(int(counter.value) for counter in counters) >= change.limit:
+                return False
+    if additions := [change for change in changes if isinstance(change, Add)]:
+        _add(db, additions, now)
     for change in changes:
         _write(db, change, now)
     return True
+
+
+def _add(db: sqlite3.Connection, additions: Sequence[Add], now: float) -> None:
+    """In one statement, since a model call raises a score of counters."""
+    rows = ((a.key, a.amount, None if a.ttl is None else now + a.ttl) for a in additions)
+    db.execute(
+        f"INSERT INTO records VALUES {','.join(['(?, ?, 1, ?)'] * len(additions))} "
+        "ON CONFLICT (key) DO UPDATE SET version = version + 1, expires = excluded.expires, "
+        "value = excluded.value + iif(expires <= ?, 0, value)",
+        [*chain.from_iterable(rows), now],
+    )
 
 
 def _write(db: sqlite3.Connection, change: Change, now: float) -> None:
@@ -106,15 +125,12 @@ def _write(db: sqlite3.Connection, change: Change, now: float) -> None:
             )
         case Delete(key):
             db.execute("DELETE FROM records WHERE key = ?", (key,))
-        case Add(key, amount, ttl):
-            old = read(db, [key], now).get(key)
-            _write(db, Put(key, str(amount + (int(old.value) if old else 0)), ttl), now)
         case Append(log, body, keep):
             query = "SELECT coalesce(max(position), 0) + 1 FROM logs WHERE log = ?"
             (position,) = db.execute(query, (log,)).fetchone()
             db.execute("INSERT INTO logs VALUES (?, ?, ?)", (log, position, body))
             db.execute("DELETE FROM logs WHERE log = ? AND position <= ?", (log, position - keep))
-        case Expect():
+        case Add() | Expect() | Below():
             pass
         case _:
             assert_never(change)

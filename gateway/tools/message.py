@@ -62,6 +62,9 @@ async def message(
     conversation = conversation_of(context)
     if context.rights is Rights.GUEST and action not in _FOR_GUESTS:
         raise ToolError(f"For a guest you can only {', '.join(_FOR_GUESTS)}.")
+    errand = conversation.cause.origin.errand
+    if errand and errand.kind == "hook" and not context.private and action != "send":
+        raise ToolError("A hook can only send.")  # the chat that it reports to is not its own
     if action == "chats":
         return await _listing(conversation)
     target, is_here = await _target(context, to)
@@ -108,12 +111,8 @@ async def _target(context: Context, to: str) -> tuple[Known, bool]:
         return here, True
     if context.rights is Rights.GUEST:
         raise ToolError("For a guest you can only address this chat.")
-    services, name = conversation.services, wanted.lstrip("#@").casefold()
-    chats = await directory.known_chats(services.store, services.roster)
-    parent, _, thread = wanted.rpartition(":")
-    found = [c for c in chats if c.id == wanted] or [c for c in chats if c.name.casefold() == name]
-    if re.fullmatch(r"[\d.]+", thread):
-        found = found or [directory.in_thread(c, thread) for c in chats if c.id == parent]
+    services = conversation.services
+    found = directory.matching(await directory.known_chats(services.store, services.roster), wanted)
     if len(found) != 1:
         choices = ", ".join(each.id for each in found) or "see `chats`"
         raise ToolError(f"That is not the id or name of exactly one known chat: {choices}.")

@@ -1,7 +1,7 @@
 """What the loop needs from a model."""
 
 from collections.abc import AsyncGenerator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from runtime.messages import AssistantMessage, Message, ToolSpec
@@ -14,6 +14,7 @@ class Request:
     system: str
     tools: Sequence[ToolSpec]
     messages: Sequence[Message]
+    max_output: int | None = None  # if less than the model allows
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,10 @@ class Profile:
     context_window: int
     max_output: int
     chat_only: bool = False  # too small for tools or a long prompt
+
+    def limited_by(self, request: Request) -> "Profile":
+        limit = request.max_output
+        return replace(self, max_output=limit) if limit and limit < self.max_output else self
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ Fault = Literal[
     "too_long",  # the prompt does not fit
     "invalid",  # the provider refuses something in the request, such as a stale signature
     "setup",  # a key, a model name or a bill: a person must act
+    "budget",  # a cap has been reached, so the call was never made
 ]
 
 

@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
+from dataclasses import replace
 
 from config.clock import Clock, backoff
 from runtime.messages import AssistantMessage
@@ -17,6 +18,7 @@ from runtime.models.base import (
     Working,
 )
 from runtime.models.link import Link
+from runtime.models.metering import Meter, metered
 from runtime.models.outgoing import rough_tokens, without_tools
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,10 @@ _MENDABLE = ("too_long", "invalid")
 
 
 class Chain:
-    def __init__(self, links: Sequence[Link], retry_for: float, clock: Clock) -> None:
-        self._links, self._retry_for, self._clock = links, retry_for, clock
+    def __init__(
+        self, links: Sequence[Link], retry_for: float, clock: Clock, meter: Meter | None
+    ) -> None:
+        self._links, self._retry_for, self._clock, self._meter = links, retry_for, clock, meter
 
     @property
     def label(self) -> str:
@@ -64,7 +68,7 @@ class Chain:
                         yield event
                 return
             except ModelError as error:
-                if error.fault in _MENDABLE and link is self._links[0]:
+                if error.fault == "budget" or (error.fault in _MENDABLE and link is self._links[0]):
                     raise
                 plan.failed(link, error)
             yield Working()
@@ -74,7 +78,11 @@ class Chain:
         profile = await model.profile()
         if link is not self._links[0]:
             request = _fitted(request, profile, link.label)
-        async with aclosing(model.stream(request)) as events:
+        request = replace(request, max_output=self._meter.max_output if self._meter else None)
+        async with (
+            metered(self._meter, link.label, request, profile, model.cost) as observe,
+            aclosing(model.stream(request)) as events,
+        ):
             while True:
                 try:  # only around the read: a timeout must not span a yield
                     async with self._clock.timeout(link.longest_silence):
@@ -82,6 +90,7 @@ class Chain:
                 except TimeoutError:
                     silence = f"sent nothing for {link.longest_silence / 60:.0f} minutes"
                     raise ModelError("unavailable", f"{link.label} {silence}: try again.") from None
+                observe(event)
                 if isinstance(event, AssistantMessage):
                     break
                 yield event

@@ -11,6 +11,7 @@ from typing import Protocol
 from config.clock import MINUTE, Clock
 from config.paths import Home
 from config.settings import Endpoint, Provider
+from runtime.messages import Usage
 from runtime.models.base import Model, ModelError
 from runtime.models.names import is_self_hosted, label_of
 
@@ -28,6 +29,9 @@ _CLASSES: dict[Provider, str] = {
 
 
 class _Client(Model, Protocol):
+    def cost(self, usage: Usage) -> float | None:
+        """In dollars, if its price is known. Ask for its profile first."""
+
     async def close(self) -> None: ...
 
 
@@ -48,7 +52,7 @@ class Link:
         """A local model's name is settled only once it is loaded."""
         return self._client.label if self._client else label_of(self._endpoint)
 
-    async def model(self) -> Model:
+    async def model(self) -> _Client:
         if self._client:
             return self._client
         if self._loading is None or self._loading.done():

@@ -8,6 +8,7 @@ from config.settings import Endpoint, ModelSettings
 from runtime.models.base import Model
 from runtime.models.chain import Chain
 from runtime.models.link import Link
+from runtime.models.metering import Meter
 
 
 class Models:
@@ -16,10 +17,10 @@ class Models:
         self._links: dict[tuple[object, ...], Link] = {}
         self._importing = asyncio.Lock()
 
-    def get(self, settings: ModelSettings) -> Model:
+    def get(self, settings: ModelSettings, meter: Meter | None = None) -> Model:
         """The main model with its fallbacks. Nothing is loaded until it is used."""
         links = dict.fromkeys(map(self._link, (settings, *settings.fallbacks)))
-        return Chain(list(links), settings.retry_for, self._clock)
+        return Chain(list(links), settings.retry_for, self._clock, meter)
 
     async def close(self) -> None:
         links, self._links = self._links, {}

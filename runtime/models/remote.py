@@ -15,7 +15,7 @@ import aiohttp
 import httpx2
 
 from config.settings import Endpoint
-from runtime.messages import AssistantMessage, Json
+from runtime.messages import AssistantMessage, Json, Usage
 from runtime.models import catalog
 from runtime.models.access import VARIABLES, access_to
 from runtime.models.base import ModelError, Profile, Request, StreamEvent, TextDelta, Working
@@ -69,11 +69,14 @@ class RemoteModel(ABC):
     async def profile(self) -> Profile:
         return (await self._look_up()).profile
 
+    def cost(self, usage: Usage) -> float | None:
+        return self._entry.cost(usage) if self._entry else None
+
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
         entry = await self._look_up()
         draft, shown = self._draft(), ""
         try:
-            response = await self._open(request, entry.profile)
+            response = await self._open(request, entry.profile.limited_by(request))
             async with aclosing(self._read(response, draft)) as texts:
                 async for text in texts:
                     shown += text

@@ -39,6 +39,7 @@ class Action(Frozen):
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
     concerns: tuple[Concern, ...] = ()
     unsandboxed: bool = False  # the agent asks to run this command outside the sandbox
+    scheduled: bool = False  # the command is to be run by a job
     whole_folder: bool = False  # the path that is read is a folder
     typed_into: str = ""  # the running command that gets this as keys
     preview: str = ""  # what would be written, perhaps shortened

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -15,6 +16,7 @@ from runtime.shell.process import Process
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import resolved
+from workspaces.workspace import Workspace
 
 Wait = Annotated[int, Field(ge=0, le=HOUR)]
 
@@ -34,16 +36,20 @@ _PERHAPS_BLOCKED = re.compile(
 )
 
 
-def _judged(
-    context: Context, command: str, workdir: str, outside_sandbox: bool, **_: object
-) -> Action:
+def command_in(workspace: Workspace, command: str, folder: Path) -> Action:
     from runtime.permissions.commands import MAX_COMMAND, command_action
 
     if not command.strip() or "\0" in command or len(command) > MAX_COMMAND:
         raise ToolError(
             f"A command has 1 to {MAX_COMMAND:,} characters, and no NUL. Put a long one in a file."
         )
-    action = command_action(command, resolved(context, workdir), context.workspace)
+    return command_action(command, folder, workspace)
+
+
+def _judged(
+    context: Context, command: str, workdir: str, outside_sandbox: bool, **_: object
+) -> Action:
+    action = command_in(context.workspace, command, resolved(context, workdir))
     return action.model_copy(update={"unsandboxed": outside_sandbox})
 
 

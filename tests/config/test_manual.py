@@ -17,6 +17,10 @@ HEADINGS = {
     settings.SearchSettings: "[tools]",
     settings.MemorySettings: "[memory]",
     settings.SkillSettings: "[skills.NAME]",
+    settings.HeartbeatSettings: "[heartbeat]",
+    settings.BudgetSettings: "[budget]",
+    settings.HookSettings: "[hooks]",
+    settings.NamedHook: "[hooks]",
     settings.AgentSettings: "[agents.ID]",
     settings.Route: "[[routes]]",
 }
@@ -36,6 +40,7 @@ def test_every_key_is_in_its_section_with_its_default(table, heading):
         assert f"`{key}`" in section
         if written := re.search(rf'^\| `{key}` \| `"?(.*?)"?` \|', section, re.M):
             required = {name: "x" for name, f in table.model_fields.items() if f.is_required()}
+            required |= {"text": "x"} if table is settings.NamedHook else {}
             assert getattr(table(**required, **{key: written[1]}), key) == field.default
 
 

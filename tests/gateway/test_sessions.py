@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.clock import HOUR, MINUTE
-from gateway.sessions import latest, open_asks_prefix
+from gateway.sessions import following, open_asks_prefix
 from gateway.store import Put, jsonl
 from tests.fakes.clock import until
 from tests.harness import OWNER
@@ -110,9 +110,9 @@ async def test_a_damaged_or_missing_transcript_does_not_stop_the_chat(roost, own
     st.builds(time, st.integers(0, 23), st.sampled_from([0, 30])),
     st.integers(1_893_456_000, 1_924_992_000),
 )
-def test_the_reset_time_is_local_and_within_the_last_day_through_clock_changes(name, at, now):
-    moment = latest(at, ZoneInfo(name), now)
-    assert 0 <= now - moment < 25 * HOUR
+def test_the_reset_time_is_local_and_within_a_day_through_clock_changes(name, at, now):
+    moment = following(at, ZoneInfo(name), now)
+    assert 0 < moment - now <= 25 * HOUR
     shown = datetime.fromtimestamp(moment, ZoneInfo(name))
     assert shown.minute == at.minute and (shown.hour - at.hour) % 24 in (0, 1)  # 1: a skipped hour
 

@@ -7,8 +7,10 @@ import pytest
 
 from config.clock import DAY
 from gateway.store import (
+    NEWLY_DUE,
     Add,
     Append,
+    Below,
     Delete,
     Enqueue,
     Expect,
@@ -176,12 +178,40 @@ async def test_an_item_joins_the_end_of_its_lane_when_due_also_after_a_restart(r
     await store.commit(Enqueue(A, "now", ""), Finish("off"))
     store = await reopen()
     assert (await ids(store, A), await store.backlog()) == (["now"], {"inbox": 1})
+    assert await store.release_due() == soon
     await clock.advance(3601)
+    assert await store.release_due() is None
+    assert await ids(store, A) == ["now", "soon", "later"]
 
-    async def arrived():
-        return await ids(store, A) == ["now", "soon", "later"]
 
-    await clock.until(arrived, step=1)
+async def test_an_item_for_later_is_announced(store, clock):
+    heard = asyncio.Event()
+    with store.listen(NEWLY_DUE, heard.set):
+        await store.commit(Enqueue(A, "later", "", clock.now() + 5))
+        await until(heard.is_set)
+
+
+async def test_counters_admit_commits_only_while_they_are_below_a_limit(store, clock):
+    await store.commit(Add("spent", 7, ttl=60))
+    taking = Below(("spent", "held"), 10), Add("held", 2)
+    assert sum(await asyncio.gather(*(store.commit(*taking) for _ in range(20)))) == 2
+    await store.commit(Add("held", -3), Add("held", -1))
+    await clock.advance(61)
+    await store.commit(Add("spent", 1))
+    assert {key: r.value for key, r in (await store.read("spent", "held")).items()} == {
+        "spent": "1",
+        "held": "0",
+    }
+
+
+async def test_a_transcript_is_read_from_its_last_mark_and_can_be_deleted(store):
+    await store.commit(Enqueue(A, "item", ""))
+    lease = await store.claim(A.queue)
+    await store.append_transcript(lease, "a/b", "one", "mark 1", "two mark", "mark 2", "three")
+    assert await store.read_transcript("a/b", "mark") == ["mark 2", "three"]
+    assert len(await store.read_transcript("a/b", "absent")) == 5
+    await store.delete_transcript("a/b")
+    assert await store.read_transcript("a/b") == []
 
 
 async def test_a_signal_reaches_those_who_listen_at_the_time(store):

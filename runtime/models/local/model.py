@@ -11,6 +11,7 @@ from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import Endpoint
+from runtime.messages import Usage
 from runtime.models.base import ModelError, Profile, Request, StreamEvent
 from runtime.models.local.child import Child
 from runtime.models.local.files import disk_error
@@ -58,6 +59,9 @@ class LocalModel:
 
     async def profile(self) -> Profile:
         return (await self._server()).profile
+
+    def cost(self, usage: Usage) -> float:
+        return 0.0
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
         server = await self._server()

@@ -1,0 +1,1 @@
+"""Counts what every call costs, and keeps that under the caps."""

@@ -1,0 +1,107 @@
+"""What has been spent, as counters in the store. Money is counted in billionths of a dollar."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from datetime import date
+
+from config.clock import DAY
+from config.frozen import Frozen
+from config.rights import Rights
+from config.settings import TERMINAL
+from gateway.items import InboxItem
+from gateway.store import Add, Store
+from runtime.messages import Usage
+
+DOLLAR = 10**9
+UNPRICED_TOKEN = DOLLAR // 200_000  # what it counts as, under a cap that is given in money
+PERIOD_TTL = 40 * DAY
+_KEPT = 400 * DAY
+
+
+class Tab(Frozen):
+    """Who a call is charged to."""
+
+    agent: str = ""
+    person: str = ""
+    chat: str = ""
+    job: str = ""  # also names a heartbeat, a hook or a review
+    guest: bool = False
+
+    @property
+    def accounts(self) -> list[str]:
+        """Those that can have caps, the narrowest first."""
+        accounts = [f"job:{self.job}", "unattended"] if self.job else []
+        accounts += [f"guest:{self.person}", "guests"] if self.guest else []
+        return [*accounts, *([f"agent:{self.agent}"] if self.agent else []), "all"]
+
+
+class Entry(Frozen):
+    """One day's spending on one tab with one model."""
+
+    day: str
+    tab: Tab
+    model: str
+    measures: Counter[str]
+
+
+def tab_of(item: InboxItem, chore: str = "") -> Tab:
+    origin, address = item.origin, item.origin.chat.address
+    return Tab(
+        agent=item.agent,
+        person=origin.person if f"person:{origin.person}" in origin.accounts else "",
+        chat=TERMINAL if address.channel == TERMINAL else f"{address.channel}:{address.chat}",
+        job=origin.errand.job if origin.errand else chore,
+        guest=origin.rights is Rights.GUEST and not origin.errand,
+    )
+
+
+def spent_key(period: str, account: str, measure: str) -> str:
+    """`period` is a day, like 2030-05-01, or a month, like 2030-05."""
+    return f"spent:{period} {account} {measure}"
+
+
+def measures_of(usage: Usage) -> dict[str, int]:
+    tokens = usage.prompt + usage.output
+    if usage.usd is None:
+        return {"tokens": tokens, "unpriced": tokens * UNPRICED_TOKEN}
+    return {"tokens": tokens, "usd": round(usage.usd * DOLLAR)}
+
+
+def charging(tab: Tab, model: str, usage: Usage, day: date) -> list[Add]:
+    measures = measures_of(usage)
+    totals = [
+        Add(spent_key(period, account, measure), amount, PERIOD_TTL)
+        for period in (str(day), str(day)[:7])
+        for account in tab.accounts
+        for measure, amount in measures.items()
+    ]
+    line = f"usage:{day} {json.dumps([tab.agent, tab.person, tab.chat, tab.job, model])}"
+    details = measures | usage.model_dump(exclude={"usd"}) | {"calls": 1}
+    return totals + [Add(f"{line} {name}", n, _KEPT) for name, n in details.items() if n]
+
+
+async def entries(store: Store, period: str) -> list[Entry]:
+    lines: dict[str, Counter[str]] = defaultdict(Counter)
+    for key, record in (await store.scan(f"usage:{period}")).items():
+        line, _, measure = key.removeprefix("usage:").rpartition(" ")
+        lines[line][measure] = int(record.value)
+    found = []
+    for line, measures in lines.items():
+        day, _, names = line.partition(" ")
+        agent, person, chat, job, model = json.loads(names)
+        tab = Tab(agent=agent, person=person, chat=chat, job=job)
+        found.append(Entry(day=day, tab=tab, model=model, measures=measures))
+    return found
+
+
+def totals(found: Iterable[Entry], by: Callable[[Entry], str]) -> dict[str, Counter[str]]:
+    """The dearest first."""
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    for entry in found:
+        sums[by(entry)].update(entry.measures)
+    return dict(sorted(sums.items(), key=lambda row: (-row[1]["usd"], -row[1]["tokens"])))
+
+
+def dollars(amount: float) -> str:
+    return f"${amount / DOLLAR:,.{4 if 0 < amount < DOLLAR // 100 else 2}f}"

@@ -1,0 +1,171 @@
+"""Holds back the most that a call can cost before it starts, and charges what it did cost."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from typing import Any
+
+from channels.messages import Chat
+from config.frozen import Frozen
+from config.ids import new_id
+from config.settings import Settings
+from gateway.budget import ledger, notices
+from gateway.budget.caps import Cap, caps_on
+from gateway.budget.ledger import PERIOD_TTL, Tab
+from gateway.services import Services
+from gateway.store import Add, Change, Delete, Expect, Put
+from runtime.messages import Usage
+from runtime.models.base import ModelError
+from runtime.models.metering import Charge
+
+FREED = "budget-freed"
+_GUEST_OUTPUT = 4_096  # tokens; it keeps holds small, so that many guests can be answered at once
+_WARN_AT = 0.8
+_LOOK_AGAIN = 5.0  # in case the signal is lost
+_LAST_CHARGES = 1.0  # seconds for them to be stored at a stop
+_HOLD = "hold:"
+
+
+class _Hold(Frozen):
+    tab: Tab
+    model: str
+    day: date
+    at_most: Usage
+    amounts: dict[str, int]  # by counter
+
+    def taking(self, key: str) -> list[Change]:
+        raised = (Add(counter, amount, PERIOD_TTL) for counter, amount in self.amounts.items())
+        return [Put(key, self.model_dump_json()), *raised]
+
+    def releasing(self, key: str) -> list[Change]:
+        lowered = (Add(counter, -amount, PERIOD_TTL) for counter, amount in self.amounts.items())
+        return [Expect(key, 1), Delete(key), *lowered]
+
+
+class Budgets:
+    def __init__(self, settings: Settings, services: Services) -> None:
+        self._settings = settings
+        self._services = services
+        self._zone = settings.gateway.zone
+        self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._settling: set[asyncio.Task[None]] = set()
+
+    def meter(self, tab: Tab, chat: Chat | None = None) -> "TabMeter":
+        """`chat` is told if a call is refused."""
+        return TabMeter(self, tab, chat)
+
+    @property
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(self._services.clock.now(), self._zone)
+
+    async def caps(self, *accounts: str) -> list[Cap]:
+        return await caps_on(accounts, self._settings, self._services.store, self.now)
+
+    async def recover(self) -> None:
+        """At start. A call that died with the last process has had its prompt paid for."""
+        for key, record in (await self._services.store.scan(_HOLD)).items():
+            hold = _Hold.model_validate_json(record.value)
+            most = hold.at_most
+            prompt = Usage(input=most.prompt // 2)
+            if most.usd is not None:  # output costs about five times as much as input
+                share = prompt.input / (most.prompt + 5 * most.output)
+                prompt = prompt.model_copy(update={"usd": most.usd * share})
+            charges = ledger.charging(hold.tab, hold.model, prompt, hold.day)
+            await self._services.store.commit(*hold.releasing(key), *charges)
+
+    async def close(self) -> None:
+        with suppress(TimeoutError):
+            async with self._services.clock.timeout(_LAST_CHARGES):
+                await asyncio.gather(*self._settling)
+
+    @asynccontextmanager
+    async def call(
+        self, meter: "TabMeter", model: str, at_most: Callable[[], Usage]
+    ) -> AsyncIterator[Charge]:
+        key, charge, tab = _HOLD + new_id(), Charge(), meter.tab
+        caps, releasing = await self.caps(*tab.accounts), list[Change]()
+        try:
+            if caps:
+                most = at_most()
+                measures = ledger.measures_of(most)
+                amounts = {cap.held_key: cap.share_of(measures) for cap in caps}
+                hold = _Hold(
+                    tab=tab, model=model, day=self.now.date(), at_most=most, amounts=amounts
+                )
+                releasing = hold.releasing(key)
+                caps = await self._clear(meter, caps, hold.taking(key))
+            yield charge
+        finally:
+            # Apart from the turn, which need not wait for it and may have been cancelled.
+            self._spawn(self._settle(tab, model, charge.usage, caps, releasing))
+
+    async def _clear(self, meter: "TabMeter", caps: list[Cap], taking: list[Change]) -> list[Cap]:
+        """A call starts if anything is left beside the holds, so at most one call overshoots."""
+        while True:
+            if reached := [cap for cap in caps if cap.is_reached]:
+                cap = max(reached, key=lambda each: each.lifts)
+                await notices.refuse(self._services, cap, meter.chat)
+                raise ModelError("budget", notices.for_an_owner(cap))
+            if taken := next((cap for cap in caps if cap.is_taken), None):
+                meter.is_waiting = True
+                try:
+                    async with self._queues[taken.held_key]:
+                        caps = await self._once_free(taken, meter.tab)
+                        if await self._take(caps, taking):
+                            return caps
+                finally:
+                    meter.is_waiting = False
+            elif await self._take(caps, taking):
+                return caps
+            caps = await self.caps(*meter.tab.accounts)
+
+    async def _take(self, caps: list[Cap], taking: list[Change]) -> bool:
+        return await self._services.commit(*(cap.has_room() for cap in caps), *taking)
+
+    async def _once_free(self, taken: Cap, tab: Tab) -> list[Cap]:
+        while True:
+            freed = asyncio.Event()
+            with self._services.store.listen(FREED, freed.set):
+                caps = await self.caps(*tab.accounts)
+                still = any(cap.is_taken and cap.held_key == taken.held_key for cap in caps)
+                if not still or any(cap.is_reached for cap in caps):
+                    return caps
+                with suppress(TimeoutError):
+                    async with self._services.clock.timeout(_LOOK_AGAIN):
+                        await freed.wait()
+
+    async def _settle(
+        self, tab: Tab, model: str, usage: Usage | None, caps: list[Cap], releasing: list[Change]
+    ) -> None:
+        charges = ledger.charging(tab, model, usage, self.now.date()) if usage else []
+        if (charges or releasing) and await self._services.commit(*releasing, *charges):
+            await self._services.store.signal(FREED)
+        measures = ledger.measures_of(usage or Usage())
+        after = (replace(cap, spent=cap.spent + cap.held + cap.share_of(measures)) for cap in caps)
+        if usage and any(cap.spent >= _WARN_AT * cap.limit for cap in after):
+            for cap in await self.caps(*tab.accounts):
+                if cap.spent >= _WARN_AT * cap.limit:
+                    await notices.warn(self._services, cap)
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._settling.add(task)
+        task.add_done_callback(self._settling.discard)
+
+
+@dataclass
+class TabMeter:
+    budgets: Budgets
+    tab: Tab
+    chat: Chat | None
+    is_waiting: bool = False  # for other calls to give back what they hold
+
+    @property
+    def max_output(self) -> int | None:
+        return _GUEST_OUTPUT if self.tab.guest else None
+
+    def call(self, model: str, at_most: Callable[[], Usage]) -> AbstractAsyncContextManager[Charge]:
+        return self.budgets.call(self, model, at_most)

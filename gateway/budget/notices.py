@@ -1,0 +1,53 @@
+"""What people are told about a cap. Each chat hears of each one once."""
+
+import logging
+
+from channels.markdown import escape
+from channels.messages import Button, Chat
+from gateway.budget.caps import Cap
+from gateway.budget.ledger import DOLLAR, PERIOD_TTL
+from gateway.outbox import Post
+from gateway.services import Services
+from gateway.store import once
+
+log = logging.getLogger(__name__)
+
+_MAX_BUTTON = 64
+
+
+def for_an_owner(cap: Cap) -> str:
+    return f"The {cap.name} is reached. It lifts on {cap.lifts_at}, or with {_raising(cap)}"
+
+
+async def warn(services: Services, cap: Cap) -> None:
+    text = f"{cap.shown(cap.spent)} of the {cap.name} is used. /usage shows where it went."
+    post = Post(chat=await services.roster.way_to_an_owner(), text=escape(text), tone="notice")
+    await _once(services, post, f"warned {cap.id}")
+
+
+async def refuse(services: Services, cap: Cap, chat: Chat | None) -> None:
+    """An owner hears of it too, wherever it happened."""
+    owners = await services.roster.way_to_an_owner(chat.address if chat else None)
+    if chat and chat.address != owners.address:
+        text = f"I have reached my spending limit, and can answer again from {cap.lifts_at}."
+        post = Post(chat=chat, text=escape(text), tone="error")
+        await _once(services, post, f"refused {cap.id} {chat.address}")
+    button = Button(label=f"Allow {cap.shown(_step(cap))} more", data=_raising(cap))
+    buttons = (button,) if len(button.data.encode()) <= _MAX_BUTTON else ()
+    post = Post(chat=owners, text=escape(for_an_owner(cap)), tone="error", buttons=buttons)
+    if await _once(services, post, f"refused {cap.id} {owners.address}"):
+        log.warning("The %s is reached", cap.name)
+
+
+def _step(cap: Cap) -> int:
+    """Half as much again."""
+    return max(cap.limit // 2, DOLLAR // 2 if cap.unit == "usd" else 100_000)
+
+
+def _raising(cap: Cap) -> str:
+    amount = f"{_step(cap) / DOLLAR:.2f}" if cap.unit == "usd" else f"{_step(cap)} tokens"
+    return f"/budget raise {cap.account} {amount}"
+
+
+async def _once(services: Services, post: Post, mark: str) -> bool:
+    return await services.commit(*once(mark, PERIOD_TTL), post.enqueue(mark))

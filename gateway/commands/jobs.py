@@ -1,0 +1,94 @@
+"""/jobs: what the `cron` tool does, with no model in between."""
+
+import asyncio
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from pydantic import ValidationError
+
+from channels.markdown import escape
+from config.rights import Rights
+from config.settings import Mode
+from gateway.commands import Call, Command, Declined, Outcome
+from gateway.scheduling.desk import NONE, Asker, Desk, Verb, Wish, faults_in
+from runtime import checks
+from runtime.tools.base import ToolError
+from runtime.tools.context import Toolkit
+
+_KEYS = "|".join(key for key in Wish.model_fields if key not in ("action", "id"))
+_NEXT = rf"(?=\s+(?:{_KEYS})=|\s*\Z)"
+_FIELD = re.compile(
+    rf"""\s*({_KEYS})=(?:("(?:[^"\\]|\\.)*+"){_NEXT}|[“„]([^“”]*+)[”“]{_NEXT}|(.*?){_NEXT})""",
+    re.DOTALL | re.IGNORECASE,
+)
+_HEAD = re.compile(r"\s*(\w*)(?:\s+([\w-]+)(?!\S))?")
+_MAX_LENGTH = 60_000
+_USAGE = (
+    "`/jobs add at=17:30 text=Leave now`, or with `every=2h` or `cron=0 9 * * 1-5`, and `prompt=…` "
+    "for the agent to work on. `/jobs change ID …`; or `pause`, `resume`, `run`, `remove` and "
+    "`history`."
+)
+
+
+@dataclass(frozen=True)
+class JobCommands:
+    desk: Desk
+    toolkits: Mapping[str, Toolkit]
+
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        bare = r"list|history|(pause|resume|run|remove|history) (heartbeat-\S+|[0-9a-f]{10})"
+        return (Command("jobs", "Manage reminders and scheduled work", self._run, bare=bare),)
+
+    async def _run(self, call: Call) -> Outcome:
+        wish, origin = wish_in(call.item.text), call.item.origin
+        widest: Mode = "full" if origin.rights is Rights.OWNER else "standard"
+        check = await self._cleared(wish.check, call)
+        asker = Asker(call.item.id, origin, call.key, call.agent, widest, check)
+        outcome = await self.desk.attend(wish, asker)
+        return outcome if call.item.text.strip() else Outcome(f"{outcome.reply}\n\n{_USAGE}")
+
+    async def _cleared(self, command: str, call: Call) -> checks.Check | None:
+        """What an owner has typed needs no approval."""
+        if command.lower() in ("", NONE):
+            return None
+        if call.item.origin.rights is not Rights.OWNER:
+            raise Declined("Only an owner can type a check command. Ask me for the job in words.")
+        kit, workspace = (
+            self.toolkits[call.agent.id],
+            call.agent.workspace(call.item.origin, call.key),
+        )
+        try:
+            action = await asyncio.to_thread(checks.action_of, command, workspace, kit)
+        except ToolError as error:
+            raise Declined(escape(str(error))) from None
+        return await checks.cleared(action, kit)
+
+
+def wish_in(text: str) -> Wish:
+    """A value runs up to the next `key=`, unless it is in quotes."""
+    head = _HEAD.match(text := " ".join(re.split(r"[ \t]{50,}", text)))
+    assert head
+    fields, position = {"action": head[1].lower() or "list", "id": head[2] or ""}, head.end()
+    if len(text) > _MAX_LENGTH or fields["action"] not in get_args(Verb):
+        raise Declined(_USAGE)
+    while position < len(text.rstrip()):
+        if not (found := _FIELD.match(text, position)):
+            raise Declined(_USAGE)
+        value = _unquoted(found[2]) if found[2] else found[3] or found[4] or ""
+        key, position = found[1].lower(), found.end()
+        fields[key] = value.lower() if key in ("mode", "session") else value
+    try:
+        return Wish.model_validate(fields)
+    except ValidationError as error:
+        raise Declined(escape(faults_in(error))) from None
+
+
+def _unquoted(literal: str) -> str:
+    try:
+        return str(json.loads(literal, strict=False))
+    except ValueError:  # a backslash that is meant as one
+        return literal[1:-1]

@@ -1,0 +1,123 @@
+"""/usage shows where the money went, and /budget shows and raises the caps."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from channels.markdown import code, escape
+from config.rights import Rights
+from gateway.budget import ledger
+from gateway.budget.caps import Unit
+from gateway.budget.ledger import DOLLAR, UNPRICED_TOKEN, Entry, dollars
+from gateway.budget.meter import FREED, Budgets
+from gateway.commands import Call, Command, Declined, Outcome
+from gateway.store import Store
+
+_VIEWS: dict[str, Callable[[Entry], str]] = {
+    "agent": lambda entry: entry.tab.agent,
+    "person": lambda entry: entry.tab.person,
+    "chat": lambda entry: entry.tab.chat,
+    "job": lambda entry: entry.tab.job,
+    "model": lambda entry: entry.model,
+}
+_ROWS = 10
+_PERIOD = r"today|yesterday|month|\d{4}-\d\d(-\d\d)?"
+_RAISE = re.compile(r"raise\s+(\S+)\s+\$?(\d{1,12}(?:\.\d{1,6})?)\s*(tokens)?", re.IGNORECASE)
+_MAX_RAISE = 10**6 * DOLLAR
+_HOW_TO_RAISE = (
+    "`/budget raise ACCOUNT DOLLARS`, or `… N tokens`, allows more until that cap lifts. An "
+    "account is `all`, `unattended`, `guests`, `agent:ID`, `job:ID` or `guest:CHANNEL:ID`."
+)
+
+
+@dataclass(frozen=True)
+class SpendingCommands:
+    store: Store
+    budgets: Budgets
+
+    @property
+    def commands(self) -> tuple[Command, ...]:
+        return (
+            Command("usage", "Show what has been spent", self._usage, bare=_PERIOD),
+            Command("budget", "Show or raise the caps", self._budget, Rights.OWNER, _RAISE.pattern),
+        )
+
+    async def _usage(self, call: Call) -> Outcome:
+        """Anywhere but in an owner's private chat, only the asker's own."""
+        origin, today = call.item.origin, self.budgets.now.date()
+        wanted, _, form = call.item.text.strip().lower().partition(" ")
+        if not re.fullmatch(_PERIOD, wanted := wanted or "today"):
+            raise Declined("Ask for `today`, `yesterday`, `month`, `2030-05` or `2030-05-01`.")
+        named = {"today": today, "yesterday": today - timedelta(1), "month": str(today)[:7]}
+        period = str(named.get(wanted, wanted))
+        found = await ledger.entries(self.store, period)
+        if not origin.private:
+            own = [entry for entry in found if entry.tab.person == origin.person]
+            return Outcome(f"Your use, {period}: {_summary(own)}")
+        if form == "json":
+            return Outcome(_as_json(period, found))
+        blocks = [f"**{period}**: {_summary(found)}"]
+        for view, by in _VIEWS.items():
+            sums = [(name, each) for name, each in ledger.totals(found, by).items() if name]
+            rows = [f"- {code(name)} {_cost(each)}" for name, each in sums[:_ROWS]]
+            rows += [f"- and {len(sums) - _ROWS} more"] * (len(sums) > _ROWS)
+            blocks += ["\n".join([f"By {view}:", *rows])] if rows else []
+        return Outcome("\n\n".join(blocks))
+
+    async def _budget(self, call: Call) -> Outcome:
+        if not (text := call.item.text.strip()):
+            return Outcome(await self._overview(call))
+        if not (match := _RAISE.fullmatch(text)):
+            raise Declined(_HOW_TO_RAISE)
+        unit: Unit = "tokens" if match[3] else "usd"
+        amount = min(round(float(match[2]) * (1 if match[3] else DOLLAR)), _MAX_RAISE)
+        account = match[1] if match[1].lower().startswith("guest:") else match[1].lower()
+        caps = [cap for cap in await self.budgets.caps(account) if cap.unit == unit]
+        if not caps:
+            kind = "in tokens" if match[3] else "in dollars"
+            raise Declined(f"{code(account)} has no cap {kind}. {_HOW_TO_RAISE}")
+        caps = [cap for cap in caps if cap.is_reached] or caps
+        lines = (
+            f"The {cap.name} is {cap.shown(amount)} higher until {cap.lifts_at}." for cap in caps
+        )
+        return Outcome(escape(" ".join(lines)), [cap.raising(amount) for cap in caps], [FREED])
+
+    async def _overview(self, call: Call) -> str:
+        accounts = ("all", f"agent:{call.agent.id}", "unattended", "guests")
+        caps = await self.budgets.caps(*accounts)
+        lines = [escape(f"{cap.shown(cap.spent)} used of the {cap.name}") for cap in caps]
+        return "\n".join([*(f"- {line}" for line in lines), "", _HOW_TO_RAISE]).strip()
+
+
+def _summary(found: list[Entry]) -> str:
+    if not (total := ledger.totals(found, lambda _: "").get("")):
+        return "nothing."
+    return (
+        f"{_cost(total)}, {total['calls']:,} call{'s' * (total['calls'] != 1)}. "
+        f"Tokens: {total['input']:,} in, {total['cache_read']:,} read from the cache, "
+        f"{total['cache_write']:,} written to it, {total['output']:,} out."
+    )
+
+
+def _cost(measures: Counter[str]) -> str:
+    unpriced = measures["unpriced"] // UNPRICED_TOKEN
+    note = f" ({unpriced:,} with no known price)" if unpriced else ""
+    return f"{escape(dollars(measures['usd']))} for {measures['tokens']:,} tokens{note}"
+
+
+def _as_json(period: str, found: list[Entry]) -> str:
+    def figures(measures: Counter[str]) -> dict[str, float]:
+        counts = ("calls", "tokens", "input", "cache_read", "cache_write", "output")
+        money = {"usd": measures["usd"] / DOLLAR}
+        unpriced = {"unpriced_tokens": measures["unpriced"] // UNPRICED_TOKEN}
+        return money | {name: measures[name] for name in counts} | unpriced
+
+    views = {
+        f"by_{view}": {name: figures(m) for name, m in ledger.totals(found, by).items() if name}
+        for view, by in _VIEWS.items()
+    }
+    total = figures(ledger.totals(found, lambda _: "").get("", Counter()))
+    return json.dumps({"period": period, **total, **views})

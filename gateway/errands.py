@@ -1,0 +1,63 @@
+"""Work that nobody is waiting for: one run of a job, a heartbeat or a hook."""
+
+from typing import Literal
+
+from channels.messages import Chat
+from config.frozen import Frozen
+from config.ids import derived_id
+from gateway.store import Enqueue, Lane
+
+JOBS = "jobs"  # the queue with a lane for each job, whose holder alone writes its history
+
+Result = Literal[
+    "under way",
+    "delivered",  # the platform has said so
+    "nothing to report",
+    "failed",
+    "not delivered",
+    "skipped",
+    "stopped",
+    "over budget",
+]
+
+
+class Listener(Frozen):
+    """The conversation in the chat that a result goes to."""
+
+    key: str
+    agent: str
+    audience: str | None
+
+
+class Errand(Frozen):
+    kind: Literal["job", "heartbeat", "hook"]
+    job: str
+    run: str
+    title: str
+    due: float
+    chat: Chat
+    listener: Listener | None = None  # unless the work is done in that conversation
+    model: str | None = None
+    late: str = ""  # goes before the result
+    deliver: bool = True
+
+    def ended(self, result: Result, detail: str = "") -> Enqueue:
+        event = Ended(errand=self, result=result, detail=detail[:500])
+        return Enqueue(job_lane(self.job), derived_id(self.run, result), event.model_dump_json())
+
+
+class Due(Frozen):
+    type: Literal["due"] = "due"
+    at: float
+    by_hand: bool = False
+
+
+class Ended(Frozen):
+    type: Literal["ended"] = "ended"
+    errand: Errand
+    result: Result
+    detail: str = ""
+
+
+def job_lane(job: str) -> Lane:
+    return Lane(JOBS, job)

@@ -1,0 +1,1 @@
+"""What makes an agent act with nobody asking: jobs, heartbeats and hooks."""

@@ -1,0 +1,45 @@
+"""The nightly clean-up of old sessions."""
+
+import logging
+from dataclasses import dataclass
+
+from config.clock import DAY
+from gateway.items import is_own_key
+from gateway.library import InUse
+from gateway.scheduling.scheduler import Routine
+from gateway.scheduling.times import Schedule
+from gateway.services import Services
+from gateway.sessions import Session
+from gateway.store import Finish, Lane, Lease, StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+_ERRANDS_KEPT = 7 * DAY
+
+
+@dataclass(frozen=True)
+class Cleaner:
+    services: Services
+    keep_for: float | None
+
+    @property
+    def routine(self) -> Routine:
+        nightly = Schedule(zone=self.services.sessions.zone.key, cron="30 3 * * *")
+        return Routine(Lane("clean-up", "clean-up"), nightly)
+
+    async def work(self, lease: Lease) -> None:
+        store, library = self.services.store, self.services.library
+        try:
+            old = filter(self._is_old, await self.services.sessions.everything())
+            if doomed := [session for session in old if not await library.is_busy(session)]:
+                await library.delete(*doomed)
+                log.info("Deleted %d old sessions", len(doomed))
+        except (InUse, OSError, StoreUnavailable) as error:
+            log.warning("Old sessions could not be deleted today: %r", error)
+        waiting = await store.items(lease.lane, 100)
+        await store.commit(*(Finish(item.id) for item in waiting), lease=lease)
+
+    def _is_old(self, session: Session) -> bool:
+        limits = (self.keep_for, _ERRANDS_KEPT if is_own_key(session.key) else None)
+        idle = self.services.clock.now() - session.updated_at
+        return not session.archived and any(limit and idle > limit for limit in limits)

@@ -1,0 +1,63 @@
+"""Jobs and their runs, as people read them."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+
+from channels.markdown import code, escape
+from gateway.items import Origin
+from gateway.scheduling.jobs import History, Job, histories
+from gateway.store import Store
+
+_MAX_JOBS, _MAX_RUNS = 50, 20
+
+
+def timing(job: Job, now: float, history: History | None = None) -> str:
+    schedule = job.schedule
+    due = schedule.after(max(now, history.rests_until(job) if history else 0))
+    state = "paused" if job.paused else f"next on {schedule.shown(due)}" if due else "over"
+    return f"{code(str(schedule))}, {state} ({escape(schedule.zone)})"
+
+
+async def jobs(store: Store, found: Sequence[Job], viewer: Origin, now: float) -> str:
+    live = [job for job in found if not job.done]
+    shown = await asyncio.to_thread(_soonest, live, now)
+    past = await histories(store, *(job.id for job in shown))
+    lines = []
+    for job in shown:
+        facts = [timing(job, now, past[job.id])]
+        facts += [f"{kind} {code(value[:100])}" for kind, value in _details(job, viewer) if value]
+        facts += [f"last run: {run.result}" for run in past[job.id].runs[-1:]]
+        lines.append(f"- `{job.id}` **{escape(job.title)}**: {'; '.join(facts)}")
+    if more := len(live) - len(shown):
+        lines.append(f"- and {more:,} more, which are due later")
+    return "\n".join(lines) or "There are no jobs."
+
+
+async def runs(store: Store, found: Sequence[Job]) -> str:
+    latest = sorted(found, key=lambda job: job.changed_at)[-200:]
+    past = await histories(store, *(job.id for job in latest))
+    every = sorted(((r, job) for job in latest for r in past[job.id].runs), key=lambda p: p[0].due)
+    lines = (
+        f"- {job.schedule.shown(run.due)} `{job.id}` {escape(job.title)}: "
+        f"**{run.result}**{', late' * run.late}. {escape(run.detail)}".rstrip(". ")
+        for run, job in every[-_MAX_RUNS:]
+    )
+    return "\n".join(lines) or "Nothing has run yet."
+
+
+def _soonest(found: Sequence[Job], now: float) -> list[Job]:
+    return sorted(found, key=lambda job: (job.paused, job.schedule.after(now) or math.inf))[
+        :_MAX_JOBS
+    ]
+
+
+def _details(job: Job, viewer: Origin) -> list[tuple[str, str | None]]:
+    is_anothers = job.origin.person != viewer.person and not job.origin.private
+    return [
+        ("for", job.origin.person if is_anothers else None),
+        ("to", job.to),
+        ("check", job.check.command if job.check else None),
+        ("model", job.model),
+        ("mode", job.origin.mode),
+    ]

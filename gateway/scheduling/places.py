@@ -1,0 +1,52 @@
+"""Finds the chat that a result goes to, and the conversation that is held there."""
+
+from dataclasses import dataclass
+
+from channels.messages import Address, Chat, Inbound, Sender
+from config.rights import Rights
+from config.settings import TERMINAL
+from gateway import directory
+from gateway.errands import Listener
+from gateway.items import Origin
+from gateway.services import Services
+
+
+class NoSuchPlace(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Place:
+    chat: Chat
+    listener: Listener
+
+    def receiving(self, origin: Origin) -> Origin:
+        """Work that reports here reaches no further than this chat's own turns do."""
+        moved = {"chat": self.chat, "source": origin.source or origin.chat}
+        return origin.model_copy(update=moved | {"audience": self.listener.audience})
+
+
+async def find_place(services: Services, name: str | None) -> Place:
+    """With no name, where an owner last spoke in private."""
+    chat, sender = await _named(services, name) if name else await services.roster.an_owner()
+    standing = await services.roster.standing(chat, sender)
+    if not standing.admitted:
+        raise NoSuchPlace(f"{name} is not admitted.")
+    message = Inbound(id="", chat=chat, sender=sender, text="", sent_at=0)
+    to = await services.router.route(message, standing.rights or Rights.GUEST, standing.chat_id)
+    return Place(chat, Listener(key=to.key, agent=to.agent, audience=to.audience))
+
+
+async def _named(services: Services, name: str) -> tuple[Chat, Sender]:
+    chats = await directory.known_chats(services.store, services.roster)
+    if len(found := directory.matching(chats, name)) != 1:
+        advice = 'Write one like "telegram:-100500"; /whoami shows a chat\'s id.'
+        raise NoSuchPlace(f'"{name[:100]}" is not exactly one admitted chat. {advice}')
+    return found[0].chat, found[0].sender or Sender(id=found[0].chat.address.chat, name="")
+
+
+def by_the_config(name: str, rights: Rights) -> Origin:
+    """Whoever can write roost.toml is an owner, like whoever sits at the terminal."""
+    chat = Chat(address=Address(channel=TERMINAL, chat=name), kind="dm", transient=True)
+    sender = Sender(id=name, name=name)
+    return Origin(sender=sender, rights=rights, audience=None, chat=chat, accounts=(), root=name)

@@ -1,0 +1,65 @@
+"""A job's check command. It is cleared once, when the job is made, and then runs unattended."""
+
+import asyncio
+from dataclasses import replace
+
+from config.clock import MINUTE
+from config.frozen import Frozen
+from config.rights import Rights
+from runtime.history import shortened
+from runtime.permissions import policy
+from runtime.permissions.actions import Action, Concern
+from runtime.tools.base import ToolError
+from runtime.tools.context import Context, Toolkit
+from runtime.tools.shell import command_in
+from workspaces.workspace import Workspace
+
+_WITHIN = MINUTE
+_MAX_OUTPUT = 6_000
+
+
+class Check(Frozen):
+    command: str
+    cleared: tuple[Concern, ...] = ()
+    sandboxed: bool
+
+
+def action_of(command: str, workspace: Workspace, kit: Toolkit) -> Action:
+    """Blocks."""
+    if not kit.permits("exec"):
+        raise ToolError("This agent may not run commands, so a job of its cannot have a check.")
+    return command_in(workspace, command, workspace.root).model_copy(update={"scheduled": True})
+
+
+async def cleared(action: Action, kit: Toolkit) -> Check:
+    sandboxed = not await kit.shell.sandbox_problem()
+    return Check(command=action.subject, cleared=action.concerns, sandboxed=sandboxed)
+
+
+async def run_check(context: Context, check: Check) -> str:
+    """What it printed. Exit code 1 is no failure: that is how grep and diff answer."""
+    kit, workspace = context.kit, context.workspace
+    action = await asyncio.to_thread(action_of, check.command, workspace, kit)
+    sandbox, mode = not await kit.shell.sandbox_problem(), await context.conversation.mode()
+    verdict = policy.judge(action, workspace, context.rights, mode, sandbox=sandbox)
+    is_as_cleared = set(action.concerns) <= set(check.cleared) and sandbox >= check.sandboxed
+    if verdict.decision == "refuse" or (verdict.decision == "ask" and not is_as_cleared):
+        reason = verdict.concerns[0].reason
+        raise ToolError(f"Its check {reason}, which was not allowed. Give the job its check again.")
+    context = replace(context, action=action, confinement=verdict.confinement)
+    passed = kit.tools.pass_env if context.rights is Rights.OWNER else ()
+    try:
+        process = await kit.shell.start(context, passed, pty=False)
+    except OSError as error:
+        raise ToolError(f"Its check could not be started: {error.strerror}.") from None
+    try:
+        async with kit.clock.timeout(_WITHIN):
+            await asyncio.wait([process.ended])
+    except TimeoutError:
+        raise ToolError(f"Its check took over {_WITHIN} s.") from None
+    finally:
+        process.kill()
+    output = shortened(await asyncio.to_thread(process.output, new_only=False), _MAX_OUTPUT).strip()
+    if process.ended.result() > 1:
+        raise ToolError(f"Its check ended with {process.state}. {output[-300:]}".strip())
+    return output

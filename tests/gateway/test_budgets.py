@@ -1,0 +1,216 @@
+import asyncio
+import json
+import re
+
+import pytest
+
+from config.clock import DAY, HOUR, MINUTE
+from tests.fakes.clock import until
+from tests.harness import GUEST, OTHER_GUEST, OWNER, is_idle, write_config
+
+# Prompts are free, and a reply of `DOLLAR` costs that much, which is also the most that one can.
+PRICE = "max_output = 100\nprice = { input = 0, output = 10000 }"
+DOLLAR = "x" * 400
+
+
+@pytest.fixture(autouse=True)
+def dear_replies(model):
+    model.script = lambda request: DOLLAR
+
+
+async def spent(person, period="today"):
+    return json.loads(await person.asks(f"/usage {period} json"))
+
+
+async def test_calls_are_counted_by_agent_person_chat_job_and_model(
+    roost, owner, guest, guest_in_group, model
+):
+    await roost.start(model_keys=PRICE)
+    await owner.asks("/jobs add at=1m prompt=Go")
+    await roost.skip(MINUTE)
+    await guest.asks("/new")
+    await owner.asks("hi")
+    await owner.asks("/compact")
+    await roost.skip(DAY)
+    await guest_in_group.asks("@roost_bot hi")
+    await roost.restart()
+    month = await spent(owner, "month")
+
+    def dollars(view):
+        return {name: figures["usd"] for name, figures in month[view].items()}
+
+    assert month["usd"] == month["calls"] == len(model.requests) == 5
+    assert month["input"] == sum(request.tokens for request in model.requests)
+    assert dollars("by_person") == {f"telegram:{OWNER}": 4, f"telegram:{GUEST}": 1}
+    assert dollars("by_chat") == {f"telegram:{OWNER}": 4, "telegram:-100500": 1}
+    assert dollars("by_agent") == {"main": 5} and list(dollars("by_job").values()) == [1]
+    assert dollars("by_model") == {"openai/claude-opus-4-6": 5}
+    assert (await spent(owner, "yesterday"))["usd"] == 4
+    assert "By person" in await owner.asks("/usage")
+    own = await guest.asks("/usage month json")
+    assert own.startswith("Your use, 2030-05: $1.00") and str(OWNER) not in own
+
+
+async def test_cache_reads_and_writes_have_their_listed_prices(roost, owner, model):
+    await roost.start(provider="anthropic")
+    usage = {"input_tokens": 1000, "cache_read_input_tokens": 10_000, "output_tokens": 0}
+    usage["cache_creation_input_tokens"] = 2000
+    model.sends(
+        {"type": "message_start", "message": {"role": "assistant", "content": [], "usage": usage}},
+        {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": {"type": "text", "text": "Hi"},
+        },
+        {"type": "content_block_stop", "index": 0},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "end_turn"},
+            "usage": {"output_tokens": 100},
+        },
+        {"type": "message_stop"},
+    )
+    await owner.asks("hi")
+    today = await spent(owner)
+    assert (today["cache_read"], today["cache_write"]) == (10_000, 2000)
+    assert today["usd"] == pytest.approx((1000 * 5 + 10_000 * 0.5 + 2000 * 6.25 + 100 * 25) / 1e6)
+
+
+async def test_a_cut_or_stopped_call_is_counted_and_a_refused_one_is_not(roost, owner, model):
+    await roost.start("[budget]\ndaily_usd = 5", model_keys=PRICE)
+    model.fails(529)
+    model.cuts("y" * 200)
+    await owner.asks("hi")
+    await owner.keeps_busy()
+    await owner.asks("/stop")
+    today = await spent(owner)
+    assert (today["calls"], today["usd"]) == (3, 1.5)
+
+
+async def test_at_the_cap_nothing_calls_the_model_and_each_chat_is_told_once(
+    roost, owner, colleague, model, home
+):
+    await roost.start("[budget]\ndaily_usd = 5", model_keys=PRICE)
+    await owner.asks("/jobs add at=2h text=Pills")
+    await owner.asks("/jobs add every=1h prompt=Go")
+    for _ in range(5):
+        await colleague.asks("hi")
+    assert [text[:45] for text in owner.sees[2:]] == [
+        "$4.00 of the daily cap of $5.00 for everythin"
+    ]
+
+    (home.agent("main") / "HEARTBEAT.md").write_text("- Is the oven on?")
+    assert "from Thu 02 May at 00:00 (Europe/Berlin)" in await colleague.asks("again")
+    assert await colleague.asks("and again") == await owner.asks("me too") == ""
+    await roost.restart()
+    for _ in range(4):
+        await roost.skip(30 * MINUTE)
+    assert len(model.requests) == 5 and owner.sees[4:] == ["Pills"]
+    assert "cap of $5.00 for everything is reached. It lifts on Thu 02 May" in owner.sees[3]
+    assert "over budget" in await owner.asks("/jobs history")
+    await roost.skip_to("2030-05-01T22:00Z")
+    assert await colleague.asks("now?") == DOLLAR
+
+
+async def test_an_owner_raises_a_cap_until_it_lifts(roost, owner, guest, colleague):
+    await roost.start(model_keys=PRICE)
+    await guest.asks("hi")
+    assert "spending limit" in await guest.asks("more")
+    assert await roost.person(OTHER_GUEST).asks("hi") == await colleague.asks("hi") == DOLLAR
+    card = next(m for m in roost.telegram.shown(OWNER) if "is reached" in m.text)
+    assert "needs owner" in await guest.asks(f"/budget raise guest:telegram:{GUEST} 9")
+    await owner.taps("Allow $0.50 more", card)
+    assert await guest.asks("more") == DOLLAR and "spending limit" in await guest.asks("more")
+    assert "$3.00 used of the daily cap of $10.00 for all guests" in await owner.asks("/budget")
+    assert "has no cap in dollars" in await owner.asks("/budget raise all 5")
+    await roost.skip(DAY)
+    assert await guest.asks("hi") == DOLLAR and "spending limit" in await guest.asks("more")
+
+
+async def test_unattended_work_has_a_cap_that_spares_people(roost, owner, model):
+    await roost.start(model_keys=PRICE)
+    await owner.asks("/jobs add every=1m prompt=Go")
+    for _ in range(9):
+        await roost.skip(MINUTE)
+    assert len(model.requests) == 5 and await owner.asks("hi") == DOLLAR
+    assert sum("for unattended work is reached" in text for text in owner.sees) == 1
+
+
+@pytest.mark.parametrize(
+    ("toml", "words"),
+    [
+        ("[agents.main.budget]\nmonthly_usd = 2", "monthly cap of $2.00 for agent main"),
+        ("[budget.job]\nmonthly_usd = 2", "monthly cap of $2.00 for job"),
+    ],
+)
+async def test_a_monthly_cap_outlasts_the_day(roost, owner, model, toml, words):
+    await roost.start(toml, model_keys=PRICE)
+    await owner.asks("/jobs add cron=0 12 * * * prompt=Go")
+    await roost.skip(HOUR)
+    for _ in range(3):
+        await roost.skip(DAY)
+    assert len(model.requests) == 2 and words in owner.sees[-1] and "01 Jun" in owner.sees[-1]
+    await roost.skip_to("2030-06-01T10:00Z")
+    assert len(model.requests) == 3
+
+
+@pytest.mark.parametrize("cap", ["daily_usd = 0.001", "daily_usd = 0.000001\ndaily_tokens = 200"])
+async def test_a_model_with_no_price_is_capped_by_tokens(roost, owner, model, cap):
+    await roost.start(f"[agents.main]\nmodel = 'mystery'\n[budget]\n{cap}")
+    assert DOLLAR in await owner.asks("hi")
+    assert ("200 tokens" in await owner.asks("more")) == ("tokens" in cap)
+    today = await spent(owner)
+    assert len(model.requests) == 1 and today["usd"] == 0 < today["unpriced_tokens"]
+
+
+@pytest.mark.parametrize(("reply", "answered"), [(DOLLAR, 3), ("tiny", 50)])
+async def test_fifty_turns_at_once_overshoot_by_one_call_at_most(
+    roost, owner, model, telegram, reply, answered
+):
+    """Where calls turn out cheap, those that only holds were in the way of get their turn."""
+    people, at_once, most = range(2000, 2050), 0, 0
+
+    async def script(request):
+        nonlocal at_once, most
+        at_once += 1
+        most = max(most, at_once)
+        await until(lambda: not telegram.pending)
+        await asyncio.sleep(0)
+        at_once -= 1
+        return reply
+
+    model.script, lists = script, f"owners = [{OWNER}]\ntrusted = {list(people)}"
+    await roost.start("[budget]\ndaily_usd = 2.5", model_keys=PRICE, people=lists)
+    for person in people:
+        telegram.say(person, "hi")
+    await roost.settle()
+    assert len(model.requests) == answered and most <= 3
+    assert all(len(telegram.texts(person)) == 1 for person in people)
+    assert (await spent(owner))["usd"] <= 2.5 + 1
+
+
+async def test_a_guests_reply_has_a_limit(roost, owner, guest, model):
+    await roost.start(provider="anthropic")
+    await guest.asks("hi")
+    await owner.asks("hi")
+    assert [request.body["max_tokens"] for request in model.requests] == [4096, 32_000]
+
+
+async def test_a_crash_leaves_no_hold_behind_and_the_shell_is_always_answered(
+    command, home, telegram, model
+):
+    write_config(home, telegram, model, "[budget]\ndaily_usd = 1", model_keys=PRICE)
+    model.says(gate := model.gate(), "too late")
+    process = await command.serve()
+    telegram.say(OWNER, "hi")
+    await until(lambda: gate.reached)
+    process.kill()
+    await process.wait()
+    await command.serve()
+    await until(lambda: DOLLAR in telegram.texts(OWNER))
+    await until(lambda: is_idle(home, telegram))
+    for _ in range(2):
+        status, _, error = await command("ask", "more")
+        assert status == 1 and "is reached" in error
+    assert re.search(r"is \\?\$2.00 higher", (await command("budget", "raise", "all", "2"))[1])
+    assert (await command("ask", "more"))[1].strip() == DOLLAR
