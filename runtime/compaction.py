@@ -37,7 +37,11 @@ def is_crowded(entries: Sequence[Entry], prompt: Snapshot, profile: Profile) -> 
     replies = (entry for entry in reversed(entries) if isinstance(entry, AssistantMessage))
     if usage := next((reply.usage for reply in replies), None):
         free = (profile.context_window - profile.max_output - usage.prompt) * BYTES_PER_TOKEN
-        return room > 0 and free < room * (1 - _CROWDED)
+        if free < room * (1 - _CROWDED):
+            return room > 0
+        if usage.prompt < profile.context_window / 2:
+            return False
+    # Requests are cut to fit by this estimate, which can be higher than the provider's count.
     return 0 < room * _CROWDED < size(messages_of(history.turns_of(entries)))
 
 

@@ -51,7 +51,8 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
                 turns[-1].extend(entry.carried)
             case Compaction():
                 told = f"[A summary of the conversation so far:]\n{entry.summary}"
-                turns = [[UserMessage(text=told), *entry.kept] if entry.summary else [*entry.kept]]
+                after = entry.kept or [_says("[Noted.]")]  # or it would run into the next message
+                turns = [[UserMessage(text=told), *after] if entry.summary else [*entry.kept]]
             case TurnStart(resumes=True):
                 parked = False
             case TurnStart() if turns[-1]:

@@ -137,14 +137,22 @@ async def test_an_edit_wakes_the_agent_and_a_reaction_waits_for_the_next_message
     roost, platform, ask, model
 ):
     asked = await ask("teh hens")
+    await ask("later", "later")
     platform.edit(asked, "/new hens")
     answer = await roost.answer(platform, asked, "re: /new hens")
     assert "[Edited an earlier message" in model.requests[-1].latest
     platform.react(platform.owner, answer)
     await roost.clock.until(lambda: "Reacted" in str(roost.transcripts()))
-    assert len(model.requests) == 2
+    assert len(model.requests) == 3
     await ask("and?", "and?")
     assert re.search("Reacted with (👍|:\\+1:)", model.requests[-1].text)
+
+
+async def test_an_edit_of_the_last_message_takes_its_place(roost, platform, ask, model):
+    asked = await ask("teh hens")
+    platform.edit(asked, "/new hens")
+    await roost.answer(platform, asked, "re: /new hens")
+    assert not re.search("teh|Edited", model.requests[-1].text)
 
 
 async def test_what_is_said_while_roost_is_down_is_answered_in_order(roost, platform, ask):

@@ -173,8 +173,9 @@ async def test_forty_tool_rounds_and_a_trim_keep_the_request(roost, owner, model
         model.calls("read", path="page.txt")
     model.says("Done.")
     assert await owner.asks("find the parsnip") == "Done."
-    assert "find the parsnip" in model.requests[-1].text and not model.refused
-    assert len(model.requests[-1].results) < 40
+    rounds = model.requests[:41]  # compaction follows them
+    assert all("find the parsnip" in request.text for request in rounds) and not model.refused
+    assert 0 < len(rounds[-1].results) < 40
 
 
 async def test_a_long_conversation_in_a_small_window_is_never_refused(
