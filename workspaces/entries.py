@@ -1,6 +1,7 @@
 """Cuts a Markdown file into entries: single bullets and paragraphs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d{1,3}[.)])\s+")
@@ -14,6 +15,10 @@ class Entry:
     length: int  # in lines
     text: str  # without its bullet
     heading: str
+
+    @property
+    def span(self) -> slice:
+        return slice(self.line - 1, self.line - 1 + self.length)
 
 
 def entries_of(text: str) -> list[Entry]:
@@ -37,3 +42,11 @@ def as_bullet(text: str) -> str:
     """A line that reads back as one entry, whatever the text holds."""
     words = " ".join(_BULLET.sub("", text, 1).split() if _BULLET.match(text) else text.split())
     return f"- {words.replace('<!--', '<! --')}"
+
+
+def put_under(heading: str, entry: Sequence[str], lines: list[str]) -> None:
+    """As the last entry under that heading, or else in the file."""
+    places = [n for n, s in enumerate(lines, 1) if _HEADING.match(s) and s.strip("# \t") == heading]
+    places += (each.span.stop for each in entries_of("\n".join(lines)) if each.heading == heading)
+    at = max(places, default=len(lines))
+    lines[at:at] = entry if _BULLET.match("".join(entry)) else ["", *entry]

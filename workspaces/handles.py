@@ -76,6 +76,16 @@ def replace_in(folder: int, name: str, chunks: Iterable[bytes]) -> os.stat_resul
     return status
 
 
+def append_in(folder: int, name: str, data: bytes) -> None:
+    flags = _FILE | os.O_WRONLY | os.O_APPEND | os.O_CREAT
+    with os.fdopen(os.open(name, flags, 0o666, dir_fd=folder), "ab") as file:
+        _require_regular(os.fstat(file.fileno()))
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    os.fsync(folder)
+
+
 @contextmanager
 def locked(resolved: Path, *, create: bool) -> Iterator[int]:
     """A folder, for one writer at a time. The wait is short, since any command can take it."""

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from config.frozen import Frozen
 from config.ids import new_id
 from config.text import decode
-from workspaces.entries import Entry, as_bullet, entries_of
-from workspaces.handles import locked, open_file, open_folder, replace_in
+from workspaces.entries import Entry, as_bullet, entries_of, put_under
+from workspaces.handles import append_in, locked, open_file, replace_in
 from workspaces.persona import as_section
 from workspaces.secrets import may_follow
 from workspaces.workspace import Workspace
@@ -41,6 +41,11 @@ class Change(Frozen):
     file: str
     old: str  # empty for an addition
     new: str  # empty for a removal
+    lines: tuple[str, ...] = ()  # the old entry as it was written
+    heading: str = ""  # which it stood under
+
+
+Edit = Callable[[list[str], list[Entry]], tuple[Entry | None, str] | None]
 
 
 def daily(day: date) -> str:
@@ -65,24 +70,17 @@ class Notebook:
                 yield name, self._real(name).stat()
 
     def read(self, name: str) -> str:
-        try:
-            with open_file(self._real(self._spelt(name))) as file:
-                data = file.read(_MAX_FILE + 1)
-        except FileNotFoundError:
-            return ""
-        if len(data) > _MAX_FILE:
-            raise OSError(errno.EFBIG, f"{name} is over the limit of {_MAX_FILE // 10**6} MB")
-        return unicodedata.normalize("NFC", decode(data).replace("\0", ""))
+        return _text(self._bytes(name))
 
     def add(self, name: str, text: str, now: float) -> None:
         """Adding what is there already does nothing, so it is safe to repeat."""
         bullet = _checked(text)
 
-        def edit(lines: list[str], entries: list[Entry]) -> tuple[str, str] | None:
+        def edit(lines: list[str], entries: list[Entry]) -> tuple[None, str] | None:
             if any(entry.text == bullet[2:] for entry in entries):
                 return None
             lines.append(bullet)
-            return "", bullet[2:]
+            return None, bullet[2:]
 
         self._edit(name, edit, now)
 
@@ -90,10 +88,12 @@ class Notebook:
         """The one entry that holds `old`; with nothing `new`, it is removed."""
         bullets = [_checked(new)] if new.strip() else []
 
-        def edit(lines: list[str], entries: list[Entry]) -> tuple[str, str]:
+        def edit(lines: list[str], entries: list[Entry]) -> tuple[Entry, str]:
             entry = _only(entries, old, name)
-            lines[entry.line - 1 : entry.line - 1 + entry.length] = bullets
-            return entry.text, "".join(bullets)[2:]
+            first = lines[entry.line - 1]
+            indent = first.removesuffix(first.lstrip())
+            lines[entry.span] = [indent + bullet for bullet in bullets]
+            return entry, "".join(bullets)[2:]
 
         self._edit(name, edit, now)
 
@@ -105,10 +105,18 @@ class Notebook:
         return [change for change in found if re.fullmatch(r"(memory/)?[\w-]+\.md", change.file)]
 
     def revert(self, change: Change, now: float) -> None:
-        if change.new:
-            self.replace(change.file, change.new, change.old, now)
-        else:
-            self.add(change.file, change.old, now)
+        def edit(lines: list[str], entries: list[Entry]) -> tuple[Entry | None, str]:
+            if change.new:
+                if not (entry := next((e for e in entries if e.text == change.new), None)):
+                    raise NoteError("That entry has been changed or removed since.")
+                lines[entry.span] = change.lines
+                return entry, change.old
+            if any((e.text, e.heading) == (change.old, change.heading) for e in entries):
+                raise NoteError("That entry is back already.")
+            put_under(change.heading, change.lines, lines)
+            return None, change.old
+
+        self._edit(change.file, edit, now)
 
     def for_prompt(self, title: str, today: date, *, curated: bool) -> str:
         rooms = dict.fromkeys((ABOUT_USER, CURATED) if curated else (), MAX_CURATED)
@@ -121,26 +129,50 @@ class Notebook:
                 sections.append(f"## {title}{name}\n\n[This file could not be read.]")
         return "\n\n".join(filter(None, sections))
 
-    def _edit(
-        self,
-        name: str,
-        edit: Callable[[list[str], list[Entry]], tuple[str, str] | None],
-        now: float,
-    ) -> None:
+    def _edit(self, name: str, edit: Edit, now: float) -> None:
         with locked(self.folder, create=True) as folder:
-            before = self.read(name)
-            lines = before.rstrip("\n").split("\n") if before.strip() else []
-            if not (done := edit(lines, entries_of(before))):
-                return
-            after = "".join(f"{line}\n" for line in lines)
-            if "/" not in name and len(after) > max(MAX_CURATED, len(before)):
-                raise NoteError(f"{name} is full. Merge or remove entries, or use the daily note.")
             file = self._real(self._spelt(name))
-            with open_folder(file.parent, create=True) as parent:
-                replace_in(parent, file.name, [after.encode(errors="replace")])
-            change = Change(id=new_id()[:6], at=now, file=name, old=done[0], new=done[1])
-            journal = [*self.changes(), change][-_KEPT_CHANGES:]
-            replace_in(folder, _JOURNAL, (f"{c.model_dump_json()}\n".encode() for c in journal))
+            is_here = file.parent == self.folder
+            # `write` and `edit` lock the folder that a file is in.
+            with nullcontext(folder) if is_here else locked(file.parent, create=True) as parent:
+                change = self._apply(edit, name, parent, file.name, now)
+            if change:
+                journal = [*self.changes(), change][-_KEPT_CHANGES:]
+                replace_in(folder, _JOURNAL, (f"{c.model_dump_json()}\n".encode() for c in journal))
+
+    def _apply(self, edit: Edit, name: str, folder: int, file: str, now: float) -> Change | None:
+        before = _text(data := self._bytes(name))
+        lines = before.rstrip("\n").split("\n") if before.strip() else []
+        if not (done := edit(lines, entries_of(before))):
+            return None
+        after = "".join(f"{line}\n" for line in lines)
+        if "/" not in name and len(after) > max(MAX_CURATED, len(before)):
+            raise NoteError(f"{name} is full. Merge or remove entries, or use the daily note.")
+        if (saved := after.encode(errors="replace")).startswith(data):
+            append_in(folder, file, saved[len(data) :])  # `>>` in a shell takes no lock
+        else:
+            replace_in(folder, file, [saved])
+        old, new = done[0] or Entry(1, 0, "", ""), done[1]
+        was = tuple(before.split("\n")[old.span])
+        return Change(
+            id=new_id()[:6],
+            at=now,
+            file=name,
+            old=old.text,
+            new=new,
+            lines=was,
+            heading=old.heading,
+        )
+
+    def _bytes(self, name: str) -> bytes:
+        try:
+            with open_file(self._real(self._spelt(name))) as file:
+                data = file.read(_MAX_FILE + 1)
+        except FileNotFoundError:
+            return b""
+        if len(data) > _MAX_FILE:
+            raise OSError(errno.EFBIG, f"{name} is over the limit of {_MAX_FILE // 10**6} MB")
+        return data
 
     def _spelt(self, name: str) -> str:
         """As it is written on disk, in whatever letter case."""
@@ -181,6 +213,10 @@ def notes_for_prompt(workspace: Workspace, today: date) -> str:
     project = project_notebook(workspace)
     theirs = project.for_prompt("The workspace's ", today, curated=True) if project else ""
     return "\n\n".join(filter(None, (theirs, own)))
+
+
+def _text(data: bytes) -> str:
+    return unicodedata.normalize("NFC", decode(data).replace("\0", ""))
 
 
 def _checked(text: str) -> str:

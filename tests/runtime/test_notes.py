@@ -15,6 +15,7 @@ from config.settings import MemorySettings
 from runtime.search.index import Index
 from runtime.search.meaning import Meaning
 from runtime.search.notes import NoteSearch
+from runtime.tools.writing import edit
 from workspaces.entries import entries_of
 from workspaces.memory import Notebook, NoteError, own_notebook
 from workspaces.persona import persona_text
@@ -59,6 +60,48 @@ def test_writers_at_once_lose_nothing(book):
     assert sorted(book.read("memory/2030-05-01.md").split("\n")[:-1]) == sorted(
         f"- note {n}" for n in range(60)
     )
+
+
+async def test_a_shell_and_the_edit_tool_can_write_beside_the_memory_tools(bench, book):
+    name = "memory/2030-05-01.md"
+    (note := book.folder / name).write_text("- count 0\n")
+
+    def save(word):
+        for number in range(40):
+            book.add(name, f"{word} {number}", 0)
+
+    with note.open("a") as shell:
+        save("first")
+        shell.write("- by hand\n")
+    saving = asyncio.create_task(asyncio.to_thread(save, "second"))
+    for n in range(40):
+        bench.stamps.clear()  # as in a session that has not read the file
+        await bench.use(edit, path=name, edits=[{"old": f"count {n}", "new": f"count {n + 1}"}])
+    await saving
+    texts = [entry.text for entry in entries_of(note.read_text())]
+    assert len(texts) == 82 and {"count 40", "by hand"} < set(texts)
+
+
+@pytest.mark.parametrize("new", ["", "other"])
+@pytest.mark.parametrize("old", ["peanuts", "sting", "Long"])
+def test_a_revert_restores_an_entry_as_and_where_it_was(book, old, new):
+    text = f"# Allergies\n- peanuts\n# Bees\n- hives\n  * sting\n    twice\n\nLong {'x' * 3_000}\n"
+    (book.folder / "MEMORY.md").write_text(text + "# Likes\n- tea\n")
+    before = {(e.text, e.heading) for e in entries_of(book.read("MEMORY.md"))}
+    book.replace("MEMORY.md", old, new, 0)
+    book.revert(change := book.changes()[-1], 0)
+    assert {(e.text, e.heading) for e in entries_of(book.read("MEMORY.md"))} == before
+    assert "  * sting\n    twice\n" in book.read("MEMORY.md")
+    with pytest.raises(NoteError):
+        book.revert(change, 0)
+
+
+def test_a_revert_spares_an_entry_that_merely_holds_the_same_words(book):
+    book.add("MEMORY.md", "Likes tea", 0)
+    (book.folder / "MEMORY.md").write_text("- Likes tea, but is allergic to milk\n")
+    with pytest.raises(NoteError, match="changed or removed since"):
+        book.revert(book.changes()[0], 0)
+    assert "milk" in book.read("MEMORY.md")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
