@@ -28,6 +28,14 @@ _MAX_FILE = 5_000_000
 _MAX_FILES = 20_000
 _DAILY_ROOM = 6_000
 _JOURNAL, _KEPT_CHANGES = ".changes.jsonl", 200
+_NOT_FOR_GIT = f"""\
+# Whoever works in this project can read its history. To commit the notes, empty this file.
+/{CURATED}
+/{ABOUT_USER}
+/memory/
+/{_JOURNAL}
+"""
+_SHARED = "The workspace's notes are shared with every chat. Keep private facts in agent_memory."
 
 
 class NoteError(Exception):
@@ -56,6 +64,7 @@ def daily(day: date) -> str:
 class Notebook:
     folder: Path  # resolved
     roost_home: Path | None = None  # given only for the agent's own, whose links are followed
+    in_project: bool = False
 
     def files(self) -> Iterator[tuple[str, os.stat_result]]:
         names = [self._spelt(name) for name in (CURATED, ABOUT_USER)]
@@ -104,6 +113,10 @@ class Notebook:
                 found.append(Change.model_validate_json(line))
         return [change for change in found if re.fullmatch(r"(memory/)?[\w-]+\.md", change.file)]
 
+    def forget_changes(self) -> None:
+        with suppress(FileNotFoundError), locked(self.folder, create=False) as folder:
+            os.unlink(_JOURNAL, dir_fd=folder)
+
     def revert(self, change: Change, now: float) -> None:
         def edit(lines: list[str], entries: list[Entry]) -> tuple[Entry | None, str]:
             if change.new:
@@ -131,6 +144,8 @@ class Notebook:
 
     def _edit(self, name: str, edit: Edit, now: float) -> None:
         with locked(self.folder, create=True) as folder:
+            if self.in_project and not os.path.lexists(self.folder / ".gitignore"):
+                replace_in(folder, ".gitignore", [_NOT_FOR_GIT.encode()])
             file = self._real(self._spelt(name))
             is_here = file.parent == self.folder
             # `write` and `edit` lock the folder that a file is in.
@@ -200,7 +215,7 @@ def own_notebook(workspace: Workspace) -> Notebook:
 
 def project_notebook(workspace: Workspace) -> Notebook | None:
     notes = workspace.project_notes
-    return Notebook(notes) if notes and workspace.sees_project_notes else None
+    return Notebook(notes, in_project=True) if notes and workspace.sees_project_notes else None
 
 
 def notebooks(workspace: Workspace) -> list[Notebook]:
@@ -212,7 +227,11 @@ def notes_for_prompt(workspace: Workspace, today: date) -> str:
     own = own_notebook(workspace).for_prompt("", today, curated=not workspace.private)
     project = project_notebook(workspace)
     theirs = project.for_prompt("The workspace's ", today, curated=True) if project else ""
-    return "\n\n".join(filter(None, (theirs, own)))
+    return "\n\n".join(filter(None, (theirs, own, sharing_notice(workspace))))
+
+
+def sharing_notice(workspace: Workspace) -> str:
+    return _SHARED if workspace.project_notes and workspace.sharing_mark.exists() else ""
 
 
 def _text(data: bytes) -> str:

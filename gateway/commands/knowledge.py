@@ -13,7 +13,7 @@ from gateway.commands import Call, Command, Declined, Outcome
 from gateway.commands.conversation import check_may_change
 from gateway.items import InboxItem
 from runtime.skillset import skills_of
-from workspaces.memory import Change, NoteError, notebooks
+from workspaces.memory import Change, Notebook, NoteError, notebooks
 from workspaces.workspace import Workspace
 
 _SHOWN = 15
@@ -91,6 +91,8 @@ def _share(workspace: Workspace, rights: Rights, *, on: bool) -> str:
     if not on:
         workspace.sharing_mark.unlink(missing_ok=True)
         return "The project's notes are private again. What was already said of them stays said."
+    if not workspace.sharing_mark.exists():
+        Notebook(workspace.project_notes).forget_changes()  # it holds what was taken out
     workspace.sharing_mark.parent.mkdir(parents=True, exist_ok=True)
     workspace.sharing_mark.touch()
     return (

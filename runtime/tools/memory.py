@@ -86,4 +86,7 @@ async def _use(
             await asyncio.to_thread(notebook.replace, name, old or content, "", now)
     except NoteError as error:
         raise ToolError(str(error)) from None
-    return f"{name} is saved."
+    notice = notebook.in_project and await asyncio.to_thread(
+        notes.sharing_notice, context.workspace
+    )
+    return f"{name} is saved. {notice or ''}".strip()

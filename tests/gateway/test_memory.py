@@ -1,7 +1,9 @@
 """Notes, session search and learning reviews, and who can reach them."""
 
+import asyncio
 import json
 import re
+import subprocess
 from itertools import product
 
 import pytest
@@ -132,6 +134,30 @@ async def test_shared_project_notes_reach_every_chat_until_they_are_unshared(
     await owner.asks("/memory share off")
     await guest.asks("hi")
     assert "We open at nine" not in model.requests[-1].system
+
+
+async def test_what_was_removed_before_sharing_is_not_shared(
+    roost, owner, colleague, model, use, project
+):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    assert "shared" not in await use("memory", action="add", content="parsnip")
+    await use("memory", action="remove", old="parsnip")
+    await owner.asks("/memory share on")
+    assert "parsnip" not in await colleague.asks("/memory")
+    assert "parsnip" not in await use("read", colleague, path=".roost/.changes.jsonl")
+    assert "shared with every chat" in await use("memory", action="add", content="Open at nine")
+    await owner.asks("/new hi")
+    assert "shared with every chat" in model.requests[-1].system
+
+
+@pytest.mark.needs("git")
+async def test_a_projects_notes_stay_out_of_its_history(roost, use, project):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    for target in ("memory", "user", "daily"):
+        await use("memory", action="add", content="parsnip", target=target)
+    for step in (["init", "-q"], ["add", "-A"], ["ls-files"]):
+        staged = await asyncio.to_thread(subprocess.check_output, ["git", "-C", project, *step])
+    assert staged == b".roost/.gitignore\n"
 
 
 async def test_earlier_sessions_are_found_read_and_reindexed(roost, owner, guest, use):
