@@ -15,7 +15,7 @@ from runtime.transcript import Compaction, Entry, Input, Snapshot, Trim
 _CROWDED, _ROOMY, _KEPT = 0.75, 0.45, 0.2  # shares of the room for messages
 _MAX_MESSAGES, _KEPT_MESSAGES = 240, 24  # however short they are, each costs time in every turn
 _MAX_KEPT = 20_000 * BYTES_PER_TOKEN
-_MAX_SUMMARY = 12_000
+_MAX_SUMMARY, _MIN_PART = 12_000, 2_000
 _TRIM = Trim(result_cap=1_500, drop_images=True)
 _SUMMARISER = """\
 You keep the summary that an assistant relies on once the start of a conversation has left its \
@@ -58,16 +58,28 @@ async def summarised(
 ) -> tuple[Compaction, Usage]:
     """With a `focus`, even an empty one, a person has asked, and nothing is kept as it was."""
     profile, turns = await model.profile(), history.turns_of(_whole(entries))
+    if _whole(entries) != list(entries):  # the real window may be smaller than the one that is set
+        room = min(room, max(size(messages_of(history.turns_of(entries))) / _ROOMY, _MIN_PART))
     kept = _recent(turns, 0 if focus is not None else min(room * _KEPT, _MAX_KEPT))
     window = (profile.context_window - profile.max_output) * BYTES_PER_TOKEN
     cap = int(min(_MAX_SUMMARY, max(room, 1_000) * _KEPT))
     wishes = f"At most {cap // 7} words. {f'Attend most to: {focus}' if focus else ''}"
     summary, used = "", Usage()
-    for part in _parts(chain.from_iterable(turns[: len(turns) - len(kept)]), int(window * 0.55)):
+    story = _story(chain.from_iterable(turns[: len(turns) - len(kept)]))
+    step = max(int(window * 0.55), _MIN_PART)
+    while story:
+        part = story[:step].decode(errors="ignore")
         text = f"<earlier_summary>\n{summary}\n</earlier_summary>\n" * bool(summary)
         text += f"<conversation>\n{part}\n</conversation>\n{wishes}".strip()
-        reply = await _reply(model, Request(_SUMMARISER, (), [UserMessage(text=text)]))
+        try:
+            reply = await _reply(model, Request(_SUMMARISER, (), [UserMessage(text=text)]))
+        except ModelError as error:
+            step = min(step, len(story)) // 2
+            if error.fault != "too_long" or step < _MIN_PART:
+                raise
+            continue
         summary, used = history.shortened(reply.text.strip(), cap), used + (reply.usage or Usage())
+        story = story[len(part.encode()) :]
     messages = tuple(map(_unsigned, messages_of(kept)))
     return Compaction(item=item, summary=summary, kept=messages), used
 
@@ -106,9 +118,9 @@ def retold(messages: Iterable[Message]) -> Iterator[str]:
             yield "\n".join([f"Assistant: {message.text}", *(f"Tool call: {c}" for c in calls)])
 
 
-def _parts(messages: Iterable[Message], room: int) -> Iterator[str]:
-    data = "\n\n".join(history.shortened(text, 20_000) for text in retold(messages)).encode()
-    return (data[at : at + room].decode(errors="ignore") for at in range(0, len(data), room))
+def _story(messages: Iterable[Message]) -> bytes:
+    texts = (history.shortened(text, 20_000) for text in retold(messages))
+    return "\n\n".join(texts).encode(errors="replace")
 
 
 async def _reply(model: Model, request: Request) -> AssistantMessage:

@@ -91,6 +91,18 @@ async def test_an_overflow_error_leads_to_a_summary_of_what_was_left_out(roost, 
     assert "Decided: plan-heron" in model.requests[-1].text
 
 
+async def test_a_window_that_is_smaller_than_its_setting_still_gets_a_summary(roost, owner, model):
+    model.context_window, model.script = 9_000, diligent
+    await roost.start(provider="anthropic", model_keys="max_output = 500")
+    await owner.asks("we go with plan-heron")
+    for _ in range(40):
+        await owner.asks(FILLER)
+    await owner.asks("/compact")
+    await owner.asks("which plan?")
+    assert "Decided: plan-heron" in model.requests[-1].text
+    assert 1 < sum(entry["type"] == "compaction" for entry in roost.transcripts()[0]) < 10
+
+
 @pytest.mark.timeout(300)
 async def test_five_hundred_turns_in_a_small_window_are_never_refused(roost, model, small, clock):
     chance, terminal = random.Random(5), roost.terminal()
