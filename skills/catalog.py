@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from config.text import read_text
@@ -40,12 +41,16 @@ def find(
     found: dict[str, Skill] = {}
     for place in dict.fromkeys(places):
         here: dict[str, Skill] = {}
-        for file in skill_files(place):
+        files = list(islice(skill_files(place), MAX_SKILLS + 1))
+        for file in files[:MAX_SKILLS]:
             skill = load(file, environ, may_read)
             if twin := here.get(skill.name):
                 problem = f"{twin.file.parent.name} has the name {skill.name} too"
                 skill = Skill(f"{skill.name} ({file.parent.name})", file, problem=problem)
             here[skill.name] = skill
+        for file in files[MAX_SKILLS:]:
+            name = f"{file.parent.name} and those after it"
+            here[name] = Skill(name, file, problem=f"{place} has over {MAX_SKILLS} skills")
         found |= here
     return sorted(found.values(), key=lambda skill: skill.name)
 
@@ -54,8 +59,8 @@ def skill_files(place: Path, depth: int = 2) -> Iterator[Path]:
     """Collections keep their skills a folder deeper. One with no SKILL.md is named all the same."""
     folders: list[Path] = []
     with suppress(OSError):
-        folders = sorted(f for f in place.iterdir() if f.is_dir() and f.name[0] not in "._")
-    for folder in folders[:MAX_SKILLS]:
+        folders = sorted(f for f in place.iterdir() if f.name[0] not in "._" and not f.is_file())
+    for folder in folders:
         own = file_in(folder)
         deeper = (
             [] if own or depth == 1 else [f for f in skill_files(folder, depth - 1) if f.exists()]
@@ -71,11 +76,11 @@ def file_in(folder: Path) -> Path | None:
 
 
 def load(file: Path, environ: Mapping[str, str], may_read: Callable[[Path], bool] = bool) -> Skill:
-    name = parsing.slug(file.parent.name)
+    name = parsing.slug(file.parent.name) or "unnamed"
     try:
         if not may_read(file.resolve()):
             raise parsing.Faulty("it is a link to something private")
-        text = unicodedata.normalize("NFC", read_text(file, parsing.MAX_SKILL))
+        text = unicodedata.normalize("NFC", read_text(file, parsing.MAX_SKILL).replace("\0", ""))
         fields, body = parsing.split(text)
     except (OSError, RuntimeError, parsing.Faulty) as error:
         return Skill(name, file, problem=f"{file}: {getattr(error, 'strerror', None) or error}")

@@ -1,8 +1,10 @@
 """Whether a skill's requirements are met on this machine."""
 
+import json
 import shutil
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 _PRODUCTS = ("roost", "openclaw", "clawdbot", "moltbot")
@@ -33,6 +35,9 @@ def unmet(fields: Mapping[str, Any], environ: Mapping[str, str]) -> str | None:
 
 
 def _table(value: object) -> dict[str, Any]:
+    if isinstance(value, str):  # the format allows only strings in `metadata`
+        with suppress(ValueError, RecursionError):
+            value = json.loads(value)
     return {str(k).lower(): v for k, v in value.items()} if isinstance(value, dict) else {}
 
 

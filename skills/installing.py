@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SetupError
@@ -22,7 +23,11 @@ def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
         folder = _fetched(source, Path(scratch))
         own = catalog.file_in(folder)
         files = [own] if own else [f for f in catalog.skill_files(folder, 3) if f.exists()]
-        skills = {skill.name: skill for skill in (catalog.load(f, os.environ) for f in files)}
+        skills: dict[str, catalog.Skill] = {}
+        for skill in (catalog.load(file, os.environ) for file in files):
+            if (twin := skills.setdefault(skill.name, skill)) is not skill:
+                both = " and ".join(str(s.file.parent.relative_to(folder)) for s in (twin, skill))
+                raise SetupError(f"{both} are both named {skill.name}. Give the folder of one.")
         if not skills:
             raise SetupError(f"There is no SKILL.md in {source}, or up to three folders below it.")
         for name, skill in skills.items():
@@ -43,12 +48,20 @@ def remove(name: str, place: Path) -> None:
     if not (skill := found.get(name) or found.get(parsing.slug(name))):
         raise SetupError(f"There is no such skill in {place}. `roost skills list` shows them all.")
     folder = skill.file.parent
-    folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+    if folder.parent != place and folder.parent.is_symlink():
+        raise SetupError(
+            f"{folder.parent} is a link to a folder of yours. Remove the link instead."
+        )
+    try:
+        folder.unlink() if folder.is_symlink() else shutil.rmtree(folder)
+    except OSError as error:
+        raise SetupError(f"Cannot remove {folder}: {error.strerror}.") from None
 
 
 def _fetched(source: str, scratch: Path) -> Path:
-    if (local := Path(source).expanduser()).exists():
-        return (local if local.is_dir() else local.parent).resolve()
+    with suppress(RuntimeError):  # an unknown ~user
+        if source and (local := Path(source).expanduser()).exists():
+            return _folder_of(local)
     url, _, part = source.partition("#")
     if not _GIT_URL.fullmatch(url):
         raise SetupError(f"{source} is neither a folder nor a git URL.")
@@ -73,6 +86,12 @@ def _fetched(source: str, scratch: Path) -> Path:
     if not (folder := (clone / part).resolve()).is_relative_to(clone.resolve()):
         raise SetupError("What follows # has to be a folder in the repository.")
     return folder
+
+
+def _folder_of(local: Path) -> Path:
+    if not (local.is_dir() or local.name.lower() == "skill.md"):
+        raise SetupError(f"{local} is a file. Give a skill's folder; unpack an archive first.")
+    return (local if local.is_dir() else local.parent).resolve()
 
 
 def _copy(source: Path, target: Path) -> None:

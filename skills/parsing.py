@@ -8,7 +8,7 @@ MAX_SKILL = 200_000
 MAX_DESCRIPTION = 1_024
 _MAX_FRONT = 16_000
 _FRONT = re.compile(r"\s*---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$\n?", re.DOTALL | re.MULTILINE)
-_FIELD = re.compile(r"^([\w-]+)[ \t\xa0]*[:：](.*(?:\n[ \t}\]].*|\n(?=\n))*)", re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t]*[:：](.*(?:\n[ \t{}\[\]-].*|\n(?=\n))*)", re.MULTILINE)
 _TEXTS = ("name", "description")
 
 
@@ -22,8 +22,9 @@ def split(text: str) -> tuple[dict[str, Any], str]:
         raise Faulty("it does not begin with a name and a description between two lines of ---")
     if len(match[1]) > _MAX_FRONT:
         raise Faulty(f"its front matter has over {_MAX_FRONT:,} characters")
+    front = re.sub(r"(?m)^#.*\n", "", match[1]).replace("\xa0", " ")
     # Field by field, so that "description: Use when: travelling" costs nothing.
-    fields = {key.lower(): _value(key.lower(), raw) for key, raw in _FIELD.findall(match[1])}
+    fields = {key.lower(): _value(key.lower(), raw) for key, raw in _FIELD.findall(front)}
     description = fields.get("description")
     if not description:
         raise Faulty("it has no `description`, which says when to use it")

@@ -18,7 +18,7 @@ from workspaces.workspace import Workspace
 
 _SHOWN = 15
 _USAGE = "`/memory revert ID` takes a change back."
-_SKILL = re.compile(r"/(?:skill\s+)?([\w-]+)\s*(.*)", re.DOTALL | re.IGNORECASE)
+_SKILL = re.compile(r"/(skill\s+)?([\w-]+)\s*(.*)", re.DOTALL | re.IGNORECASE)
 
 
 class KnowledgeCommands:
@@ -106,11 +106,14 @@ async def with_its_skill(call: Call) -> InboxItem:
     if item.origin.rights is Rights.GUEST or not (match := _SKILL.fullmatch(item.text.strip())):
         return item
     skills = await asyncio.to_thread(skills_of, call.agent.workspace(item.origin, call.key))
-    usable = (skill for skill in skills if skill.for_people and not skill.problem)
-    if not (found := next((s for s in usable if match[1].lower() in (s.name, s.command)), None)):
+    named = [s for s in skills if s.for_people and match[2].lower() in (s.name, s.command)]
+    if found := next((skill for skill in named if not skill.problem), None):
+        told = f'<skill name="{found.name}">\n{found.instructions}\n</skill>'
+        return item.model_copy(update={"skill": told, "text": match[3] or "Follow that skill."})
+    if not (named or match[1]):
         return item
-    told = f'<skill name="{found.name}">\n{found.instructions}\n</skill>'
-    return item.model_copy(update={"skill": told, "text": match[2] or "Follow that skill."})
+    why = named[0].problem if named else "no command has that name, as /skills shows"
+    return item.model_copy(update={"skill": f"[Tell them that this skill cannot be used: {why}.]"})
 
 
 def skill_menu(workspace: Workspace, taken: Container[str]) -> list[MenuEntry]:

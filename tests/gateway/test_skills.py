@@ -5,8 +5,9 @@ import subprocess
 
 import pytest
 
+from config.errors import SetupError
 from runtime.tools.skills import skill
-from skills import BUNDLED, catalog
+from skills import BUNDLED, catalog, installing
 from tests.fakes.clock import until
 from tests.tooling import Bench
 
@@ -45,6 +46,10 @@ def test_a_skill_reads_alike_however_it_is_saved(tmp_path, saved):
         ("metadata: {openclaw: {requires: {anyBins: [nope, sh]}}}", None),
         ("metadata: {openclaw: {always: true, requires: {bins: [nope]}}}", None),
         ("metadata: {roost: {os: [win32]}}", "only on win32"),
+        ('metadata:\n{\n  "openclaw": {"requires": {"bins": ["nope"]}}\n}', "program nope"),
+        ("metadata:\n# gates\n  roost:\n    requires: {bins: [nope]}", "program nope"),
+        ("metadata:\n\xa0\xa0roost:\xa0{requires: {bins: [nope]}}", "program nope"),
+        ("""metadata:\n  openclaw: '{"requires": {"bins": ["nope"]}}'""", "program nope"),
         ("metadata: {broken", "neither valid YAML"),
         ("metadata: &a [*a]", "neither valid YAML"),
     ],
@@ -135,3 +140,44 @@ async def test_skills_are_installed_listed_with_their_problems_and_removed(comma
     assert "broken/SKILL.md: it does not begin" in listed["broken"]["problem"]
     assert (await command("skills", "remove", "trips"))[0] == 0
     assert not (home.skills / "trips").exists()
+
+
+def test_a_broken_link_and_a_surplus_are_listed(tmp_path):
+    (tmp_path / "moved").symlink_to(tmp_path / "gone")
+    for number in range(catalog.MAX_SKILLS + 5):
+        put(tmp_path, f"s{number:03}", "---\ndescription: d\n---\n")
+    link, surplus = (each.problem for each in catalog.find([tmp_path], {}) if each.problem)
+    assert "moved/SKILL.md" in link and "over 500 skills" in surplus
+
+
+@pytest.mark.parametrize(
+    ("source", "error"),
+    [("all.zip", "unpack"), (".", "a and b are both"), ("", "neither"), ("~nobody-0/x", "neither")],
+)
+def test_an_unclear_source_installs_nothing(tmp_path, monkeypatch, source, error):
+    for name in "ab":
+        put(tmp_path / "downloads", name, PLAIN)
+    (tmp_path / "downloads" / "all.zip").touch()
+    monkeypatch.chdir(tmp_path / "downloads")
+    with pytest.raises(SetupError, match=error):
+        installing.install(source, tmp_path / "skills", replace=False)
+    assert not list((tmp_path / "skills").iterdir())
+
+
+def test_removing_spares_the_originals_in_a_linked_collection(tmp_path):
+    put(tmp_path / "mine", "trips", PLAIN)
+    (place := tmp_path / "skills").mkdir()
+    (place / "mine").symlink_to(tmp_path / "mine")
+    with pytest.raises(SetupError, match="Remove the link"):
+        installing.remove("trips", place)
+    assert (tmp_path / "mine/trips/SKILL.md").exists()
+
+
+async def test_calling_a_skill_that_cannot_be_used_says_why(roost, owner, model):
+    put(roost.home.skills, "s", "---\ndescription: d\nrequires: {bins: [nope]}\n---\n")
+    await roost.start()
+    for command, why in (("/s go", "the program nope"), ("/skill typo", "no command has")):
+        await owner.asks(command)
+        assert why in model.requests[-1].latest
+    await owner.asks("/etc/hosts is what?")
+    assert "skill" not in model.requests[-1].latest
