@@ -1,5 +1,6 @@
 """Finds the skills in a list of folders. A faulty one is listed with its problem."""
 
+import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -41,7 +42,7 @@ def find(
     found: dict[str, Skill] = {}
     for place in dict.fromkeys(places):
         here: dict[str, Skill] = {}
-        files = list(islice(skill_files(place), MAX_SKILLS + 1))
+        files = list(islice(skill_files(place, 2, may_read), MAX_SKILLS + 1))
         for file in files[:MAX_SKILLS]:
             skill = load(file, environ, may_read)
             if twin := here.get(skill.name):
@@ -55,17 +56,18 @@ def find(
     return sorted(found.values(), key=lambda skill: skill.name)
 
 
-def skill_files(place: Path, depth: int = 2) -> Iterator[Path]:
+def skill_files(place: Path, depth: int, may_read: Callable[[Path], bool] = bool) -> Iterator[Path]:
     """Collections keep their skills a folder deeper. One with no SKILL.md is named all the same."""
     folders: list[Path] = []
-    with suppress(OSError):
+    with suppress(OSError, RuntimeError):
+        if place.is_symlink() and not may_read(place.resolve()):  # even names can be private
+            yield place / "SKILL.md"
+            return
         folders = sorted(f for f in place.iterdir() if f.name[0] not in "._" and not f.is_file())
     for folder in folders:
         own = file_in(folder)
-        deeper = (
-            [] if own or depth == 1 else [f for f in skill_files(folder, depth - 1) if f.exists()]
-        )
-        yield from deeper or [own or folder / "SKILL.md"]
+        below = () if own or depth == 1 else skill_files(folder, depth - 1, may_read)
+        yield from [file for file in below if os.path.lexists(file)] or [own or folder / "SKILL.md"]
 
 
 def file_in(folder: Path) -> Path | None:

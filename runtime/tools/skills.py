@@ -11,7 +11,6 @@ from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from skills import BUNDLED, catalog, parsing
 from workspaces.handles import locked, open_folder, replace_in
-from workspaces.secrets import is_secret
 from workspaces.workspace import inside
 
 Verb = Literal["new", "patch", "rewrite", "remove"]
@@ -53,7 +52,7 @@ def skill_manage(
         content: The whole SKILL.md; for patch, what replaces `old`.
         file: Another file in the skill, in place of SKILL.md.
     """
-    return _manage(context.workspace.root / "skills", action, name, content, old, file)
+    return _manage(context, context.workspace.root / "skills", action, name, content, old, file)
 
 
 @tool(effect="repeatable", private=True)
@@ -61,18 +60,22 @@ def agent_skill_manage(
     context: Context, action: Verb, name: str, content: str = "", old: str = "", file: str = ""
 ) -> str:
     """As skill_manage, for your own skills, which every workspace and chat gets."""
-    return _manage(agents_skills(context.workspace), action, name, content, old, file)
+    return _manage(context, agents_skills(context.workspace), action, name, content, old, file)
 
 
-def _manage(place: Path, action: Verb, name: str, content: str, old: str, file: str) -> str:
+def _manage(
+    context: Context, place: Path, action: Verb, name: str, content: str, old: str, file: str
+) -> str:
     if not (slug := parsing.slug(name)):
         raise ToolError("A skill's name is made of letters, digits and hyphens.")
     with locked(place, create=True):
         found = next((each for each in catalog.find([place], {}) if each.name == slug), None)
         main = found.file if found else place / slug / "SKILL.md"
         path = main.parent / file if file else main
-        if path.resolve() != path or not inside(path, main.parent) or is_secret(path):
-            raise ToolError("That is a link, a secret, or lies outside the skill.")
+        if path.resolve() != path or not inside(path, main.parent):
+            raise ToolError("That is a link, or lies outside the skill.")
+        if context.workspace.zone(path) != "inside":
+            raise ToolError("That is a secret, or a file that is not yours to change unasked.")
         if not found and (action != "new" or file):
             raise ToolError(f"There is no skill {slug} in {place}. Make it with `new`.")
         if action == "remove":

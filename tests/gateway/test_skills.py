@@ -6,7 +6,8 @@ import subprocess
 import pytest
 
 from config.errors import SetupError
-from runtime.tools.skills import skill
+from runtime.tools.base import ToolError
+from runtime.tools.skills import skill, skill_manage
 from skills import BUNDLED, catalog, installing
 from tests.fakes.clock import until
 from tests.tooling import Bench
@@ -181,3 +182,19 @@ async def test_calling_a_skill_that_cannot_be_used_says_why(roost, owner, model)
         assert why in model.requests[-1].latest
     await owner.asks("/etc/hosts is what?")
     assert "skill" not in model.requests[-1].latest
+
+
+@pytest.mark.parametrize("file", [".git/hooks/post-merge", ".git/config", ".env"])
+def test_editing_a_skill_gets_around_no_approval(tmp_path, clock, file):
+    bench = Bench(tmp_path, clock)
+    put(bench.root / "skills", "trips", PLAIN)
+    with pytest.raises(ToolError, match="not yours to change"):
+        skill_manage.function(bench.context(), "new", "trips", content="x", file=file)
+
+
+def test_a_linked_skills_folder_does_not_list_what_is_private(tmp_path, clock):
+    bench = Bench(tmp_path, clock, audience="group")
+    (bench.home.agent("main") / "parsnip-divorce").mkdir(parents=True)
+    (bench.root / "skills").symlink_to(bench.home.agent("main"))
+    listed = skill.function(bench.context())
+    assert "parsnip" not in listed and "link to something private" in listed
