@@ -43,9 +43,8 @@ def turns(count):
 async def search(folder, embeddings):
     index = Index(folder / "index.db")
     messages = MessageSearch(index, Meaning(MemorySettings(embeddings=embeddings), index, Clock()))
-    for number in range(500):
-        if not await messages.lines_of(name := f"main/{number}"):
-            await messages.add(Shelf(name, "main", "", "", "key"), list(turns(100)), 0)
+    for number in range(0 if await messages.names() else 500):
+        await messages.update(Shelf(f"main/{number}", "main", "", "", "key"), list(turns(100)))
     times = []
     for _ in range(310):
         query, began = sentence(CHANCE.randint(1, 6)), time.perf_counter()

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -39,8 +39,14 @@ class Library:
     sessions: Sessions
     home: Home
     messages: MessageSearch
+    # Or a transcript that was read before its deletion could be indexed after it.
+    _indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def refresh(self) -> None:
+        async with self._indexing:
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
         index, select = self.messages.index, "SELECT value FROM marks WHERE name = 'touched'"
         mark = await index.run(lambda db: db.execute(select).fetchone())
         touches = await self.store.read_log(_TOUCHED, mark[0] if mark else 0)
@@ -50,10 +56,13 @@ class Library:
             shelves = [Shelf(**json.loads(touch.body)) for touch in touches]
         else:
             shelves = [session.shelf for session in reversed(await self.sessions.everything())]
+            for name in await self.messages.names() - {shelf.name for shelf in shelves}:
+                await self.messages.remove(name)
         for name, shelf in {shelf.name: shelf for shelf in shelves}.items():
-            done = await self.messages.lines_of(name)
             if lines := await self.store.read_transcript(name):
-                await self.messages.add(shelf, lines[done:], done)
+                await self.messages.update(shelf, lines)
+            else:
+                await self.messages.remove(name)
         update = "INSERT OR REPLACE INTO marks VALUES ('touched', ?)"
         await index.run(lambda db: db.execute(update, (touches[-1].position if touches else 0,)))
 
@@ -89,8 +98,9 @@ class Library:
             await asyncio.to_thread(
                 _delete_media, self.home.media(session.key), session, text, is_last
             )
-            await self.store.delete_transcript(name)
-            await self.messages.remove(name)
+            async with self._indexing:
+                await self.store.delete_transcript(name)
+                await self.messages.remove(name)
             emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_last else []
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()

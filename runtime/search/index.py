@@ -11,7 +11,7 @@ from typing import TypeVar
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _FTS = "USING fts5(words, tokenize = 'porter unicode61 remove_diacritics 2')"
 _SCHEMA = f"""
     CREATE TABLE IF NOT EXISTS files (
@@ -22,13 +22,14 @@ _SCHEMA = f"""
     CREATE VIRTUAL TABLE IF NOT EXISTS note_words {_FTS};
     CREATE TABLE IF NOT EXISTS sessions (
         id INTEGER PRIMARY KEY, name TEXT UNIQUE, agent TEXT, audience TEXT, workspace TEXT,
-        key TEXT, lines INTEGER);
+        key TEXT, lines INTEGER, checksum INTEGER);
     CREATE TABLE IF NOT EXISTS messages (
         id INTEGER PRIMARY KEY, session INTEGER, line INTEGER, at REAL, speaker TEXT, text TEXT);
     CREATE INDEX IF NOT EXISTS messages_by_session ON messages (session, line);
     CREATE VIRTUAL TABLE IF NOT EXISTS message_words {_FTS};
     CREATE TABLE IF NOT EXISTS vectors (id TEXT PRIMARY KEY, vector BLOB) WITHOUT ROWID;
-    CREATE TABLE IF NOT EXISTS marks (name TEXT PRIMARY KEY, value INTEGER);
+    -- Not kept, so that the first search after a start looks at every transcript.
+    CREATE TEMP TABLE marks (name TEXT PRIMARY KEY, value INTEGER);
     PRAGMA user_version = {FORMAT_VERSION};
 """
 

@@ -1,6 +1,7 @@
 """Finds and reads past messages, within what the searcher may see."""
 
 import sqlite3
+import zlib
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from itertools import accumulate
@@ -73,24 +74,31 @@ class MessageSearch:
     index: Index
     meaning: Meaning
 
-    async def lines_of(self, name: str) -> int:
-        select = "SELECT lines FROM sessions WHERE name = ?"
-        row = await self.index.run(lambda db: db.execute(select, (name,)).fetchone())
-        return int(row[0]) if row else 0
+    async def names(self) -> set[str]:
+        select = "SELECT name FROM sessions"
+        return await self.index.run(lambda db: {name for (name,) in db.execute(select)})
 
-    async def add(self, shelf: Shelf, lines: Sequence[str], first: int) -> None:
-        """`lines` are the transcript's from number `first` on, counting from 0."""
-        await self.index.run(lambda db: _add(db, shelf, lines, first))
+    async def update(self, shelf: Shelf, lines: Sequence[str]) -> None:
+        """`lines` are the whole transcript. If it has not merely grown, it is indexed afresh."""
+
+        def update(db: sqlite3.Connection) -> None:
+            select = "SELECT lines, checksum FROM sessions WHERE name = ?"
+            done, checksum = db.execute(select, (shelf.name,)).fetchone() or (0, 0)
+            if _checksum(lines[:done], 0) != checksum:
+                self._remove(db, shelf.name)
+            _add(db, shelf, lines)
+
+        await self.index.run(update)
 
     async def remove(self, name: str) -> None:
-        def remove(db: sqlite3.Connection) -> None:
-            its = "FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)"
-            db.execute(f"DELETE FROM message_words WHERE rowid IN (SELECT id {its})", (name,))
-            texts = [text for (text,) in db.execute(f"DELETE {its} RETURNING text", (name,))]
-            self.meaning.forget(db, texts)
-            db.execute("DELETE FROM sessions WHERE name = ?", (name,))
+        await self.index.run(lambda db: self._remove(db, name))
 
-        await self.index.run(remove)
+    def _remove(self, db: sqlite3.Connection, name: str) -> None:
+        its = "FROM messages WHERE session = (SELECT id FROM sessions WHERE name = ?)"
+        db.execute(f"DELETE FROM message_words WHERE rowid IN (SELECT id {its})", (name,))
+        texts = [text for (text,) in db.execute(f"DELETE {its} RETURNING text", (name,))]
+        self.meaning.forget(db, texts)
+        db.execute("DELETE FROM sessions WHERE name = ?", (name,))
 
     async def purge(self) -> None:
         """FTS5 and its log keep the words of deleted rows until they are rewritten."""
@@ -124,15 +132,20 @@ class MessageSearch:
         return await self.index.run(read)
 
 
-def _add(db: sqlite3.Connection, shelf: Shelf, lines: Sequence[str], first: int) -> None:
-    upsert = """INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, 0) ON CONFLICT (name) DO UPDATE
-        SET audience = excluded.audience, workspace = excluded.workspace RETURNING id, lines"""
-    session, done = db.execute(upsert, astuple(shelf)).fetchone()
-    if done < first:  # the index was rebuilt meanwhile; the next search starts this one over
-        return
+def _checksum(lines: Sequence[str], start: int) -> int:
+    for line in lines:
+        start = zlib.crc32(line.encode(), start)
+    return start
+
+
+def _add(db: sqlite3.Connection, shelf: Shelf, lines: Sequence[str]) -> None:
+    upsert = """INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, 0, 0) ON CONFLICT (name)
+        DO UPDATE SET audience = excluded.audience, workspace = excluded.workspace
+        RETURNING id, lines, checksum"""
+    session, done, checksum = db.execute(upsert, astuple(shelf)).fetchone()
     latest = "SELECT at FROM messages WHERE session = ? ORDER BY line DESC LIMIT 1"
     (at,) = db.execute(latest, (session,)).fetchone() or (0.0,)
-    for number, line in enumerate(lines[done - first :], done + 1):
+    for number, line in enumerate(lines[done:], done + 1):
         entry = parse_line(line) if line.startswith(_WORTH_PARSING) else None
         if isinstance(entry, TurnStart):
             at = entry.at
@@ -144,8 +157,8 @@ def _add(db: sqlite3.Connection, shelf: Shelf, lines: Sequence[str], first: int)
             message = db.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", row).lastrowid
             insert = "INSERT INTO message_words (rowid, words) VALUES (?, ?)"
             db.execute(insert, (message, words.indexed(text)))
-    total = max(done, first + len(lines))
-    db.execute("UPDATE sessions SET lines = ? WHERE id = ?", (total, session))
+    update = "UPDATE sessions SET lines = ?, checksum = ? WHERE id = ?"
+    db.execute(update, (len(lines), _checksum(lines[done:], checksum), session))
 
 
 def _by_words(db: sqlite3.Connection, scope: Scope, wanted: list[str]) -> dict[Found, float]:

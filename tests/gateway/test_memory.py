@@ -177,6 +177,23 @@ async def test_earlier_sessions_are_found_read_and_reindexed(roost, owner, guest
     assert "周五" in await use("session_search", query="还书")
 
 
+async def test_a_transcript_that_is_edited_by_hand_is_indexed_afresh(roost, owner, guest, use):
+    async def found(query):
+        return await use("session_search", query=query, scope="agent")
+
+    await roost.start()
+    await guest.asks("the code is parsnip")
+    await owner.asks("the code is turnip")
+    assert "parsnip" in await found("code")
+    await roost.stop()
+    for file in (roost.home.state / "sessions" / "main").iterdir():
+        lines = file.read_text().replace("parsnip", "redacted").splitlines(keepends=True)
+        file.write_text("".join(line for line in lines if "turnip" not in line))
+    await roost.restart()
+    await owner.asks("the code is leek")
+    assert set(re.findall(r"code is (\w+)", await found("code"))) == {"redacted", "leek"}
+
+
 async def test_notes_are_saved_before_an_automatic_reset_only_if_there_is_substance(
     roost, guest, model, clock
 ):
