@@ -89,19 +89,16 @@ class Library:
     async def delete(self, *doomed: Session) -> None:
         """The record goes last, so a deletion that is cut short can be asked for again."""
         everything = await self.sessions.everything()
-        for session in doomed:
+        for session in sorted(doomed, key=lambda each: each.started_at):
             await self._end(session, shelving(session))
             name = session.transcript_name
             everything = [each for each in everything if each.transcript_name != name]
-            is_last = all(each.key != session.key for each in everything)
-            text = "\n".join(await self.store.read_transcript(name))
-            await asyncio.to_thread(
-                _delete_media, self.home.media(session.key), session, text, is_last
-            )
+            others = [each for each in everything if each.key == session.key]
+            await self._delete_media(session, others)
             async with self._indexing:
                 await self.store.delete_transcript(name)
                 await self.messages.remove(name)
-            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_last else []
+            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] * (not others)
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()
 
@@ -120,6 +117,24 @@ class Library:
             except (InUse, OSError, StoreUnavailable) as error:
                 log.warning("Old sessions could not be deleted today: %r", error)
             await clock.sleep(DAY)
+
+    async def _delete_media(self, session: Session, others: list[Session]) -> None:
+        """A key's sessions share a folder. A file belongs to the first of them that names it."""
+        folder = self.home.media(session.key)
+        if not others:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            return
+
+        async def named_in(each: Session) -> set[str]:
+            lines = await self.store.read_transcript(each.transcript_name)
+            return await asyncio.to_thread(_named, folder, lines)
+
+        files = await named_in(session)
+        earlier = [each for each in others if each.started_at < session.started_at]
+        for each in earlier:
+            files -= await named_in(each) if files else set()
+        since = session.started_at if earlier else 0
+        await asyncio.to_thread(_delete_files, folder, session, files, since)
 
     async def _end(self, session: Session, shelved: Change) -> None:
         """Free its key, if it is the current one there."""
@@ -144,14 +159,14 @@ def export_file(media: Path, session: Session) -> Path:
     return media / "exports" / f"{session.id}.md"
 
 
-def _delete_media(folder: Path, session: Session, transcript: str, is_last: bool) -> None:
-    """A key's sessions share a folder, so while others remain only this one's files go."""
-    if is_last:
-        shutil.rmtree(folder, ignore_errors=True)
-        return
-    named = re.findall(rf"{re.escape(folder.name)}/((?:logs/)?\w[\w.-]*)", transcript)
+def _named(folder: Path, lines: list[str]) -> set[str]:
+    pattern = re.compile(rf"{re.escape(folder.name)}/((?:logs/)?\w[\w.-]*)")
+    return {name for line in lines for name in pattern.findall(line)}
+
+
+def _delete_files(folder: Path, session: Session, named: set[str], since: float) -> None:
     for file in filter(Path.is_file, (export_file(folder, session), *(folder / n for n in named))):
         file.unlink()
     for finished in (folder / "logs").glob("*.log"):
-        if finished.stat().st_mtime <= session.updated_at:
+        if since <= finished.stat().st_mtime <= session.updated_at:
             finished.unlink()

@@ -212,3 +212,17 @@ async def test_retention_spares_what_is_recent_or_archived(roost, owner, guest, 
     await roost.pass_time(3.5 * DAY, step=DAY / 8)
     await until(lambda: len(roost.transcripts()) == 2)
     assert "1003" not in await owner.asks("/sessions all")
+
+
+async def test_deleting_a_session_spares_the_files_of_an_earlier_one(roost, owner, telegram):
+    await roost.start()
+    telegram.document(OWNER, "deed.txt", b"x", "keep this")
+    await roost.settle()
+    (deed,) = (roost.home.root / "media").rglob("*deed.txt")
+    (logs := deed.parent / "logs").mkdir()
+    (logs / "old.log").touch()
+    await owner.asks("/new")
+    await owner.asks(f"read {deed} again")
+    latest = re.search(r"(\w{8}) agent:main:main", await owner.asks("/sessions"))[1]
+    assert "Deleted" in await owner.asks(f"/sessions delete {latest}")
+    assert deed.exists() and (logs / "old.log").exists()
