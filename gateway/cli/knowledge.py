@@ -1,6 +1,7 @@
 """`roost memory`, `roost skills` and `roost sessions`."""
 
 import json
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,12 +13,19 @@ from gateway.cli.common import agent_option, input_lines, json_option, send, wor
 _EVERYTHING = 10**9
 
 
+class _TakesText(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """No option looks like "-5 degrees" or "- a bullet"."""
+        texts = [f" {arg}" if re.match(r"-\d|-[^=\s]*\s", arg) else arg for arg in args]
+        return super().parse_args(ctx, texts)
+
+
 @click.group()
 def memory() -> None:
     """Search an agent's notes."""
 
 
-@memory.command()
+@memory.command(cls=_TakesText)
 @click.argument("query", nargs=-1, required=True)
 @click.option("--limit", default=10, type=click.IntRange(1, 1_000), help="How many to show.")
 @agent_option
@@ -62,7 +70,12 @@ def _search(
     today, notes = datetime.now(settings.gateway.zone).date(), NoteSearch(database, meaning)
     with asyncio.Runner() as loop:
         for query in queries:
-            found = loop.run(notes.find(books, query, limit, today, _EVERYTHING))
+            try:
+                found = loop.run(notes.find(books, query, limit, today, _EVERYTHING))
+            except OSError as error:
+                raise SetupError(f"Cannot search with {workspace.home.index}: {error}.") from None
+            if download and meaning.failure:
+                raise SetupError(f"No embeddings were made ({meaning.failure}). Check [memory].")
             hits = [
                 {
                     "path": h.name if h.notebook == workspace.own else str(h.notebook / h.name),

@@ -32,6 +32,7 @@ class Meaning:
         self._loading = asyncio.Lock()
         self._resting_until = -math.inf
         self._download: threading.Thread | None = None
+        self.failure = ""  # the latest; not its message, which may quote a key
 
     @property
     def is_installed(self) -> bool:
@@ -60,7 +61,8 @@ class Meaning:
                 known |= await self._embed(embedder, dict(new[at : at + _BATCH]))
             return await asyncio.to_thread(_deviations, asked, [known.get(key) for key in keys])
         except Exception as error:  # noqa: BLE001 (models fail in many ways, and words still work)
-            log.info("Searching by words alone for now: no embeddings (%s)", type(error).__name__)
+            self.failure = f"{type(error).__name__} {getattr(error, 'status', '')}".strip()
+            log.info("Searching by words alone for now: no embeddings (%s)", self.failure)
             self._resting_until = self._clock.monotonic() + _REST
             return None
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 import sqlite3
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ _FILE, _DAY, _SUBJECT, _MEANING = 0.5, 0.8, 0.5, 0.2  # in shares of the best ma
 _CLOSE = 1.0  # standard deviations from which meaning counts
 _MATCHES, _BY_MEANING = 300, 5_000
 _MAX_SHOWN = 2_000
+_UNDECODED = re.compile("[\ud800-\udfff]")  # in a file's name, which SQLite would refuse
 _IN = "IN (SELECT value FROM json_each(?))"
 
 
@@ -69,7 +71,7 @@ def _refreshed(db: sqlite3.Connection, notebooks: Sequence[Notebook], meaning: M
         folder = str(notebook.folder)
         rows = db.execute("SELECT name, stamp, id FROM files WHERE notebook = ?", (folder,))
         known = {(name, seen): file for name, seen, file in rows}
-        present = [(n, stamp(s)) for n, s in notebook.files() if n.isprintable()]
+        present = [(n, stamp(s)) for n, s in notebook.files() if not _UNDECODED.search(n)]
         gone = [text for key in known.keys() - set(present) for text in _drop(db, known[key])]
         for name, seen in sorted(present):
             file = known.get((name, seen)) or _add(db, notebook, name, seen)

@@ -7,6 +7,8 @@ import subprocess
 from itertools import product
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR
 from tests.fakes.clock import until
@@ -208,6 +210,20 @@ async def test_notes_are_saved_before_an_automatic_reset_only_if_there_is_substa
     assert await guest.asks("morning") == "re: morning"
     assert "Hens go east" in model.requests[-1].system
     assert "Saved that" not in model.requests[-1].text
+
+
+async def test_the_command_takes_any_text_and_says_what_fails(command, home):
+    (notes := home.agent("main") / "memory").mkdir(parents=True)
+    (notes / "天気\u3000メモ.md").write_text("- It was -5 degrees")
+    async with TestServer(web.Application(), host="127.0.0.1") as server:
+        remote = f'embeddings = "openai"\nbase_url = "{server.make_url("/v1")}"'
+        home.config_file.write_text(f"[memory]\n{remote}")
+        assert "It was" in (await command("memory", "search", "-5 degrees"))[1]
+        status, _, error = await command("memory", "index")
+    assert status == 1 and "404" in error
+    home.index.unlink()
+    home.index.mkdir()
+    assert (await command("memory", "search", "x"))[2].startswith("Error: Cannot search")
 
 
 class TestReviews:
