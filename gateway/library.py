@@ -98,7 +98,9 @@ class Library:
             async with self._indexing:
                 await self.store.delete_transcript(name)
                 await self.messages.remove(name)
-            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] * (not others)
+            # With no later session to hold a cursor, the next would overhear it all again.
+            is_latest = all(each.started_at < session.started_at for each in others)
+            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_latest else []
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()
 

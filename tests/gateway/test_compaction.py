@@ -226,3 +226,17 @@ async def test_deleting_a_session_spares_the_files_of_an_earlier_one(roost, owne
     latest = re.search(r"(\w{8}) agent:main:main", await owner.asks("/sessions"))[1]
     assert "Deleted" in await owner.asks(f"/sessions delete {latest}")
     assert deed.exists() and (logs / "old.log").exists()
+
+
+async def test_what_a_deleted_session_overheard_does_not_come_back(
+    roost, owner, owner_in_group, guest_in_group, model
+):
+    await roost.start()
+    await owner_in_group.asks("hi", mention=True)
+    await owner_in_group.asks("/new")
+    await guest_in_group.asks("parsnip")
+    await owner_in_group.asks("and?", mention=True)
+    latest = re.search(r"(\w{8}) agent:main:telegram:group", await owner.asks("/sessions"))[1]
+    await owner.asks(f"/sessions delete {latest}")
+    await owner_in_group.asks("again", mention=True)
+    assert "parsnip" not in model.requests[-1].text
