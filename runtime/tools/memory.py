@@ -86,7 +86,5 @@ async def _use(
             await asyncio.to_thread(notebook.replace, name, old or content, "", now)
     except NoteError as error:
         raise ToolError(str(error)) from None
-    notice = notebook.in_project and await asyncio.to_thread(
-        notes.sharing_notice, context.workspace
-    )
-    return f"{name} is saved. {notice or ''}".strip()
+    notice = await asyncio.to_thread(notes.sharing_notice, context.workspace)
+    return f"{name} is saved. {notice * notebook.in_project}".strip()
