@@ -254,8 +254,11 @@ class TestReviews:
         await roost.pass_time(3 * DAY, step=4 * HOUR)
         assert len(model.requests) == 6
 
-    async def test_there_is_none_if_they_are_off(self, roost, owner, model):
-        await roost.start(memory="reviews = false")
+    @pytest.mark.parametrize("is_on", [False, True])
+    async def test_they_can_be_switched_off(self, roost, owner, model, clock, is_on):
+        await roost.start(memory=f"reviews = {str(is_on).lower()}")
         await owner.asks(SUBSTANCE)
-        await roost.pass_time(3 * HOUR, step=600)
-        assert len(model.requests) == 1
+        await clock.advance(1.1 * HOUR)
+        await roost.pass_time(60)
+        await roost.settle()
+        assert len(model.requests) == 1 + is_on
