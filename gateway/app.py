@@ -18,6 +18,7 @@ from config.settings import TERMINAL, Settings
 from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
+from gateway.budget.ledger import Tab
 from gateway.budget.meter import Budgets
 from gateway.commands import Commands
 from gateway.commands.asks import AskCommands
@@ -48,7 +49,7 @@ from gateway.scheduling.jobs import heartbeats_of
 from gateway.scheduling.runner import Runner
 from gateway.scheduling.scheduler import Routine, keep_time
 from gateway.server import serving
-from gateway.services import Services
+from gateway.services import Basics, Services
 from gateway.sessions import Sessions
 from gateway.store import Store, StoreUnavailable
 from gateway.store.sqlite import SqliteStore
@@ -110,11 +111,11 @@ async def running(
         roster, sessions = Roster(settings, store), Sessions(settings, store)
         pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels, broken)
         router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
-        meaning = Meaning(settings.memory, index, clock)
-        library = Library(store, sessions, home, MessageSearch(index, meaning))
-        services = Services(store, clock, sessions, roster, router, library, couriers)
-        budgets = Budgets(settings, services)
+        budgets = Budgets(settings, Basics(store, clock, roster))
         stack.push_async_callback(budgets.close)
+        meaning = Meaning(settings.memory, index, clock, budgets.meter(Tab()))
+        library = Library(store, sessions, home, MessageSearch(index, meaning))
+        services = Services(store, clock, roster, sessions, router, library, couriers)
         tools = plugins.tools()
         toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
         heartbeats = heartbeats_of(agents.values(), sessions.zone.key)

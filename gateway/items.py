@@ -91,6 +91,10 @@ class InboxItem(Frozen):
         return self.kind in ("message", "answer", "news", "retry", "errand")
 
     @property
+    def can_be_stopped(self) -> bool:
+        return self.wakes_the_model or (self.kind == "compact" and self.message_id is not None)
+
+    @property
     def message_key(self) -> str:
         return f"{self.origin.chat.address} {self.message_id}"
 

@@ -5,7 +5,7 @@ import json
 import logging
 import re
 import shutil
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -38,8 +38,14 @@ class Library:
     sessions: Sessions
     home: Home
     messages: MessageSearch
+    # Or a transcript that was read before its deletion could be indexed after it.
+    _indexing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     async def refresh(self) -> None:
+        async with self._indexing:
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
         index, select = self.messages.index, "SELECT value FROM marks WHERE name = 'touched'"
         mark = await index.run(lambda db: db.execute(select).fetchone())
         touches = await self.store.read_log(_TOUCHED, mark[0] if mark else 0)
@@ -49,10 +55,13 @@ class Library:
             shelves = [Shelf(**json.loads(touch.body)) for touch in touches]
         else:
             shelves = [session.shelf for session in reversed(await self.sessions.everything())]
+            for name in await self.messages.names() - {shelf.name for shelf in shelves}:
+                await self.messages.remove(name)
         for name, shelf in {shelf.name: shelf for shelf in shelves}.items():
-            done = await self.messages.lines_of(name)
             if lines := await self.store.read_transcript(name):
-                await self.messages.add(shelf, lines[done:], done)
+                await self.messages.update(shelf, lines)
+            else:
+                await self.messages.remove(name)
         update = "INSERT OR REPLACE INTO marks VALUES ('touched', ?)"
         await index.run(lambda db: db.execute(update, (touches[-1].position if touches else 0,)))
 
@@ -79,20 +88,38 @@ class Library:
     async def delete(self, *doomed: Session) -> None:
         """The record goes last, so a deletion that is cut short can be asked for again."""
         everything = await self.sessions.everything()
-        for session in doomed:
+        for session in sorted(doomed, key=lambda each: each.started_at):
             await self._end(session, shelving(session))
             name = session.transcript_name
             everything = [each for each in everything if each.transcript_name != name]
-            is_last = all(each.key != session.key for each in everything)
-            text = "\n".join(await self.store.read_transcript(name))
-            await asyncio.to_thread(
-                _delete_media, self.home.media(session.key), session, text, is_last
-            )
-            await self.store.delete_transcript(name)
-            await self.messages.remove(name)
-            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_last else []
+            others = [each for each in everything if each.key == session.key]
+            await self._delete_media(session, others)
+            async with self._indexing:
+                await self.store.delete_transcript(name)
+                await self.messages.remove(name)
+            # With no later session to hold a cursor, the next would overhear it all again.
+            is_latest = all(each.started_at < session.started_at for each in others)
+            emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_latest else []
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()
+
+    async def _delete_media(self, session: Session, others: list[Session]) -> None:
+        """A key's sessions share a folder. A file belongs to the first of them that names it."""
+        folder = self.home.media(session.key)
+        if not others:
+            await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            return
+
+        async def named_in(each: Session) -> set[str]:
+            lines = await self.store.read_transcript(each.transcript_name)
+            return await asyncio.to_thread(_named, folder, lines)
+
+        files = await named_in(session)
+        earlier = [each for each in others if each.started_at < session.started_at]
+        for each in earlier:
+            files -= await named_in(each) if files else set()
+        since = session.started_at if earlier else 0
+        await asyncio.to_thread(_delete_files, folder, session, files, since)
 
     async def _end(self, session: Session, shelved: Change) -> None:
         """Free its key, if it is the current one there."""
@@ -117,14 +144,14 @@ def export_file(media: Path, session: Session) -> Path:
     return media / "exports" / f"{session.id}.md"
 
 
-def _delete_media(folder: Path, session: Session, transcript: str, is_last: bool) -> None:
-    """A key's sessions share a folder, so while others remain only this one's files go."""
-    if is_last:
-        shutil.rmtree(folder, ignore_errors=True)
-        return
-    named = re.findall(rf"{re.escape(folder.name)}/((?:logs/)?\w[\w.-]*)", transcript)
+def _named(folder: Path, lines: list[str]) -> set[str]:
+    pattern = re.compile(rf"{re.escape(folder.name)}/((?:logs/)?\w[\w.-]*)")
+    return {name for line in lines for name in pattern.findall(line)}
+
+
+def _delete_files(folder: Path, session: Session, named: set[str], since: float) -> None:
     for file in filter(Path.is_file, (export_file(folder, session), *(folder / n for n in named))):
         file.unlink()
     for finished in (folder / "logs").glob("*.log"):
-        if finished.stat().st_mtime <= session.updated_at:
+        if since <= finished.stat().st_mtime <= session.updated_at:
             finished.unlink()

@@ -13,14 +13,10 @@ from gateway.store import Change, Store, StoreUnavailable
 
 
 @dataclass(frozen=True)
-class Services:
+class Basics:
     store: Store
     clock: Clock
-    sessions: Sessions
     roster: Roster
-    router: Router
-    library: Library
-    couriers: Mapping[str, Courier]  # by `Address.via`
 
     async def commit(self, *changes: Change) -> bool:
         """For work that is promised already, so it waits for a store that cannot write."""
@@ -30,3 +26,11 @@ class Services:
                 return await self.store.commit(*changes)
             except StoreUnavailable:  # which the store reports
                 await self.clock.sleep(next(waits))
+
+
+@dataclass(frozen=True)
+class Services(Basics):
+    sessions: Sessions
+    router: Router
+    library: Library
+    couriers: Mapping[str, Courier]  # by `Address.via`

@@ -1,10 +1,12 @@
 """What keeps a session going out of sight: saving notes, compaction and learning reviews."""
 
+import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 from itertools import chain
+from typing import Any, TypeVar
 
 from channels.markdown import escape
 from config.clock import DAY, HOUR, MINUTE
@@ -13,10 +15,10 @@ from gateway.batch import Batch
 from gateway.budget.ledger import tab_of
 from gateway.budget.meter import Budgets
 from gateway.conversation import StoredConversation
-from gateway.items import InboxItem
+from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.services import Services
-from gateway.sessions import Session, saving
+from gateway.sessions import Session, saving, shelving
 from gateway.store import Change, Finish, Put
 from runtime import compaction, history
 from runtime.fitting import room_in
@@ -28,10 +30,12 @@ from runtime.transcript import Entry, Input, Snapshot, Transcript, TurnEnd, Turn
 from runtime.turn import Runtime, Turn
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _REVIEW_TOOLS = SAVING_TOOLS | {"skill", "skill_manage", "agent_skill_manage"}
 _QUIET = HOUR
+_LOOK_EVERY = 0.1
 _MAX_STEPS, _MAX_TRIES, _WITHIN = 8, 2, 5 * MINUTE
 _RETRY_AFTER = 5  # turns
 _MAX_REVIEWED = 40_000
@@ -98,13 +102,15 @@ class Upkeep:
     async def compact(self, batch: Batch) -> None:
         head, session, told = batch.items[0], batch.session, "There is nothing to summarise."
         was_asked = head.message_id is not None
-        if session and await self._may_try(batch):
+        is_theirs = session and (head.origin.private or not session.private)
+        if session and is_theirs and await self._may_try(batch):
             transcript = await self.services.sessions.transcript(batch.lease, session)
             ending = transcript.ending
             if ending and ending.reason == "parked":
                 told = "I am waiting for an answer. Give it, or /stop, and then try again."
             elif ending and (was_asked or ending.crowded):
-                session, told = await self._compact(batch, session, transcript, was_asked)
+                compacting = self._compact(batch, session, transcript, was_asked)
+                session, told = await _unless(self._stopped(head), compacting) or (None, "")
         changes: list[Change] = [saving(session.key, session)] if session else []
         if was_asked:
             post = Post(chat=head.origin.chat, text=told, reply_to=head.message_id)
@@ -112,21 +118,47 @@ class Upkeep:
         await self.services.store.commit(Finish(head.id), *changes, lease=batch.lease)
 
     async def review(self, batch: Batch) -> None:
-        head, session, store = batch.items[0], batch.session, self.services.store
-        mark, now = f"reviewed:{head.agent}", self.services.clock.now()
-        changes: list[Change] = [Finish(head.id)]
-        if self.reviews and session and session.private and session.has_substance:
+        """It gives way to any message, and is tried again after the next quiet hour."""
+        head, store, now = batch.items[0], self.services.store, self.services.clock.now()
+        mark, changes = f"reviewed:{head.agent}", list[Change]([Finish(head.id)])
+        if self.reviews and (session := await self._unreviewed(batch)):
             if last := (await store.read(mark)).get(mark):
                 changes.append(
-                    head.enqueue(session.key, due=max(float(last.value) + DAY, now + _QUIET))
+                    head.enqueue(session.key, max(float(last.value) + DAY, now + _QUIET))
                 )
             elif await self._may_try(batch):
                 turns = history.turns_of(await self.services.sessions.entries(session))
                 story = "\n\n".join(compaction.retold(chain.from_iterable(turns)))[-_MAX_REVIEWED:]
                 text = f"{_REVIEW}\n\n<conversation>\n{story}\n</conversation>"
-                session = await self._silently(batch, session, [], text, _REVIEW_TOOLS)
-                changes += [Put(mark, str(now), ttl=DAY), saving(session.key, session)]
+                reviewing = self._silently(batch, session, [], text, _REVIEW_TOOLS)
+                if done := await _unless(self._needed_elsewhere(batch), reviewing):
+                    is_current = batch.session and batch.session.id == done.id
+                    changes.append(saving(done.key, done) if is_current else shelving(done))
+                    changes.append(Put(mark, str(now), ttl=DAY))
+                else:
+                    changes.append(head.enqueue(session.key, now + _QUIET))
         await store.commit(*changes, lease=batch.lease)
+
+    async def _unreviewed(self, batch: Batch) -> Session | None:
+        """The current session, or else one that /new has ended."""
+        if not (current := batch.session) or current.has_substance:
+            return current if current and current.private else None
+        since, past = self.services.clock.now() - 2 * DAY, await self.services.sessions.everything()
+        recent = (each for each in past if each.key == current.key and each.updated_at > since)
+        return next((each for each in recent if each.private and each.has_substance), None)
+
+    async def _needed_elsewhere(self, batch: Batch) -> None:
+        while True:
+            waiting = map(InboxItem.load, await self.services.store.items(batch.lease.lane, 20))
+            if any(item.wakes_the_model or item.message_id for item in waiting):
+                return
+            await self.services.clock.sleep(_LOOK_EVERY)
+
+    async def _stopped(self, item: InboxItem) -> None:
+        stopped = asyncio.Event()
+        with self.services.store.listen(stop_key(item.id), stopped.set):
+            if not await self.services.store.read(stop_key(item.id)):
+                await stopped.wait()
 
     async def _compact(
         self, batch: Batch, session: Session, transcript: Transcript, was_asked: bool
@@ -216,3 +248,16 @@ class Upkeep:
         is_unattended = head.kind in ("review", "rollover")
         meter = self.budgets.meter(tab_of(head, head.kind if is_unattended else ""))
         return self.models.get(batch.agent.model_for(batch.preferences.model), meter)
+
+
+async def _unless(
+    interruption: Coroutine[Any, Any, None], work: Coroutine[Any, Any, T]
+) -> T | None:
+    working, watching = asyncio.create_task(work), asyncio.create_task(interruption)
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        working.cancel()
+        watching.cancel()
+        await asyncio.wait([working, watching])
+    return None if working.cancelled() else working.result()

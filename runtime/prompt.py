@@ -6,6 +6,8 @@ from datetime import datetime
 
 from config.ids import derived_id
 from config.rights import Rights
+from runtime.fitting import BYTES_PER_TOKEN
+from runtime.history import shortened
 from runtime.models.base import Profile
 from runtime.skillset import skills_of
 from runtime.tools.base import Tool
@@ -48,7 +50,8 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
         identity = await asyncio.to_thread(read_identity, turn.persona.folder, turn.persona.name)
         system = f"You are a helpful AI assistant named {identity.name}. Keep your answers short."
     else:
-        persona, skills, notes = await _from_files(turn, any(t.name == "skill" for t in tools))
+        texts = await _from_files(turn, any(t.name == "skill" for t in tools))
+        persona, skills, notes = _fitted(texts, tools, profile)
         system = "\n\n".join(filter(None, (_BASICS, persona, skills, situation, notes)))
     size = len(system.encode()) + sum(tool.size for tool in tools if specs)
     fresh = Snapshot(level=level, fingerprint=fingerprint, system=system, tools=specs, size=size)
@@ -81,6 +84,14 @@ async def _from_files(turn: Turn, with_skills: bool) -> tuple[str, str, str]:
         read(("skills", with_skills and (workspace.audience,)), skills),
         read(("notes", with_notes and (workspace.audience, today)), notes),
     )
+
+
+def _fitted(texts: Sequence[str], tools: Sequence[Tool], profile: Profile) -> list[str]:
+    """In a small window, full notes would leave no room for messages."""
+    window = (profile.context_window - profile.max_output) * BYTES_PER_TOKEN
+    room = max(window * 0.6 - sum(tool.size for tool in tools), 4_000)
+    share = room / max(sum(len(text.encode()) for text in texts), 1)
+    return [shortened(text, max(int(len(text) * share), 1_000)) for text in texts]
 
 
 def _situation(turn: Turn) -> str:

@@ -6,6 +6,7 @@ import subprocess
 
 PACKAGES = {  # program: Debian package
     "bwrap": "bubblewrap",
+    "curl": "curl",
     "dash": "dash",
     "git": "git",
     "ksh": "ksh",

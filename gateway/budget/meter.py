@@ -15,7 +15,7 @@ from config.settings import Settings
 from gateway.budget import ledger, notices
 from gateway.budget.caps import Cap, caps_on
 from gateway.budget.ledger import PERIOD_TTL, Tab
-from gateway.services import Services
+from gateway.services import Basics
 from gateway.store import Add, Change, Delete, Expect, Put
 from runtime.messages import Usage
 from runtime.models.base import ModelError
@@ -46,7 +46,7 @@ class _Hold(Frozen):
 
 
 class Budgets:
-    def __init__(self, settings: Settings, services: Services) -> None:
+    def __init__(self, settings: Settings, services: Basics) -> None:
         self._settings = settings
         self._services = services
         self._zone = settings.gateway.zone

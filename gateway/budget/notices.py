@@ -7,7 +7,7 @@ from channels.messages import Button, Chat
 from gateway.budget.caps import Cap
 from gateway.budget.ledger import DOLLAR, PERIOD_TTL
 from gateway.outbox import Post
-from gateway.services import Services
+from gateway.services import Basics
 from gateway.store import once
 
 log = logging.getLogger(__name__)
@@ -19,13 +19,13 @@ def for_an_owner(cap: Cap) -> str:
     return f"The {cap.name} is reached. It lifts on {cap.lifts_at}, or with {_raising(cap)}"
 
 
-async def warn(services: Services, cap: Cap) -> None:
+async def warn(services: Basics, cap: Cap) -> None:
     text = f"{cap.shown(cap.spent)} of the {cap.name} is used. /usage shows where it went."
     post = Post(chat=await services.roster.way_to_an_owner(), text=escape(text), tone="notice")
     await _once(services, post, f"warned {cap.id}")
 
 
-async def refuse(services: Services, cap: Cap, chat: Chat | None) -> None:
+async def refuse(services: Basics, cap: Cap, chat: Chat | None) -> None:
     """An owner hears of it too, wherever it happened."""
     owners = await services.roster.way_to_an_owner(chat.address if chat else None)
     if chat and chat.address != owners.address:
@@ -49,5 +49,5 @@ def _raising(cap: Cap) -> str:
     return f"/budget raise {cap.account} {amount}"
 
 
-async def _once(services: Services, post: Post, mark: str) -> bool:
+async def _once(services: Basics, post: Post, mark: str) -> bool:
     return await services.commit(*once(mark, PERIOD_TTL), post.enqueue(mark))

@@ -25,7 +25,7 @@ class Work:
     @classmethod
     async def in_session(cls, store: Store, call: Call) -> Self:
         stored = await store.items(inbox_lane(call.key), _MAX_STOPPED)
-        items = [item for item in map(InboxItem.load, stored) if item.wakes_the_model]
+        items = [item for item in map(InboxItem.load, stored) if item.can_be_stopped]
         return cls(
             call, items, await still_open(store, call.key), await running_in(store, call.key)
         )

@@ -19,7 +19,7 @@ from config.clock import MINUTE, Clock, Timer
 from config.ids import derived_id
 from gateway.errands import Due
 from gateway.scheduling.times import Schedule
-from gateway.services import Services
+from gateway.services import Basics
 from gateway.store import NEWLY_DUE, Enqueue, Lane, Put, StoreUnavailable, once
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Routine:
     schedule: Schedule
 
 
-async def keep_time(services: Services, routines: Sequence[Routine]) -> None:
+async def keep_time(services: Basics, routines: Sequence[Routine]) -> None:
     """Never returns. A routine that fell due while Roost was down is enqueued once."""
     store, clock = services.store, services.clock
     timer, fired = _Timer(clock), asyncio.Queue[tuple[Routine | None, float]]()
@@ -70,7 +70,7 @@ async def keep_time(services: Services, routines: Sequence[Routine]) -> None:
         timer.shutdown()
 
 
-async def _enqueue(services: Services, routine: Routine, due: float) -> None:
+async def _enqueue(services: Basics, routine: Routine, due: float) -> None:
     name = routine.lane.name
     item = Enqueue(routine.lane, derived_id(name, due), Due(at=due).model_dump_json())
     await services.commit(

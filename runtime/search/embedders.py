@@ -2,13 +2,16 @@
 
 import asyncio
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 
-from config.settings import MemorySettings
+from config.settings import Endpoint, MemorySettings
+from runtime.messages import Usage
+from runtime.models.metering import Meter
+from runtime.models.outgoing import CHARS_PER_TOKEN
 
 Vectors = list[list[float]]
 
@@ -17,7 +20,8 @@ _MAX_TOKENS, _MAX_CHARACTERS = 256, 2_000
 
 
 class Remote:
-    def __init__(self, settings: MemorySettings) -> None:
+    def __init__(self, settings: MemorySettings, meter: Meter | None = None) -> None:
+        self._meter = meter
         self.name = settings.embedding_model or "text-embedding-3-small"
         self._url = f"{(settings.base_url or 'https://api.openai.com/v1').rstrip('/')}/embeddings"
         own = settings.api_key.get_secret_value() if settings.api_key else None
@@ -25,11 +29,31 @@ class Remote:
         self._headers = {"Authorization": f"Bearer {key}"} if key else {}
 
     async def embed(self, texts: Sequence[str]) -> Vectors:
-        body = {"model": self.name, "input": [text[:_MAX_CHARACTERS] or "-" for text in texts]}
+        inputs = [text[:_MAX_CHARACTERS] or "-" for text in texts]
+        if not self._meter:
+            return (await self._ask(inputs))[0]
+        cost, size = await asyncio.to_thread(self._cost), len("".join(inputs).encode())
+
+        def priced(tokens: int) -> Usage:
+            return Usage(input=tokens, usd=cost(Usage(input=tokens)))
+
+        async with self._meter.call(f"openai/{self.name}", lambda: priced(size)) as charge:
+            vectors, tokens = await self._ask(inputs)
+            charge.usage = priced(tokens or size // CHARS_PER_TOKEN)
+        return vectors
+
+    async def _ask(self, inputs: list[str]) -> tuple[Vectors, int | None]:
+        body = {"model": self.name, "input": inputs}
         async with aiohttp.request("POST", self._url, json=body, headers=self._headers) as response:
             response.raise_for_status()
-            rows = sorted((await response.json())["data"], key=lambda row: row["index"])
-        return [row["embedding"] for row in rows]
+            answer = await response.json()
+        rows = sorted(answer["data"], key=lambda row: row["index"])
+        return [row["embedding"] for row in rows], (answer.get("usage") or {}).get("prompt_tokens")
+
+    def _cost(self) -> Callable[[Usage], float | None]:
+        from runtime.models.catalog import look_up
+
+        return look_up(Endpoint(provider="openai", name=self.name), self._url).cost
 
 
 class Local:

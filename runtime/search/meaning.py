@@ -13,6 +13,7 @@ from contextlib import suppress
 from config.clock import MINUTE, Clock
 from config.ids import derived_id
 from config.settings import MemorySettings
+from runtime.models.metering import Meter
 from runtime.search.embedders import Local, Remote
 from runtime.search.index import Index
 
@@ -25,13 +26,16 @@ _REST = 5 * MINUTE  # after a failure
 
 
 class Meaning:
-    def __init__(self, settings: MemorySettings, index: Index, clock: Clock) -> None:
-        self._settings, self._index, self._clock = settings, index, clock
+    def __init__(
+        self, settings: MemorySettings, index: Index, clock: Clock, meter: Meter | None = None
+    ) -> None:
+        self._settings, self._index, self._clock, self._meter = settings, index, clock, meter
         self._name = settings.embedding_model or DEFAULT_MODEL
         self._embedder: Local | Remote | None = None
         self._loading = asyncio.Lock()
         self._resting_until = -math.inf
         self._download: threading.Thread | None = None
+        self.failure = ""  # the latest; not its message, which may quote a key
 
     @property
     def is_installed(self) -> bool:
@@ -60,7 +64,8 @@ class Meaning:
                 known |= await self._embed(embedder, dict(new[at : at + _BATCH]))
             return await asyncio.to_thread(_deviations, asked, [known.get(key) for key in keys])
         except Exception as error:  # noqa: BLE001 (models fail in many ways, and words still work)
-            log.info("Searching by words alone for now: no embeddings (%s)", type(error).__name__)
+            self.failure = f"{type(error).__name__} {getattr(error, 'status', '')}".strip()
+            log.info("Searching by words alone for now: no embeddings (%s)", self.failure)
             self._resting_until = self._clock.monotonic() + _REST
             return None
 
@@ -71,7 +76,7 @@ class Meaning:
     async def _loaded(self) -> Local | Remote:
         async with self._loading:
             if not self._embedder and self._settings.embeddings == "openai":
-                self._embedder = Remote(self._settings)
+                self._embedder = Remote(self._settings, self._meter)
             elif not self._embedder:
                 try:
                     self._embedder = await asyncio.to_thread(Local, self._name, download=False)

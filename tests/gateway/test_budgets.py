@@ -3,6 +3,8 @@ import json
 import re
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR, MINUTE
 from tests.fakes.clock import until
@@ -10,7 +12,7 @@ from tests.harness import GUEST, OTHER_GUEST, OWNER, is_idle, write_config
 
 # Prompts are free, and a reply of `DOLLAR` costs that much, which is also the most that one can.
 PRICE = "max_output = 100\nprice = { input = 0, output = 10000 }"
-DOLLAR = "x" * 400
+DOLLAR = "x" * 399
 
 
 @pytest.fixture(autouse=True)
@@ -214,3 +216,20 @@ async def test_a_crash_leaves_no_hold_behind_and_the_shell_is_always_answered(
         assert status == 1 and "is reached" in error
     assert re.search(r"is \\?\$2.00 higher", (await command("budget", "raise", "all", "2"))[1])
     assert (await command("ask", "more"))[1].strip() == DOLLAR
+
+
+async def test_remote_embeddings_are_counted(roost, owner, model):
+    async def embed(request):
+        rows = [
+            {"index": n, "embedding": [1, n]} for n in range(len((await request.json())["input"]))
+        ]
+        return web.json_response({"data": rows, "usage": {"prompt_tokens": 500_000}})
+
+    app = web.Application()
+    app.router.add_post("/v1/embeddings", embed)
+    async with TestServer(app, host="127.0.0.1") as server:
+        await roost.start(memory=f'embeddings = "openai"\nbase_url = "{server.make_url("/v1")}"')
+        (roost.home.agent("main") / "MEMORY.md").write_text("- a hen")
+        model.calls("agent_memory", action="search", query="poultry")
+        await owner.asks("what do I keep?")
+    assert (await spent(owner))["by_model"]["openai/text-embedding-3-small"]["usd"] == 0.02

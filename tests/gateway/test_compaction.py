@@ -71,7 +71,7 @@ async def test_a_failed_summary_loses_nothing_and_is_not_tried_at_every_turn(own
 
 
 async def test_tool_output_is_trimmed_before_anything_is_summarised(roost, owner, model, small):
-    (roost.home.agent("main") / "big").write_text("0123456789 abcdefghi\n" * 280)
+    (roost.home.agent("main") / "big").write_text("0123456789 abcdefghi\n" * 320)
     for _ in range(3):
         model.calls("read", path="big")
         await owner.asks("read it")
@@ -89,6 +89,18 @@ async def test_an_overflow_error_leads_to_a_summary_of_what_was_left_out(roost, 
     assert await owner.asks("still there?") == "re: still there?"
     await owner.asks("which plan?")
     assert "Decided: plan-heron" in model.requests[-1].text
+
+
+async def test_a_window_that_is_smaller_than_its_setting_still_gets_a_summary(roost, owner, model):
+    model.context_window, model.script = 9_000, diligent
+    await roost.start(provider="anthropic", model_keys="max_output = 500")
+    await owner.asks("we go with plan-heron")
+    for _ in range(40):
+        await owner.asks(FILLER)
+    await owner.asks("/compact")
+    await owner.asks("which plan?")
+    assert "Decided: plan-heron" in model.requests[-1].text
+    assert 1 < sum(entry["type"] == "compaction" for entry in roost.transcripts()[0]) < 10
 
 
 @pytest.mark.timeout(300)
@@ -200,3 +212,55 @@ async def test_retention_spares_what_is_recent_or_archived(roost, owner, guest, 
     await roost.pass_time(3.5 * DAY, step=DAY / 8)
     await until(lambda: len(roost.transcripts()) == 2)
     assert "1003" not in await owner.asks("/sessions all")
+
+
+async def test_deleting_a_session_spares_the_files_of_an_earlier_one(roost, owner, telegram):
+    await roost.start()
+    telegram.document(OWNER, "deed.txt", b"x", "keep this")
+    await roost.settle()
+    (deed,) = (roost.home.root / "media").rglob("*deed.txt")
+    (logs := deed.parent / "logs").mkdir()
+    (logs / "old.log").touch()
+    await owner.asks("/new")
+    await owner.asks(f"read {deed} again")
+    latest = re.search(r"(\w{8}) agent:main:main", await owner.asks("/sessions"))[1]
+    assert "Deleted" in await owner.asks(f"/sessions delete {latest}")
+    assert deed.exists() and (logs / "old.log").exists()
+
+
+async def test_what_a_deleted_session_overheard_does_not_come_back(
+    roost, owner, owner_in_group, guest_in_group, model
+):
+    await roost.start()
+    await owner_in_group.asks("hi", mention=True)
+    await owner_in_group.asks("/new")
+    await guest_in_group.asks("parsnip")
+    await owner_in_group.asks("and?", mention=True)
+    latest = re.search(r"(\w{8}) agent:main:telegram:group", await owner.asks("/sessions"))[1]
+    await owner.asks(f"/sessions delete {latest}")
+    await owner_in_group.asks("again", mention=True)
+    assert "parsnip" not in model.requests[-1].text
+
+
+async def test_full_notes_leave_room_in_a_small_window(roost, owner, model, small):
+    (folder := roost.home.agent("main") / "memory").mkdir()
+    (folder.parent / "MEMORY.md").write_text("- a fact about hens\n" * 990)
+    (folder / "2030-05-01.md").write_text("- a fact about hens\n" * 300)
+    assert await owner.asks("hi") == "re: hi" and not model.refused
+
+
+async def test_a_former_owner_cannot_compact_the_private_conversation(roost, owner, model):
+    await roost.start('[sessions]\ndm_scope = "per-peer"')
+    await owner.asks("parsnip")
+    await roost.start('[sessions]\ndm_scope = "per-peer"', people=f"trusted = [{OWNER}]")
+    assert "nothing to summarise" in await owner.asks("/compact") and len(model.requests) == 1
+
+
+async def test_a_compaction_can_be_stopped(roost, owner, model):
+    await roost.start()
+    await owner.asks("plan-heron")
+    model.says(gate := model.gate(), "too late")
+    owner.says("/compact")
+    await until(lambda: gate.reached)
+    assert await owner.asks("/stop") == "Stopped."
+    assert await owner.asks("hello") == "re: hello" and "plan-heron" in model.requests[-1].text

@@ -1,10 +1,14 @@
 """Notes, session search and learning reviews, and who can reach them."""
 
+import asyncio
 import json
 import re
+import subprocess
 from itertools import product
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR
 from tests.fakes.clock import until
@@ -134,6 +138,30 @@ async def test_shared_project_notes_reach_every_chat_until_they_are_unshared(
     assert "We open at nine" not in model.requests[-1].system
 
 
+async def test_what_was_removed_before_sharing_is_not_shared(
+    roost, owner, colleague, model, use, project
+):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    assert "shared" not in await use("memory", action="add", content="parsnip")
+    await use("memory", action="remove", old="parsnip")
+    await owner.asks("/memory share on")
+    assert "parsnip" not in await colleague.asks("/memory")
+    assert "parsnip" not in await use("read", colleague, path=".roost/.changes.jsonl")
+    assert "shared with every chat" in await use("memory", action="add", content="Open at nine")
+    await owner.asks("/new hi")
+    assert "shared with every chat" in model.requests[-1].system
+
+
+@pytest.mark.needs("git")
+async def test_a_projects_notes_stay_out_of_its_history(roost, use, project):
+    await roost.start(f'[agents.main]\nworkspace = "{project}"')
+    for target in ("memory", "user", "daily"):
+        await use("memory", action="add", content="parsnip", target=target)
+    for step in (["init", "-q"], ["add", "-A"], ["ls-files"]):
+        staged = await asyncio.to_thread(subprocess.check_output, ["git", "-C", project, *step])
+    assert staged == b".roost/.gitignore\n"
+
+
 async def test_earlier_sessions_are_found_read_and_reindexed(roost, owner, guest, use):
     await roost.start()
     await owner.asks("周五去图书馆还书")
@@ -149,6 +177,23 @@ async def test_earlier_sessions_are_found_read_and_reindexed(roost, owner, guest
     roost.home.index.write_text("damaged" * 999)
     await roost.restart()
     assert "周五" in await use("session_search", query="还书")
+
+
+async def test_a_transcript_that_is_edited_by_hand_is_indexed_afresh(roost, owner, guest, use):
+    async def found(query):
+        return await use("session_search", query=query, scope="agent")
+
+    await roost.start()
+    await guest.asks("the code is parsnip")
+    await owner.asks("the code is turnip")
+    assert "parsnip" in await found("code")
+    await roost.stop()
+    for file in (roost.home.state / "sessions" / "main").iterdir():
+        lines = file.read_text().replace("parsnip", "redacted").splitlines(keepends=True)
+        file.write_text("".join(line for line in lines if "turnip" not in line))
+    await roost.restart()
+    await owner.asks("the code is leek")
+    assert set(re.findall(r"code is (\w+)", await found("code"))) == {"redacted", "leek"}
 
 
 async def test_notes_are_saved_before_an_automatic_reset_only_if_there_is_substance(
@@ -167,7 +212,40 @@ async def test_notes_are_saved_before_an_automatic_reset_only_if_there_is_substa
     assert "Saved that" not in model.requests[-1].text
 
 
+async def test_the_command_takes_any_text_and_says_what_fails(command, home):
+    (notes := home.agent("main") / "memory").mkdir(parents=True)
+    (notes / "天気\u3000メモ.md").write_text("- It was -5 degrees")
+    async with TestServer(web.Application(), host="127.0.0.1") as server:
+        remote = f'embeddings = "openai"\nbase_url = "{server.make_url("/v1")}"'
+        home.config_file.write_text(f"[memory]\n{remote}")
+        assert "It was" in (await command("memory", "search", "-5 degrees"))[1]
+        status, _, error = await command("memory", "index")
+    assert status == 1 and "404" in error
+    home.index.unlink()
+    home.index.mkdir()
+    assert (await command("memory", "search", "x"))[2].startswith("Error: Cannot search")
+
+
 class TestReviews:
+    async def test_a_conversation_that_was_ended_gets_one_too(self, roost, owner, model):
+        await roost.start()
+        await owner.asks(SUBSTANCE)
+        await owner.asks("/new")
+        await roost.skip(1.2 * HOUR)
+        assert "east field" in model.requests[1].text
+        await owner.asks("hello")
+        assert "east field" not in model.requests[2].text
+
+    async def test_it_gives_way_to_a_message(self, roost, owner, model, clock):
+        await roost.start()
+        await owner.asks(SUBSTANCE)
+        model.says(gate := model.gate(), "too late")
+        await clock.advance(1.1 * HOUR)
+        await clock.until(lambda: gate.reached)
+        assert await owner.asks("hello") == "re: hello"
+        await roost.skip(1.1 * HOUR)
+        assert "has gone quiet" in model.requests[-1].latest
+
     async def test_one_follows_a_quiet_hour_at_most_daily(self, roost, owner, model, clock):
         await roost.start("[sessions]\ndaily_reset = false")
         await owner.asks(SUBSTANCE)
@@ -195,8 +273,11 @@ class TestReviews:
         await roost.pass_time(3 * DAY, step=4 * HOUR)
         assert len(model.requests) == 6
 
-    async def test_there_is_none_if_they_are_off(self, roost, owner, model):
-        await roost.start(memory="reviews = false")
+    @pytest.mark.parametrize("is_on", [False, True])
+    async def test_they_can_be_switched_off(self, roost, owner, model, clock, is_on):
+        await roost.start(memory=f"reviews = {str(is_on).lower()}")
         await owner.asks(SUBSTANCE)
-        await roost.pass_time(3 * HOUR, step=600)
-        assert len(model.requests) == 1
+        await clock.advance(1.1 * HOUR)
+        await roost.pass_time(60)
+        await roost.settle()
+        assert len(model.requests) == 1 + is_on
