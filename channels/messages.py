@@ -33,6 +33,7 @@ class Chat(Frozen):
     title: str = ""
     guild: str | None = None
     team: str | None = None
+    secluded: bool = False  # a thread that not everybody in its chat can see
     transient: bool = False  # exists for one exchange, so nobody can be reached here later
 
 

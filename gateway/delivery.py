@@ -269,7 +269,7 @@ class _Delivery:
 
     def _update(self, **changes: object) -> Revise:
         self._post = self._post.model_copy(update=changes)
-        return Revise(self._id, self._post.model_dump_json(exclude_none=True))
+        return Revise(self._id, self._post.model_dump_json(exclude_defaults=True))
 
     async def _commit(self, *changes: Change) -> None:
         await self._courier.store.commit(*changes, lease=self._lease)

@@ -29,7 +29,8 @@ class Known(Frozen):
 def remembering(key: str, item: InboxItem) -> Put:
     """A thread stands for its chat here, or a busy channel would flood the list."""
     origin, chat = item.origin, item.origin.chat
-    whole = chat.model_copy(update={"address": chat.address.model_copy(update={"thread": None})})
+    address = chat.address.model_copy(update={"thread": None})
+    whole = chat.model_copy(update={"address": address, "secluded": False})
     session = None if chat.address.thread else (key, item.agent, origin)
     known = Known(
         chat=whole, name=chat.title or origin.sender.name, session=session, sender=origin.sender

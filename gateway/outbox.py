@@ -54,7 +54,9 @@ class Post(Frozen):
         """The id is derived from the cause, so that repeated work posts once."""
         address = self.chat.address
         lane = Lane(outbox_queue(address.via), str(address))
-        return Enqueue(lane, derived_id("post", *id_parts), self.model_dump_json(exclude_none=True))
+        return Enqueue(
+            lane, derived_id("post", *id_parts), self.model_dump_json(exclude_defaults=True)
+        )
 
 
 def outbox_queue(via: str) -> str:

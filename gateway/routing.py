@@ -35,6 +35,7 @@ class Router:
         else:
             place = f"{address.channel}:{chat.kind}:{chat_id}"
             audience = f"{address.channel}-{chat.kind}-{chat_id}"
+            audience += f"-{address.thread}" * chat.secluded
         if address.thread:
             place += f":{self._thread_words.get(address.via, 'thread')}:{address.thread}"
         folder = audience and quote(audience.lower(), safe="")

@@ -82,7 +82,7 @@ class _Run:
             self._expects_an_answer or (self._errand and self._errand.kind != "job")
         )
         self._meter = turns.budgets.meter(
-            tab_of(self._head), self._head.origin.chat if is_told_apart else None
+            tab_of(self._head), self._head.origin if is_told_apart else None
         )
         self._presence = Presence(
             None if self._errand else courier, batch.agent, self._id, batch.items[-1]

@@ -14,6 +14,7 @@ from config.clock import Clock
 CHANNEL = "discord"
 EPOCH = 1_420_070_400
 DM, FORUMS, THREADS = 1, (4, 15, 16), (10, 11, 12)  # with the forums, categories: no messages
+PRIVATE_THREAD = 12
 _SPOKEN = (0, 19)  # a plain message, and a reply
 _PAGE = 100
 _ADMINISTRATOR = 1 << 3
@@ -171,11 +172,18 @@ class Translator:
         channel, thread = await self.channel(channel_id), None
         if channel["type"] == DM:
             return Chat(address=Address(channel=CHANNEL, chat=channel_id), kind="dm")
+        secluded = channel["type"] == PRIVATE_THREAD
         if channel["type"] in THREADS:
             channel, thread = await self.channel(channel["parent_id"]), channel_id
         address = Address(channel=CHANNEL, chat=channel["id"], thread=thread)
         title = channel["name"] or ""
-        return Chat(address=address, kind="channel", title=title, guild=channel["guild_id"])
+        return Chat(
+            address=address,
+            kind="channel",
+            title=title,
+            guild=channel["guild_id"],
+            secluded=secluded,
+        )
 
     def _words(self, raw: str, message: Json) -> str:
         names = {u["id"]: _sender(u, u.get("member")).name for u in message.get("mentions", ())}

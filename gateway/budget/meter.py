@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any
 
-from channels.messages import Chat
 from config.frozen import Frozen
 from config.ids import new_id
 from config.settings import Settings
 from gateway.budget import ledger, notices
 from gateway.budget.caps import Cap, caps_on
 from gateway.budget.ledger import PERIOD_TTL, Tab
+from gateway.items import Origin
 from gateway.services import Basics
 from gateway.store import Add, Change, Delete, Expect, Put
 from runtime.messages import Usage
@@ -53,9 +53,9 @@ class Budgets:
         self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._settling: set[asyncio.Task[None]] = set()
 
-    def meter(self, tab: Tab, chat: Chat | None = None) -> "TabMeter":
-        """`chat` is told if a call is refused."""
-        return TabMeter(self, tab, chat)
+    def meter(self, tab: Tab, origin: Origin | None = None) -> "TabMeter":
+        """The chat of `origin` is told if a call is refused."""
+        return TabMeter(self, tab, origin)
 
     @property
     def now(self) -> datetime:
@@ -107,7 +107,7 @@ class Budgets:
         while True:
             if reached := [cap for cap in caps if cap.is_reached]:
                 cap = max(reached, key=lambda each: each.lifts)
-                await notices.refuse(self._services, cap, meter.chat)
+                await notices.refuse(self._services, cap, meter.origin)
                 raise ModelError("budget", notices.for_an_owner(cap))
             if taken := next((cap for cap in caps if cap.is_taken), None):
                 meter.is_waiting = True
@@ -160,7 +160,7 @@ class Budgets:
 class TabMeter:
     budgets: Budgets
     tab: Tab
-    chat: Chat | None
+    origin: Origin | None
     is_waiting: bool = False  # for other calls to give back what they hold
 
     @property

@@ -3,9 +3,10 @@
 import logging
 
 from channels.markdown import escape
-from channels.messages import Button, Chat
+from channels.messages import Button
 from gateway.budget.caps import Cap
 from gateway.budget.ledger import DOLLAR, PERIOD_TTL
+from gateway.items import Origin
 from gateway.outbox import Post
 from gateway.services import Basics
 from gateway.store import once
@@ -25,10 +26,14 @@ async def warn(services: Basics, cap: Cap) -> None:
     await _once(services, post, f"warned {cap.id}")
 
 
-async def refuse(services: Basics, cap: Cap, chat: Chat | None) -> None:
+async def refuse(services: Basics, cap: Cap, origin: Origin | None) -> None:
     """An owner hears of it too, wherever it happened."""
-    owners = await services.roster.way_to_an_owner(chat.address if chat else None)
-    if chat and chat.address != owners.address:
+    chat = origin.chat if origin else None
+    if origin and origin.private:
+        owners = origin.chat
+    else:
+        owners = await services.roster.way_to_an_owner(chat.address if chat else None)
+    if chat and chat != owners:
         text = f"I have reached my spending limit, and can answer again from {cap.lifts_at}."
         post = Post(chat=chat, text=escape(text), tone="error")
         await _once(services, post, f"refused {cap.id} {chat.address}")

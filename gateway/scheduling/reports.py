@@ -56,6 +56,7 @@ def posting(item: InboxItem, text: str) -> list[Change]:
     """So that "what was that about?" works, the chat's conversation gets it too."""
     errand = item.origin.errand
     assert errand
+    text = text.strip()
     post = Post(chat=errand.chat, text=f"{errand.late}\n\n{text}".strip(), errand=errand)
     changes: list[Change] = [post.enqueue(item.id)]
     if listener := errand.listener:

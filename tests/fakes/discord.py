@@ -46,7 +46,7 @@ class FakeDiscord(FakePlatform):
         self.commands, self.handshakes, self.unacknowledged = [], [], set()
         self.content_intent, self.resumable = True, True
         self.permissions = set(PERMISSIONS)
-        self._threads = set()
+        self._threads, self.private_threads = set(), set()
         self._log = None  # the session's events, for a resume
         self._live = None
         for route, name in _ROUTES.items():
@@ -151,6 +151,7 @@ class FakeDiscord(FakePlatform):
         _need(channel == self.room or channel in self._threads, 404, 10003)
         last = max((m.id for m in self._within(channel)), key=int, default=None)
         kind = {"type": 0} if channel == self.room else {"type": 11, "parent_id": self.room}
+        kind |= {"type": 12} if channel in self.private_threads else {}
         return {
             "id": channel,
             "name": "room",

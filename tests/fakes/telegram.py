@@ -131,6 +131,11 @@ class FakeTelegram:
             message.update = self.offer(message=self._wire(message))
         return message
 
+    def open(self, *chats):
+        """As if the bot had been started in these, or added to them, long ago."""
+        for chat in chats:
+            self._chats.setdefault(chat, {})
+
     def document(self, user, name, data, caption="", **how):
         file_id = f"file{len(self._files)}"
         self._files[file_id] = data

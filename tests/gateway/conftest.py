@@ -86,3 +86,8 @@ def no_ollama(command):
         unused.bind(("127.0.0.1", 0))
         command.environment["OLLAMA_HOST"] = f"127.0.0.1:{unused.getsockname()[1]}"
         yield
+
+
+@pytest.fixture
+def open_chats(telegram):
+    telegram.open(OWNER, GROUP)

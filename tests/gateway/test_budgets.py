@@ -10,6 +10,7 @@ from config.clock import DAY, HOUR, MINUTE
 from tests.fakes.clock import until
 from tests.harness import GUEST, OTHER_GUEST, OWNER, is_idle, write_config
 
+pytestmark = pytest.mark.usefixtures("open_chats")
 # Prompts are free, and a reply of `DOLLAR` costs that much, which is also the most that one can.
 PRICE = "max_output = 100\nprice = { input = 0, output = 10000 }"
 DOLLAR = "x" * 399

@@ -12,9 +12,16 @@ import sys
 import aiohttp
 import pytest
 
+from config import loading
 from config.paths import Home
+from config.rights import Rights
+from gateway import plugins
+from gateway.app import running
+from gateway.scheduling.jobs import Job
+from gateway.scheduling.places import by_the_config
+from gateway.scheduling.times import Schedule
 from tests.doomed import Doomed
-from tests.fakes.clock import until
+from tests.fakes.clock import FakeClock, until
 from tests.fakes.model import Call, FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import GUEST, OWNER, TRUSTED, get, is_idle, write_config
@@ -248,3 +255,43 @@ async def test_a_full_disk_acknowledges_nothing_and_loses_nothing(doomed, home, 
     assert await run_to_the_end(doomed, home, telegram)
     assert (telegram.texts(OWNER)[1:], telegram.texts(GUEST)) == (["Begun before."], ["re: two"])
     assert len(model.requests) == 3
+
+
+async def test_killed_at_every_step_of_a_job(doomed, tmp_path):
+    async def add_job(home):
+        settings = loading.load(home, {}, plugins.channel_settings())
+        past = FakeClock("2020-01-01T00:00Z")
+        async with running(settings, home, past, platforms=False, turns=False) as gateway:
+            job = Job(
+                id="once",
+                agent="main",
+                origin=by_the_config("test", Rights.OWNER),
+                schedule=Schedule(zone="UTC", at=past.now() + 1),
+                prompt="Report",
+            )
+            await gateway.store.commit(job.saving(), *job.arming(past.now()))
+
+    async def is_over():
+        return doomed.dead or (
+            telegram.texts(OWNER) and await run_to_the_end(doomed, home, telegram)
+        )
+
+    for step in itertools.count(1):
+        home = Home(tmp_path / str(step))
+        async with FakeTelegram() as telegram, FakeModel() as model:
+            write_config(home, telegram, model, "[heartbeat]\nevery = false")
+            telegram.open(OWNER)
+            model.script = lambda request: "All quiet."
+            await add_job(home)
+            await doomed.start(home, step)
+            await until(is_over)
+            if not doomed.dead:
+                break
+            await doomed.start(home)
+            await until(is_over)
+            await doomed.kill()
+            (told,) = without_repeats(telegram.texts(OWNER))
+            assert told.endswith("All quiet."), f"step {step}"
+            talk = "".join(file.read_text() for file in (home.state / "sessions").rglob("*.jsonl"))
+            assert talk.count("Posted in this chat") == 1, f"step {step}"
+    assert step > 20

@@ -5,6 +5,7 @@ import pytest
 from config.clock import DAY, HOUR, MINUTE
 from tests.harness import GROUP
 
+pytestmark = pytest.mark.usefixtures("open_chats")
 BEAT = 30 * MINUTE
 
 

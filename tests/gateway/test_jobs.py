@@ -12,6 +12,7 @@ from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, is_idle, write_config
 
+pytestmark = pytest.mark.usefixtures("open_chats")
 MANUAL = (Path(__file__).parents[2] / "docs" / "automation.md").read_text(encoding="utf-8")
 
 
@@ -102,8 +103,10 @@ async def test_a_prompt_starts_empty_with_its_own_model_and_posts_only_its_last_
     assert last.model == "claude-haiku-4-5" and "Count the sheep" in last.text
     assert "secret plan" not in last.text and "Three" not in last.text
     assert "cron:" not in await owner.asks("/sessions")
-    await roost.skip(9 * DAY)
-    await until(lambda: len(transcripts_of(roost, job)) == 1)
+    await owner.asks(f"/jobs pause {job}")
+    await roost.skip(8 * DAY)
+    await until(lambda: len(list((roost.home.state / "sessions" / "main").iterdir())) == 1)
+    assert not transcripts_of(roost, job)
 
 
 async def test_a_prompt_can_run_in_the_chats_session(roost, owner, model):
@@ -204,7 +207,7 @@ async def test_a_failing_job_is_told_once_and_backs_off(roost, owner, model):
     for _ in range(20):
         await roost.skip(2 * MINUTE)
     assert len(owner.sees) == 2 and "Digest failed" in owner.sees[1]
-    assert len(model.requests) == 4
+    assert len(model.requests) == 3  # after 2, 8 and 20 minutes
     model.recover()
     model.says("Back.")
     await owner.asks(f"/jobs run {job}")

@@ -413,3 +413,15 @@ class TestDiscord:
         assert (
             f"client_id={discord.bot}&scope=bot" in (await command("channels", "add", "discord"))[1]
         )
+
+
+async def test_a_private_thread_cannot_be_searched_from_its_channel(roost, discord, model):
+    await roost.start_on(discord)
+    room = {"chat": discord.room, "mention": True}
+    discord.private_threads.add("4001")
+    for thread, words in (("4001", "parsnip soup"), ("4002", "parsnip stew")):
+        await roost.answer(discord, discord.say(discord.owner, words, thread=thread, **room))
+    model.calls("session_search", query="parsnip")
+    await roost.answer(discord, discord.say(discord.guest, "look", **room))
+    (found,) = model.requests[-1].results
+    assert "stew" in found and "soup" not in found
