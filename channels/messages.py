@@ -46,6 +46,7 @@ class Sender(Frozen):
 class Quote(Frozen):
     author: str
     text: str
+    id: str | None = None  # of the message, if it is in the same chat
 
 
 class Attachment(Frozen):
@@ -151,6 +152,15 @@ class Poll(Frozen):
     options: tuple[str, ...]
 
 
+class Persona(Frozen):
+    """One of several agents that speak through a bot."""
+
+    agent: str
+    name: str
+    emoji: str
+    avatar: str | None = None  # the address of a picture
+
+
 Tone = Literal["answer", "preview", "notice", "error"]
 
 
@@ -163,3 +173,4 @@ class Outbound(Frozen):
     buttons: tuple[Button, ...] = ()
     file: File | None = None  # with either of these, `piece` only describes it
     poll: Poll | None = None
+    persona: Persona | None = None

@@ -166,7 +166,7 @@ async def running(
                     Workers(store, clock, cleaner.routine.lane.queue, cleaner.work, 1),
                 ]
             stack.push_async_callback(_stop, workers, _TURN_GRACE)
-            _spawn(stack, keep_time(services, routines))
+            _spawn(stack, keep_time(services, routines, clock.now()))
             _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
         for link, channel in channels.items():
             accept = partial(admission.accept, account=link.partition(":")[2] or "default")

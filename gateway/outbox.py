@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from channels.messages import Address, Button, Chat, File, Piece, Poll, Tone
+from channels.messages import Address, Button, Chat, File, Persona, Piece, Poll, Tone
 from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.errands import Errand
@@ -32,6 +32,8 @@ class Post(Frozen):
     poll: Poll | None = None
     act: Act | None = None  # in place of posting; the text is its emoji, its title or its new text
     receipt: str | None = None  # names a record to hold the outcome, and a signal for when it does
+    persona: Persona | None = None  # who it appears to be from
+    speaker: str | None = None  # the agent that a reply to it is for
     errand: Errand | None = None  # whose history gets the outcome
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message
@@ -72,3 +74,8 @@ def preview_key(turn: str) -> str:
 def newest_preview_key(address: Address) -> str:
     """Holds a turn while its preview is young and is the chat's last message."""
     return f"newest-preview:{address}"
+
+
+def speaker_key(at: Address, message_id: str) -> str:
+    """Holds the `speaker` of a message that has been sent, whichever bot sent it."""
+    return f"speaker:{at.channel}:{at.chat}:{message_id}"

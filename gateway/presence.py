@@ -16,7 +16,6 @@ from channels.messages import Outbound, Piece
 from config.clock import Timer
 from gateway.agents import Agent
 from gateway.courier import Courier
-from gateway.items import InboxItem
 from gateway.outbox import Post, preview_key
 from gateway.store import StoreUnavailable
 from gateway.wording import joined, may_be_silence
@@ -30,14 +29,16 @@ _PLAIN_REACTION = "👀"
 
 
 class Presence:
-    def __init__(self, courier: Courier | None, agent: Agent, turn: str, asked: InboxItem) -> None:
+    def __init__(self, courier: Courier | None, agent: Agent, turn: str, blank: Post) -> None:
+        """`blank` has the chat, the voice and the message to reply to."""
         self.shown = False  # part of the reply may be in view
         self.edit_in_doubt = False
         self._courier = courier
         self._agent = agent
         self._turn = turn
-        self._chat = asked.origin.chat
-        self._asked = asked.message_id
+        self._blank = blank
+        self._chat = blank.chat
+        self._asked = blank.reply_to
         self._reply = self._activity = ""
         self._is_slow = False
         self._last_piece: Piece | None = None
@@ -121,8 +122,8 @@ class Presence:
             await courier.clock.sleep(can.edit_every)
 
     async def _start(self, courier: Courier) -> None:
-        post = Post(
-            chat=self._chat, text=self._text, tone="preview", reply_to=self._asked, turn=self._turn
+        post = self._blank.model_copy(
+            update={"text": self._text, "tone": "preview", "turn": self._turn}
         )
         self.shown = True
         await courier.store.commit(post.enqueue(self._turn, "preview"))

@@ -84,9 +84,8 @@ class _Run:
         self._meter = turns.budgets.meter(
             tab_of(self._head), self._head.origin if is_told_apart else None
         )
-        self._presence = Presence(
-            None if self._errand else courier, batch.agent, self._id, batch.items[-1]
-        )
+        blank = Post(chat=self._head.origin.chat, text="", reply_to=batch.items[-1].message_id)
+        self._presence = Presence(None if self._errand else courier, batch.agent, self._id, blank)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         files = Attachments(self._channel, self._workspace.media, services.clock)
         zone = services.sessions.zone

@@ -35,11 +35,11 @@ class Routine:
     schedule: Schedule
 
 
-async def keep_time(services: Basics, routines: Sequence[Routine]) -> None:
+async def keep_time(services: Basics, routines: Sequence[Routine], now: float) -> None:
     """Never returns. A routine that fell due while Roost was down is enqueued once."""
     store, clock = services.store, services.clock
     timer, fired = _Timer(clock), asyncio.Queue[tuple[Routine | None, float]]()
-    marks, now = await store.scan(_MARK), clock.now()
+    marks = await store.scan(_MARK)
     last = {name.removeprefix(_MARK): float(mark.value) for name, mark in marks.items()}
     for routine in routines:
         first = routine.schedule.after(min(last.get(routine.lane.name, now), now))

@@ -301,6 +301,7 @@ async def test_a_guest_is_neither_offered_a_shell_nor_given_one(owner, guest, mo
     assert "no tool exec" in model.requests[-1].results[-1]
     offered = set(model.requests[-1].tools)
     assert offered == {
+        "cron",
         "read",
         "file_to_markdown",
         "web_fetch",

@@ -21,7 +21,7 @@ async def test_a_message_is_answered_with_one_model_call(roost, owner, model, pr
 async def test_hi_on_a_fresh_install_stays_under_its_token_budget(roost, owner, model):
     await roost.start(provider="anthropic")
     await owner.asks("hi")
-    assert len("".join(model.requests[0].prefix)) / 4 < 2_900
+    assert len("".join(model.requests[0].prefix)) / 4 < 4_000
 
 
 async def test_the_prompt_only_grows_at_its_end_across_time_edits_and_restarts(

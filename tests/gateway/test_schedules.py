@@ -172,4 +172,4 @@ async def test_a_year_in_five_zones_with_restarts_fires_each_due_time_once(roost
             await roost.restart()
         seen += 1
     await roost.settle()
-    assert len(owner.sees) == seen and len(due) > 520
+    assert len(owner.sees) == seen and len(due) == 52 * 2 * 5
