@@ -20,11 +20,13 @@ _PRIVATE = 0o600
 _DISTINCTIVE = 12  # characters from which two equal values are no coincidence
 
 
-def set_values(home: Home, values: Mapping[str, object]) -> None:
+def set_values(
+    home: Home, values: Mapping[str, object], check: Callable[[str], object] = str
+) -> None:
     """Set dotted keys in roost.toml; None removes one.
 
     A value that the file refers to as `${VAR}` is written as that reference, so settings that
-    were loaded can be written back.
+    were loaded can be written back. `check` gets the new text first, and may raise.
     """
     file = home.config_file
     with _editing(home, file):
@@ -42,6 +44,7 @@ def set_values(home: Home, values: Mapping[str, object]) -> None:
         edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
         if edited is None:
             raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
+        check(edited)
         write_atomic(file, edited.encode(), None if file.exists() else _PRIVATE)
 
 

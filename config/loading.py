@@ -20,11 +20,19 @@ Model = TypeVar("Model", bound=BaseModel)
 T = TypeVar("T")
 
 
-def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChannels) -> Settings:
-    """`channel_settings` loads each installed channel's model; only configured ones are called."""
+def load(
+    home: Home,
+    environ: Mapping[str, str],
+    channel_settings: InstalledChannels,
+    draft: str | None = None,
+) -> Settings:
+    """`channel_settings` loads each installed channel's model; only configured ones are called.
+
+    A `draft` is read in place of roost.toml.
+    """
     from_file, problems = parse_env(home)
     try:
-        text = read_if_present(home.config_file)
+        text = read_if_present(home.config_file) if draft is None else draft
         document = toml.parse(text, home.config_file)
     except SetupError as error:
         raise SetupError("\n".join([*problems, str(error)])) from None
@@ -62,6 +70,7 @@ def load(home: Home, environ: Mapping[str, str], channel_settings: InstalledChan
         data["channels"] = {name: table for name, table in tables.items() if table}
     settings = validate(Settings, data)
     _check_references(data, [*channel_settings, TERMINAL], mistakes)
+    _check_teams(data, list(channel_settings), mistakes)
     _check_identity_links(data, [*channel_settings, TERMINAL], mistakes)
 
     problems += mistakes.messages(home.config_file, text)
@@ -108,6 +117,23 @@ def _check_references(data: dict[str, Any], channels: Collection[str], mistakes:
         if name not in channels:
             advice = suggest(name, channels)
             mistakes.add(("sessions", "channels", name), f"no such channel. {advice}")
+
+
+def _check_teams(data: dict[str, Any], channels: Collection[str], mistakes: Mistakes) -> None:
+    agents, teams = list(_part(data, "agents", dict) or Settings().agents), dict[str, str]()
+    for kind, key, extra in (("groups", "members", ()), ("agents", "accepts_from", ("*",))):
+        for name, table in _part(data, kind, dict).items():
+            for position, agent in enumerate(str(each).lower() for each in _part(table, key, list)):
+                if agent not in (*agents, *extra):
+                    advice = suggest(agent, agents)
+                    mistakes.add((kind, name, key, position), f"no such agent. {advice}")
+    for name, table in _part(data, "groups", dict).items():
+        for position, chat in enumerate(str(each).lower() for each in _part(table, "chats", list)):
+            path, (channel, colon, _) = ("groups", name, "chats", position), chat.partition(":")
+            if (holder := teams.setdefault(chat, name)) != name:
+                mistakes.add(path, f'the group "{shown(holder)}" is in this chat. Keep one.')
+            elif colon and channel not in channels:
+                mistakes.add(path, f"no such channel. {suggest(channel, channels)}")
 
 
 def _check_identity_links(

@@ -59,6 +59,10 @@ class Home:
         return self.root / "agents", self.root / "rooms", self.root / "media", self.cache
 
     @property
+    def worktrees(self) -> Path:
+        return self.root / "worktrees"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

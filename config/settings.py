@@ -1,7 +1,7 @@
 """The settings in roost.toml. Each channel adds its own table, based on `ChannelSettings`."""
 
 from datetime import time
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
@@ -13,6 +13,7 @@ from config.values import (
     AccountRef,
     AgentId,
     Amount,
+    ChatRef,
     Choice,
     Duration,
     Folder,
@@ -36,8 +37,14 @@ QueueMode = Literal["collect", "followup", "steer"]
 DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
+RuntimeName = Literal["roost"]
+RUNTIMES: tuple[str, ...] = get_args(RuntimeName)
 Money = Annotated[Amount, Field(ge=0, le=10**7)]
 Tokens = Annotated[Whole, Field(ge=0, le=10**15)]
+
+
+def narrower(one: Mode, other: Mode) -> Mode:
+    return min(one, other, key=get_args(Mode).index)
 
 
 class Table(Frozen):
@@ -54,6 +61,7 @@ class GatewaySettings(Table):
     token: Secret | None = None
     timezone: Zone | None = None
     max_turns: Whole = Field(default=128, ge=1, le=10_000)
+    max_hops: Whole = Field(default=8, ge=1, le=100)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -238,9 +246,40 @@ class HookSettings(HookDefaults):
         return self
 
 
+class GroupSettings(Table):
+    members: tuple[AgentId, ...] = Field(min_length=1, max_length=10)
+    chats: tuple[ChatRef, ...] = ()
+    max_hops: Whole | None = Field(default=None, ge=1, le=100)
+    allow_bots: tuple[Id, ...] = ()
+
+    @field_validator("members")
+    @classmethod
+    def _each_once(cls, members: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(members))
+
+
+class RoleSettings(Table):
+    description: str = Field(default="", max_length=300)
+    prompt: str = Field(default="", max_length=20_000)
+    tools: tuple[Choice[str], ...] | None = Field(default=None, min_length=1)
+    runtime: Choice[RuntimeName] | None = None
+    model: str | None = None
+
+
+class DelegationSettings(Table):
+    enabled: bool = True
+    max_depth: Whole = Field(default=2, ge=1, le=5)
+    max_tasks: Whole = Field(default=20, ge=1, le=100)
+    ask_about: tuple[Choice[str], ...] = ()
+    ask_about_sessions: bool = False
+
+
 class AgentSettings(Table):
     name: Name | None = None
-    runtime: Choice[Literal["roost"]] = "roost"
+    avatar: Url | None = None
+    accepts_from: tuple[Choice[str], ...] = ()
+    delegation: DelegationSettings = Field(default_factory=DelegationSettings)
+    runtime: Choice[RuntimeName] = "roost"
     workspace: Folder | None = None
     model: ModelSettings | None = None
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
@@ -249,6 +288,11 @@ class AgentSettings(Table):
     budget: Caps = Field(default_factory=Caps)
     max_steps: Whole = Field(default=100, ge=1, le=10_000)
     stall_timeout: Duration = 600
+
+    @field_validator("delegation", mode="before")
+    @classmethod
+    def _just_a_switch(cls, value: object) -> object:
+        return {"enabled": value} if isinstance(value, bool) else value
 
     @field_validator("model", mode="before")
     @classmethod
@@ -280,6 +324,8 @@ class Settings(Table):
     agents: dict[AgentId, AgentSettings] = Field(
         default_factory=lambda: {"main": AgentSettings()}, min_length=1
     )
+    groups: dict[AgentId, GroupSettings] = Field(default_factory=dict)
+    roles: dict[AgentId, RoleSettings] = Field(default_factory=dict, max_length=50)
     routes: tuple[Route, ...] = ()
     permissions: PermissionSettings = Field(default_factory=PermissionSettings)
     tools: ToolSettings = Field(default_factory=ToolSettings)

@@ -82,6 +82,13 @@ def _account_ref(value: str) -> str:
     return value
 
 
+def _chat_ref(value: str) -> str:
+    channel, _, chat = value.strip().partition(":")
+    if not re.fullmatch(r"[^:\s]+", chat):
+        raise ValueError('write a chat as channel:id, like "telegram:-100500"')
+    return f"{channel.lower()}:{chat}"
+
+
 def _url(value: str) -> str:
     url = value.strip().rstrip("/")
     try:
@@ -157,6 +164,7 @@ TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
 Id = Annotated[str, BeforeValidator(_id)]
 AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]
 AccountRef = Annotated[str, BeforeValidator(_lower), AfterValidator(_account_ref)]
+ChatRef = Annotated[str, AfterValidator(_chat_ref)]
 Url = Annotated[str, AfterValidator(_url)]
 Host = Annotated[str, AfterValidator(_host)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]

@@ -1,25 +1,26 @@
 """The front door: decides what an arrival becomes, and stores that in one commit."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from channels.base import Capabilities, NotStored
+from channels.base import NotStored
 from channels.messages import Arrival, ChatMoved, Inbound, Press
-from config.clock import MINUTE, Clock
+from config.clock import MINUTE
 from config.ids import derived_id
 from config.rights import Rights
 from gateway import attention, chatlog, directory
-from gateway.agents import Agent
 from gateway.commands import Call, Command, Commands, Declined, Outcome
 from gateway.commands.knowledge import with_its_skill
 from gateway.commands.stopping import Work
-from gateway.items import InboxItem, Origin, account_of
+from gateway.items import InboxItem, Origin, account_of, key_of
 from gateway.outbox import Post, newest_preview_key
 from gateway.pairing import Pairing
-from gateway.people import Roster, Standing, follow_move, note_owner_chat
-from gateway.routing import Router
-from gateway.store import Add, Change, Delete, Put, Store, StoreUnavailable, once
+from gateway.people import Standing, follow_move, note_owner_chat
+from gateway.services import Services
+from gateway.store import Add, Change, Delete, Put, StoreUnavailable, once
+from gateway.teams import hops, waking
+from gateway.teams.groups import Team
 from gateway.wording import EDITED
 
 log = logging.getLogger(__name__)
@@ -27,14 +28,9 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Admission:
-    store: Store
-    clock: Clock
-    agents: Mapping[str, Agent]
-    roster: Roster
-    router: Router
+    services: Services
     pairing: Pairing
     commands: Commands
-    capabilities: Mapping[str, Capabilities]  # by `Address.via`
 
     async def accept(self, arrival: Arrival, account: str = "default") -> None:
         """Returns only once whatever the arrival leads to is stored."""
@@ -42,7 +38,7 @@ class Admission:
             arrival = arrival.at(account=account)
         try:
             if isinstance(arrival, ChatMoved):
-                await self.store.commit(follow_move(arrival))
+                await self.services.store.commit(follow_move(arrival))
             elif isinstance(arrival, Press):
                 await self._admit(self._as_command(arrival), card=arrival.message_id)
             else:
@@ -57,21 +53,31 @@ class Admission:
             chat=press.chat,
             sender=press.sender,
             text=press.data if self.commands.find(press.data) else "/help",
-            sent_at=self.clock.now(),
+            sent_at=self.services.clock.now(),
             mentioned=True,
         )
 
     async def _admit(self, message: Inbound, card: str | None = None) -> None:
-        if message.sender.is_bot:
-            log.debug("Ignored a bot's message in %s", message.chat.address)
-            return
         outcome = await self._judge(message, card)
-        if outcome.changes and await self.store.commit(*once(_id_of(message)), *outcome.changes):
+        if outcome.changes and await self.services.store.commit(
+            *once(_id_of(message)), *outcome.changes
+        ):
             for topic in outcome.signals:
-                await self.store.signal(topic)
+                await self.services.store.signal(topic)
 
     async def _judge(self, message: Inbound, card: str | None) -> Outcome:
-        chat, standing = message.chat, await self.roster.standing(message.chat, message.sender)
+        chat, standing = (
+            message.chat,
+            await self.services.roster.standing(message.chat, message.sender),
+        )
+        team = self.services.teams.in_chat(chat, standing.chat_id)
+        if team:
+            ear = self.services.teams.account_of(team.ids[0], chat.address.channel)
+            if chat.address.account != ear and not card:
+                return Outcome()  # each of a team's bots gets the message, and one takes it
+            message = message.model_copy(update={"agent": team.ids[0]})
+        if message.sender.is_bot:
+            return await self._from_a_bot(message, standing, team)
         if message.event != "message" and not standing.admitted:
             return Outcome()
         if message.event == "reaction":
@@ -81,8 +87,8 @@ class Admission:
                 return Outcome(changes=paired)
             if not standing.admitted:
                 return Outcome(changes=await self.pairing.meet_stranger(message))
-        if message.agent and message.agent not in self.agents:
-            known = ", ".join(self.agents)
+        if message.agent and message.agent not in self.services.teams.agents:
+            known = ", ".join(self.services.teams.agents)
             return _refusal(message, f"There is no such agent. Choose one of: {known}.")
 
         found = self._command_in(message)
@@ -90,8 +96,14 @@ class Admission:
         admitting = found and found[0] in self.pairing.commands and standing.rights is Rights.OWNER
         if not (standing.admitted or admitting):
             return await self._in_unknown_group(message, standing)
-        if not (found or await attention.is_addressed(self.store, message, call.agent)):
-            return Outcome(changes=self._heard(message, call, addressed=False))
+        named = await waking.addressed(self.services, team, message) if team and not found else []
+        by_name = None if team else call.agent
+        if not (
+            found or named or await attention.is_addressed(self.services.store, message, by_name)
+        ):
+            return Outcome(changes=self._heard(message, call))
+        if team and not (found or named):
+            named = [await waking.by_default(self.services, team, message, call.key)]
 
         count, refusal = await self._flood_check(message, call.item.origin.rights)
         if refusal:
@@ -99,12 +111,33 @@ class Admission:
         elif found:
             outcome = await self._run(found[0], call, card)
         else:
-            outcome = await self._wake(message, standing, call)
+            outcome = await self._wake(message, standing, call, named)
         return Outcome(changes=[*count, *outcome.changes], signals=outcome.signals)
+
+    async def _from_a_bot(self, message: Inbound, standing: Standing, team: Team | None) -> Outcome:
+        """One that a team allows is a guest who gives no commands, and each wake is a hop."""
+        if not (
+            team and message.sender.id in team.settings.allow_bots and message.event == "message"
+        ):
+            log.debug("Ignored the bot %s in %s", message.sender.id, message.chat.address)
+            return Outcome()
+        standing = replace(standing, rights=Rights.GUEST)
+        call = await self._call(message, standing, message.text)
+        named = await waking.addressed(self.services, team, message)
+        if not (named := named or team.ids[:1] * message.mentioned):
+            return Outcome(changes=self._heard(message, call))
+        root = await hops.root_for_a_bot(self.services.store, call.key)
+        origin = call.item.origin.model_copy(update={"root": root})
+        if await hops.is_used_up(self.services, origin):
+            await self.services.store.commit(*hops.stopping(self.services, origin))
+            return Outcome(changes=self._heard(message, call))
+        outcome = await self._wake(message, standing, call, named, root)
+        return replace(outcome, changes=[*outcome.changes, hops.counting(origin)])
 
     async def _call(self, message: Inbound, standing: Standing, text: str) -> Call:
         rights, item_id = standing.rights or Rights.GUEST, _id_of(message)
-        to = await self.router.route(message, rights, standing.chat_id)
+        to = await self.services.router.route(message, rights, standing.chat_id)
+        team = self.services.teams.in_chat(message.chat, standing.chat_id)
         origin = Origin(
             sender=message.sender,
             rights=rights,
@@ -116,6 +149,7 @@ class Admission:
                 f"chat:{message.chat.address.channel}:{standing.chat_id}",
             ),
             root=item_id,
+            team=team.name if team else None,
         )
         if message.shared:
             text = f"[Shared {message.shared}]\n{text}".strip()
@@ -128,14 +162,17 @@ class Admission:
             id=item_id,
             agent=to.agent,
             origin=origin,
-            at=self.clock.now(),
+            at=self.services.clock.now(),
             message_id=message.id,
             text=text if said_something else "[Called you, and said nothing else.]",
             attachments=message.attachments,
             quote=message.quote,
             partial=message.partial,
         )
-        return Call(item, to.key, self.agents[to.agent])
+        others = tuple(
+            key_of(each, to.key) for each in (team.ids if team else ()) if each != to.agent
+        )
+        return Call(item, to.key, self.services.teams.agents[to.agent], teammates=others)
 
     def _command_in(self, message: Inbound) -> tuple[Command, str] | None:
         if message.event != "message":
@@ -151,7 +188,7 @@ class Admission:
         if refusal:
             return Outcome()
         if message.chat.kind != "dm":
-            return Outcome(changes=[*count, self._logged(message, call, addressed=False)])
+            return Outcome(changes=[*count, self._logged(message, call)])
         note = call.item.model_copy(update={"kind": "note"})
         return Outcome(changes=[*count, note.enqueue(call.key)])
 
@@ -159,7 +196,7 @@ class Admission:
         if message.mentioned and standing.rights is Rights.OWNER:
             return Outcome(changes=await self.pairing.offer_group(message))
         address = message.chat.address
-        if await self.store.commit(*once(f"logged:{address}", 10 * MINUTE)):
+        if await self.services.store.commit(*once(f"logged:{address}", 10 * MINUTE)):
             log.info(
                 "Ignoring messages in chat %s, which is not admitted. Add it to `chats` under "
                 "[channels.%s], or have an owner mention the bot there.",
@@ -174,11 +211,11 @@ class Admission:
         """Counts by when messages were sent, so that a backlog after downtime is no flood."""
         if rights is Rights.OWNER:
             return [], None
-        own = self.roster.settings_for(message.chat.address)
+        own = self.services.roster.settings_for(message.chat.address)
         limit = own.messages_per_minute if own else 0
         sender = account_of(message.chat, message.sender)
         key = f"flood:{sender}:{int(message.sent_at // MINUTE)}"
-        found = await self.store.read(key, f"{key}:told")
+        found = await self.services.store.read(key, f"{key}:told")
         counted = int(found[key].value) if key in found else 0
         count: list[Change] = [Add(key, ttl=5 * MINUTE)]
         if counted < limit or (counted <= 2 * limit and message.text.strip(" /") == "stop"):
@@ -209,21 +246,36 @@ class Admission:
         return Outcome(changes=changes, signals=outcome.signals)
 
     async def _release(self, held: Inbound) -> list[Change]:
-        standing = await self.roster.standing(held.chat, held.sender)
+        standing = await self.services.roster.standing(held.chat, held.sender)
         if found := self._command_in(held):
             call = await self._call(held, standing, found[1])
             return (await self._run(found[0], call, None)).changes
         call = await self._call(held, standing, held.text)
         return (await self._wake(held, standing, call)).changes
 
-    async def _wake(self, message: Inbound, standing: Standing, call: Call) -> Outcome:
-        if thread := message.answer_in:
-            message = message.at(thread=thread)
+    async def _wake(
+        self,
+        message: Inbound,
+        standing: Standing,
+        call: Call,
+        members: Sequence[str] = (),
+        root: str | None = None,
+    ) -> Outcome:
+        """In a team's chat, `members` answer one after another."""
+        if members:
+            message = message.model_copy(update={"agent": members[0]})
+        if message.answer_in:
+            message = message.at(thread=message.answer_in)
+        if members or message.answer_in:
             call = await self._call(message, standing, message.text)
-        can = self.capabilities.get(message.chat.address.via)
-        follows = bool(can and can.follows_threads)
+            origin = call.item.origin.model_copy(update={"root": root or call.item.id})
+            theirs = {"origin": origin, "then": tuple(members[1:])}
+            call = replace(call, item=call.item.model_copy(update=theirs))
+        courier = self.services.couriers.get(message.chat.address.via)
+        follows = bool(courier and courier.channel.can.follows_threads)
         outcome = await self._queue(message, call)
-        changes = [*outcome.changes, *self._heard(message, call, addressed=True)]
+        changes = [*outcome.changes, *self._heard(message, call, members or [call.agent.id])]
+        changes += waking.expecting_the_rest(message, members) if members else []
         changes += attention.woken_by(message, follows_threads=follows)
         if not message.chat.transient:
             changes.append(directory.remembering(call.key, call.item))
@@ -236,24 +288,26 @@ class Admission:
         if message.event != "edit":
             return Outcome(changes=[(await with_its_skill(call)).enqueue(call.key)])
         edit = call.item.model_copy(update={"kind": "edit"}).enqueue(call.key)
-        work = await Work.in_session(self.store, call)
+        work = await Work.in_session(self.services.store, call)
         if [item.message_key for item in work.items] != [call.item.message_key]:
             return Outcome(changes=[edit])
         return Outcome(changes=[*work.interrupting(), edit], signals=work.signals())
 
-    def _heard(self, message: Inbound, call: Call, *, addressed: bool) -> list[Change]:
+    def _heard(self, message: Inbound, call: Call, woken: Sequence[str] = ()) -> list[Change]:
         changes: list[Change] = [Delete(newest_preview_key(message.chat.address))]
         if message.chat.kind != "dm":
-            changes.append(self._logged(message, call, addressed=addressed))
+            changes.append(self._logged(message, call, woken))
+        if call.item.origin.team and not message.sender.is_bot:
+            changes.append(hops.person_spoke(call.key, call.item.id))
         return changes
 
-    def _logged(self, message: Inbound, call: Call, *, addressed: bool) -> Change:
+    def _logged(self, message: Inbound, call: Call, woken: Sequence[str] = ()) -> Change:
         line = chatlog.Line(
             speaker=message.sender.name,
             text=call.item.text or f"[{', '.join(a.what for a in message.attachments)}]",
             item=call.item.id,
             message_id=message.id,
-            seen_by=call.agent.id if addressed else None,
+            seen_by=tuple(woken),
         )
         return chatlog.record(call.key, line)
 

@@ -13,7 +13,7 @@ from workspaces.persona import Identity, read_identity
 from workspaces.workspace import Workspace
 
 # Letters of scripts that put spaces between words. In Chinese, say, a name touches its neighbours.
-_WORD = r"A-Za-z0-9_À-ɏͰ-ӿ"
+WORD = r"A-Za-z0-9_À-ɏͰ-ӿ"
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,19 @@ class Agent:
 
     async def is_named_in(self, text: str) -> bool:
         names = filter(None, {(await self.identity()).name, self.settings.name})
-        pattern = rf"(?<![{_WORD}/.])(?:{'|'.join(map(re.escape, names))})(?![{_WORD}])"
+        pattern = rf"(?<![{WORD}/.])(?:{'|'.join(map(re.escape, names))})(?![{WORD}])"
         return re.search(pattern, text, re.IGNORECASE) is not None
 
+    def accepts(self, sender: str) -> bool:
+        """Messages from that agent."""
+        return sender != self.id and not {sender, "*"}.isdisjoint(self.settings.accepts_from)
+
     def workspace(self, origin: Origin, session_key: str) -> Workspace:
-        media = self.home.media(session_key)
-        return Workspace(self.home, self.id, origin.audience, media, self.settings.workspace)
+        """A task has the attachments of the chat that it came from."""
+        task = origin.task
+        media = self.home.media(task.front if task else session_key)
+        project = task.worktree.folder if task and task.worktree else self.settings.workspace
+        return Workspace(self.home, self.id, origin.audience, media, project)
 
     def private_workspace(self) -> Workspace:
         """As in an owner's private chat."""

@@ -30,6 +30,7 @@ from gateway.commands.knowledge import KnowledgeCommands, skill_menu
 from gateway.commands.permissions import PermissionCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.spending import SpendingCommands
+from gateway.commands.team import TeamCommands
 from gateway.conversation import report_lost
 from gateway.courier import Courier
 from gateway.delivery import deliver
@@ -53,6 +54,7 @@ from gateway.services import Basics, Services
 from gateway.sessions import Sessions
 from gateway.store import Store, StoreUnavailable
 from gateway.store.sqlite import SqliteStore
+from gateway.teams.groups import Teams
 from gateway.toolkits import toolkits_of
 from gateway.turns import Turns
 from gateway.upkeep import Upkeep
@@ -115,7 +117,9 @@ async def running(
         stack.push_async_callback(budgets.close)
         meaning = Meaning(settings.memory, index, clock, budgets.meter(Tab()))
         library = Library(store, sessions, home, MessageSearch(index, meaning))
-        services = Services(store, clock, roster, sessions, router, library, couriers)
+        services = Services(
+            store, clock, roster, sessions, router, Teams(settings, agents), library, couriers
+        )
         tools = plugins.tools()
         toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
         heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
@@ -129,11 +133,12 @@ async def running(
             + PermissionCommands(store, sessions, shell).commands
             + JobCommands(Desk(services, heartbeats), toolkits).commands
             + SpendingCommands(store, budgets).commands
+            + TeamCommands(services).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
         menu = await asyncio.to_thread(_menu, commands, agents[settings.default_agent])
-        admission = Admission(store, clock, agents, roster, router, pairing, commands, can)
+        admission = Admission(services, pairing, commands)
         upkeep = Upkeep(services, models, Loop(tools), toolkits, budgets, settings.memory.reviews)
         taker = Turns(services, models, Loop(tools), toolkits, budgets)
         inbox = Inbox(services, agents, taker, upkeep)

@@ -8,11 +8,12 @@ from config.clock import DAY
 from config.frozen import Frozen
 from config.rights import Rights
 from gateway import cards, grants
+from gateway.conversation import chat_key_of
 from gateway.items import Answer, InboxItem, Origin
 from gateway.outbox import Post
 from gateway.sessions import open_asks_prefix
 from gateway.store import Change, Delete, Expect, Finish, Put, Store
-from runtime.asks import Approval, Question
+from runtime.asks import Approval, Awaited, Question
 from runtime.permissions.actions import Action
 from runtime.transcript import Asked
 
@@ -58,6 +59,7 @@ class Ask(Frozen):
             self._saving(),
             Put(self._marker, "", ttl=_REMEMBERED),
             self._expiry.enqueue(self.key, due=self.at + LIFETIME),
+            *self._relaying(),
             self._card(reply_to).enqueue(self.id, "card"),
             *self._logged(self.at, "asked"),
         ]
@@ -70,11 +72,12 @@ class Ask(Frozen):
         changes = [
             self._with(outcome=outcome, closed_by=by.id)._saving(),
             Delete(self._marker),
+            *(Delete(put.key) for put in self._relaying()),
             Finish(self._expiry.id),
             *self._logged(now, outcome + f" by {by.origin.person}" * (by.kind == "message")),
         ]
         if not self.shown_in.transient:
-            text = cards.closed(self.asked.need, outcome)
+            text = cards.closed(self.need, outcome)
             card = Post(chat=self.shown_in, text=text, tone="notice", board=self.id)
             changes.append(card.enqueue(self.id, "closed"))
         return changes
@@ -98,6 +101,17 @@ class Ask(Frozen):
         text = f"[What you asked about, {self.asked.call.gist}, {what_happened}.]"
         return self.cause.sequel(self.id, kind="note", text=text, at=now).enqueue(self.key)
 
+    def _relaying(self) -> list[Put]:
+        """A typed answer arrives in the chat's conversation, which need not be the asker's."""
+        heard_in = chat_key_of(self.cause.origin, self.key)
+        is_needed = heard_in != self.key and isinstance(self.need, Question)
+        return [Put(f"relayed:{heard_in} {self.id}", "", LIFETIME)] * is_needed
+
+    @property
+    def need(self) -> Approval | Question:
+        assert not isinstance(self.asked.need, Awaited)
+        return self.asked.need
+
     @property
     def _marker(self) -> str:
         return open_asks_prefix(self.key) + self.id
@@ -107,11 +121,14 @@ class Ask(Frozen):
         return self.cause.sequel(f"{self.id} expiry", kind="expiry", text=self.id)
 
     def _card(self, reply_to: str | None) -> Post:
-        need, origin = self.asked.need, self.cause.origin
+        need, origin = self.need, self.cause.origin
         if isinstance(need, Question):
             text, buttons = cards.question(self.id, need, self.chosen)
         else:
             text, buttons = cards.approval(self.id, need, origin)
+        if origin.team or (origin.task and isinstance(need, Question)):
+            asker = (origin.task and origin.task.role) or self.cause.agent
+            text = f"`{asker}` asks:\n\n{text}"
         if self.shown_in.transient:
             text, buttons = f"{text}\n\n{cards.from_a_shell(self.id, need)}", ()
         closing_tone = "error" if self.shown_in.transient else "answer"  # a script sees it fail
@@ -122,6 +139,7 @@ class Ask(Frozen):
             reply_to=reply_to,
             buttons=buttons,
             board=self.id,
+            speaker=self.cause.agent if origin.team else None,
         )
 
     def _logged(self, now: float, decision: str) -> list[Change]:
@@ -146,6 +164,12 @@ async def still_open(store: Store, key: str | None = None) -> list[Ask]:
     """In one session, or in all."""
     markers = await store.scan(open_asks_prefix(key) if key else "ask:")
     return await find(store, *(marker.rpartition(" ")[2] for marker in markers))
+
+
+async def relayed_to(store: Store, key: str) -> list[Ask]:
+    """The open questions of other sessions that this one's people can answer."""
+    markers = await store.scan(f"relayed:{key} ")
+    return await find(store, *(marker.rpartition(" ")[2] for marker in markers)) if markers else []
 
 
 async def expiring(store: Store, item: InboxItem, now: float) -> Sequence[Change]:

@@ -10,7 +10,8 @@ _FOLLOWED_FOR = 90 * DAY
 _FOLLOWING, _MUTED = "following", "muted"
 
 
-async def is_addressed(store: Store, message: Inbound, agent: Agent) -> bool:
+async def is_addressed(store: Store, message: Inbound, agent: Agent | None) -> bool:
+    """With an `agent`, its name anywhere in the text counts."""
     if message.chat.kind == "dm" or message.mentioned:
         return True
     thread, piece = _thread_key(message.chat.address), _piece_key(message)
@@ -18,7 +19,8 @@ async def is_addressed(store: Store, message: Inbound, agent: Agent) -> bool:
     stance = found[thread].value if thread in found else None
     if piece in found or (stance == _FOLLOWING and not message.for_others):
         return True
-    return stance != _MUTED and not message.forwarded and await agent.is_named_in(message.text)
+    is_listening = stance != _MUTED and not message.forwarded
+    return bool(is_listening and agent and await agent.is_named_in(message.text))
 
 
 def woken_by(message: Inbound, *, follows_threads: bool) -> list[Change]:

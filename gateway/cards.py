@@ -12,7 +12,12 @@ from runtime.permissions.policy import may_be_remembered
 
 Card = tuple[str, tuple[Button, ...]]
 
-_VERBS = {"command": "Run this command?", "read": "Read this file?", "write": "Change this file?"}
+_VERBS = {
+    "command": "Run this command?",
+    "read": "Read this file?",
+    "write": "Change this file?",
+    "delegation": "Start this task?",
+}
 _FOLDER = "Read this folder, and the files in it?"  # a grant for it also covers `grep`
 _MAX_REASONS = 5  # for one stage
 _MAX_LABEL = 40
@@ -23,6 +28,8 @@ def approval(ask: str, need: Approval, origin: Origin) -> Card:
     blocks = [f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"]
     if origin.errand:
         blocks[0] += f" For the {origin.errand.kind} “{escape(origin.errand.title)}”."
+    if origin.task:
+        blocks[0] += f" For the task `{origin.task.id}`."
     if not (origin.private or origin.source):
         where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
         blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."

@@ -9,22 +9,24 @@ from config.clock import Clock
 from config.frozen import Frozen
 from gateway.items import InboxItem
 from gateway.store import Append, Store
+from runtime.history import shortened
 
 log = logging.getLogger(__name__)
 
 _LOADING_TIME = 5
 _KEEP = 500
-_MAX_LINE = 2_000
+_MAX_LINE, _MAX_WORK = 2_000, 9_000  # by a person, and by an agent
 _MAX_OVERHEARD = 50
 _MAX_OVERHEARD_TEXT = 20_000
 
 
 class Line(Frozen):
     speaker: str
-    text: str
+    text: str  # empty in a line that only marks where an item stands
     item: str = ""  # the inbox item that it became
     message_id: str | None = None
-    seen_by: str | None = None  # the agent that it was for or from, and which has it already
+    seen_by: tuple[str, ...] = ()  # the agents that it was for or from, which have it already
+    agent: str | None = None  # if one of ours said it
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,10 @@ def log_of(session_key: str) -> str:
 
 
 def record(session_key: str, line: Line) -> Append:
-    kept = line.model_copy(update={"text": line.text[:_MAX_LINE]})
-    return Append(log_of(session_key), kept.model_dump_json(exclude_none=True), _KEEP)
+    kept = line.model_copy(
+        update={"text": shortened(line.text, _MAX_WORK if line.agent else _MAX_LINE)}
+    )
+    return Append(log_of(session_key), kept.model_dump_json(exclude_defaults=True), _KEEP)
 
 
 async def overhear(
@@ -52,7 +56,7 @@ async def overhear(
         line = Line.model_validate_json(entry.body)
         if line.item in items:
             before[line.item], unseen, cursor = _newest(unseen), [], entry.position
-        elif line.seen_by != agent:
+        elif line.text and agent not in line.seen_by:
             unseen.append(line)
     return Overheard(before, cursor)
 
@@ -60,7 +64,9 @@ async def overhear(
 async def before_joining(channel: object, item: InboxItem, clock: Clock) -> list[Line]:
     """What a thread held when the agent was called into it; or its channel, if it opens one."""
     address = item.origin.chat.address
-    if not (address.thread and item.kind == "message" and isinstance(channel, Readable)):
+    if not (
+        address.thread and item.kind in ("message", "handoff") and isinstance(channel, Readable)
+    ):
         return []
     opens = address.thread == item.message_id
     at, limit = (
@@ -76,7 +82,8 @@ async def before_joining(channel: object, item: InboxItem, clock: Clock) -> list
 
 
 def _newest(lines: list[Line]) -> list[Line]:
-    lines = lines[-_MAX_OVERHEARD:]
-    while sum(len(line.text) for line in lines) > _MAX_OVERHEARD_TEXT:
-        del lines[0]
-    return lines
+    kept = lines[-_MAX_OVERHEARD:]
+    while sum(len(line.text) for line in kept) > _MAX_OVERHEARD_TEXT:
+        del kept[0]
+    gap = Line(speaker="Roost", text=f"[{len(lines) - len(kept)} earlier messages are left out]")
+    return [gap, *kept] if len(kept) < len(lines) else kept

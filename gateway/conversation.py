@@ -1,18 +1,20 @@
 """The gateway's side of a session, as tools and the permission rules see it."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from channels.markdown import escape
 from config.ids import new_id
+from config.rights import Rights
 from config.settings import Mode
 from gateway import grants
 from gateway.agents import Agent
-from gateway.items import InboxItem, halt_key
+from gateway.items import InboxItem, Origin, halt_key
 from gateway.outbox import Post
 from gateway.services import Services
-from gateway.sessions import Sessions
+from gateway.sessions import Preferences, Sessions
 from gateway.store import Delete, Put, Store
 from runtime.permissions.actions import Action
 from workspaces.workspace import Workspace
@@ -29,6 +31,34 @@ class StoredConversation:
     workspace: Workspace
     cause: InboxItem
     request: str  # the message that the work began with
+    turn: str | None = None
+    unposted: Callable[[], str] = str  # what the turn has said, and the chat has not got yet
+    one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)  # for calls made together
+
+    @property
+    def front(self) -> str:
+        """The key of the conversation that has tasks done, which may be this one."""
+        return self.cause.origin.task.front if self.cause.origin.task else self.key
+
+    @property
+    def chat_key(self) -> str:
+        return chat_key_of(self.cause.origin, self.key)
+
+    @property
+    def cannot_be_told_later(self) -> bool:
+        """Its work is over with its last reply, so it has to wait for what it gives out."""
+        origin = self.cause.origin
+        return bool(origin.task or origin.errand or origin.chat.transient)
+
+    def origin_for(self, rights: Rights) -> Origin:
+        """For work that this turn leads to."""
+        origin = self.cause.origin
+        narrowed = {"rights": rights, "parent": self.cause.id, "hops": origin.hops + 1}
+        return origin.model_copy(update=narrowed)
+
+    async def model(self) -> str | None:
+        _, preferences = await self.services.sessions.find(self.key)
+        return model_choice(self.cause.origin, preferences)
 
     def on_halt(self, callback: Callable[[], object]) -> AbstractContextManager[None]:
         return self.services.store.listen(halt_key(self.key), callback)
@@ -43,7 +73,7 @@ class StoredConversation:
         await self.services.commit(Delete(self._record(name)), *waking)
 
     async def show(self, board: str, text: str) -> None:
-        if self.cause.origin.errand:  # nobody is watching
+        if self.cause.origin.errand or self.cause.origin.task:  # nobody is watching
             return
         origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
         post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{self.request}")
@@ -74,6 +104,19 @@ class StoredConversation:
         return self.cause.sequel(
             name, kind=kind, text=f"[From Roost] {text}", at=self.services.clock.now()
         )
+
+
+def chat_key_of(origin: Origin, key: str) -> str:
+    """The key of the conversation that the people in the origin's chat write to."""
+    if origin.errand and origin.errand.listener:
+        return origin.errand.listener.key
+    return origin.task.front if origin.task else key
+
+
+def model_choice(origin: Origin, preferences: Preferences) -> str | None:
+    if origin.task:
+        return origin.task.model
+    return (origin.errand and origin.errand.model) or preferences.model
 
 
 async def mode_in(

@@ -62,6 +62,7 @@ def matching(chats: Sequence[Known], wanted: str) -> list[Known]:
     is_thread = re.fullmatch(r"[\d.]+", thread)
     return (
         [c for c in chats if c.id == wanted]
+        or [c for c in chats if c.chat.kind != "dm" and _without_account(c) == wanted.lower()][:1]
         or [c for c in private if c.sender and f"{c.chat.address.via}:{c.sender.id}" == wanted]
         or [c for c in chats if c.name.casefold() == name]
         or [in_thread(c, thread) for c in chats if is_thread and c.id == parent]
@@ -77,3 +78,7 @@ def in_thread(known: Known, thread: str | None) -> Known:
 async def _is_admitted(known: Known, roster: Roster) -> bool:
     sender = known.sender or Sender(id="", name="")
     return (await roster.standing(known.chat, sender)).admitted
+
+
+def _without_account(known: Known) -> str:
+    return f"{known.chat.address.channel}:{known.chat.address.chat}".lower()

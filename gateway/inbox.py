@@ -14,19 +14,23 @@ from config.settings import QueueMode
 from gateway import asks
 from gateway.agents import Agent
 from gateway.batch import Batch
-from gateway.items import InboxItem, stop_key
+from gateway.items import InboxItem
 from gateway.outbox import Post
 from gateway.rewinding import Rewinder
 from gateway.services import Services
 from gateway.sessions import Session, TranscriptUnreadable, saving
 from gateway.store import Change, Finish, Lease
+from gateway.teams import tasks
 from gateway.turns import ALONE_AFTER, Turns
 from gateway.upkeep import Upkeep
+from gateway.wording import literal
+from runtime.asks import Question
 
 log = logging.getLogger(__name__)
 
 MAX_BATCH = 50
 _STOPPED = "(Stopped.)"
+_RELAYED = "[Already passed on, so needs no reply, as the answer to background work that asked"
 _PIECE_WAIT = 0.8  # for the rest of an album, or of a paste that was cut at the limit
 
 
@@ -53,15 +57,16 @@ class Inbox:
 
     async def work(self, lease: Lease) -> None:
         """Deal with the lane's first item, and with any that share its turn."""
-        waiting, (session, preferences) = await asyncio.gather(
-            self._waiting(lease), self._sessions.find(lease.lane.name)
+        key = lease.lane.name
+        waiting, (session, preferences), relayed = await asyncio.gather(
+            self._waiting(lease), self._sessions.find(key), asks.relayed_to(self._store, key)
         )
         if not waiting:
             return
         head = waiting[0]
         if head.agent not in self._agents:
             gone = "The agent that this was for has been removed, so it was not answered."
-            closing = _closing(head, gone) if head.wakes_the_model else [Finish(head.id)]
+            closing = await self._closing(head, gone) if head.wakes_the_model else [Finish(head.id)]
             await self._store.commit(*closing, lease=lease)
             return
         if head.kind == "reset":
@@ -71,6 +76,10 @@ class Inbox:
         if head.kind == "expiry":
             expiring = await asks.expiring(self._store, head, self._clock.now())
             await self._store.commit(*expiring, lease=lease)
+            return
+
+        if relaying := _relaying(head, relayed, self._clock.now()):
+            await self._store.commit(*relaying, lease=lease)
             return
 
         mode = self._sessions.queue_mode(preferences, head.origin.chat.address.channel)
@@ -116,21 +125,32 @@ class Inbox:
         cause = f" ({escape(str(error))})" if items[0].origin.private else ""
         told = f"I cannot read our conversation's record{cause}. /new starts a fresh one."
         finished = (Finish(item.id) for item in items[:-1])
-        await self._store.commit(*finished, *_closing(items[-1], told), lease=lease)
+        await self._store.commit(*finished, *await self._closing(items[-1], told), lease=lease)
 
     async def _waiting(self, lease: Lease) -> list[InboxItem]:
         """The lane's items, once those that were stopped before their turn have been removed."""
         items = [InboxItem.load(item) for item in await self._store.items(lease.lane, MAX_BATCH)]
-        stops = await self._store.read(*(stop_key(item.id) for item in items))
-        dropped = [item for item in items if stop_key(item.id) in stops and not item.turn]
+        stops = await self._store.read(*(key for item in items for key in item.stop_keys))
+        dropped = [i for i in items if not (i.turn or stops.keys().isdisjoint(i.stop_keys))]
         changes: list[Change] = []
         for item in dropped:
-            told_already = stops[stop_key(item.id)].value == str(item.origin.chat.address)
-            is_settled = told_already and not item.origin.errand
-            changes += [Finish(item.id)] if is_settled else _closing(item, _STOPPED)
+            asked_in = {stops[key].value for key in item.stop_keys if key in stops}
+            told_already = str(item.origin.chat.address) in asked_in
+            changes += await self._closing(item, "" if told_already else _STOPPED, stopped=True)
         if changes:
             await self._store.commit(*changes, lease=lease)
         return [item for item in items if item not in dropped]
+
+    async def _closing(self, item: InboxItem, text: str, *, stopped: bool = False) -> list[Change]:
+        """For an item that gets no turn."""
+        origin, finish = item.origin, Finish(item.id)
+        if origin.task:
+            status: tasks.Status = "cancelled" if stopped else "failed"
+            return [finish, *await tasks.ended(self._store, item, status, text, self._clock.now())]
+        if origin.errand:
+            return [finish, origin.errand.ended("stopped" if stopped else "failed", text)]
+        post = Post(chat=origin.chat, text=text, tone="error", reply_to=item.message_id)
+        return [finish, post.enqueue(item.id)] if text else [finish]
 
     async def _with_the_same_rights(self, items: list[InboxItem]) -> list[InboxItem]:
         senders = {item.origin.person: item for item in items}
@@ -153,7 +173,7 @@ def _sharing_a_turn(waiting: Sequence[InboxItem], mode: QueueMode) -> list[Inbox
     batch = [waiting[0]]
     for earlier, item in pairwise(waiting):
         if (
-            {earlier.kind, item.kind} != {"message"}
+            not _are_alike(earlier, item)
             or max(earlier.tries, item.tries) >= ALONE_AFTER
             or item.origin.rights != earlier.origin.rights
             or item.origin.chat.address != earlier.origin.chat.address
@@ -164,13 +184,28 @@ def _sharing_a_turn(waiting: Sequence[InboxItem], mode: QueueMode) -> list[Inbox
     return batch
 
 
+def _are_alike(earlier: InboxItem, item: InboxItem) -> bool:
+    if earlier.kind == item.kind == "result":
+        return earlier.origin == item.origin
+    is_for_more = bool(earlier.then or item.then)
+    return earlier.kind == item.kind == "message" and not is_for_more
+
+
 def _continues(earlier: InboxItem, item: InboxItem) -> bool:
     same_sender = earlier.origin.person == item.origin.person
     return earlier.partial and same_sender and item.at - earlier.at <= _PIECE_WAIT
 
 
-def _closing(item: InboxItem, text: str) -> list[Change]:
-    if errand := item.origin.errand:
-        return [Finish(item.id), errand.ended("stopped" if text == _STOPPED else "failed", text)]
-    post = Post(chat=item.origin.chat, text=text, tone="error", reply_to=item.message_id)
-    return [Finish(item.id), post.enqueue(item.id)]
+def _relaying(message: InboxItem, questions: list[asks.Ask], now: float) -> list[Change]:
+    """The agent gets the message too, since it may have been about something else."""
+    if message.kind != "message" or message.turn or message.text.startswith(_RELAYED):
+        return []
+    for ask in reversed(questions):
+        if isinstance(ask.need, Question) and ask.is_answered_by(message, now):
+            text = ask.need.read(message.text)
+            answer = ask.answer(f"The answer: {text}", message).enqueue(ask.key)
+            told = message.revise(
+                text=f"{_RELAYED} {literal(ask.need.text[:200])}]\n{message.text}"
+            )
+            return [ask.unchanged(), *ask.closing(text, message, now), answer, told]
+    return []

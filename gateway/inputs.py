@@ -103,8 +103,9 @@ def _told(item: InboxItem, said: Input, awaited: list[Asked]) -> list[Entry]:
 
     A late approval makes its call afresh, since the first has had its result.
     """
-    if item.answer and any(asked.ask == item.answer.ask for asked in awaited):
-        return [_answered(item, item.answer.call.id)]
+    for asked in awaited:
+        if item.answer and asked.ask == item.answer.ask:
+            return [_answered(item, asked.call.id)]
     if not (item.answer and item.answer.allowed):
         return [said]
     call = item.answer.call.model_copy(update={"id": f"late_{item.id}"})

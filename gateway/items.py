@@ -11,9 +11,34 @@ from gateway.errands import Errand
 from gateway.store import Enqueue, Item, Lane, Revise
 from runtime.messages import ToolCall
 from runtime.permissions.actions import Action
+from workspaces.worktrees import Worktree
 
 INBOX = "inbox"
 ERRANDS = "errands"  # a queue apart, so that they never take the place of a person's turn
+_WAKING = ("message", "answer", "news", "retry", "errand", "handoff", "task", "result")
+
+
+class Assignment(Frozen):
+    """Says that work is done for another session, and on what terms."""
+
+    lineage: tuple[str, ...]  # the ids of the tasks that have led to it, and last its own
+    front: str  # the key of the conversation that the first of them came from
+    depth: int = 0  # counts delegations, but not messages
+    role: str | None = None  # None for a message to another agent
+    limits: tuple[tuple[str, ...], ...] = ()  # the tools of each role along the way
+    model: str | None = None
+    worktree: Worktree | None = None
+
+    @classmethod
+    def below(cls, parent: Self | None, key: str, task: str) -> Self:
+        if parent is None:
+            return cls(lineage=(task,), front=key)
+        lineage = (*parent.lineage, task)
+        return cls(lineage=lineage, front=parent.front, depth=parent.depth, limits=parent.limits)
+
+    @property
+    def id(self) -> str:
+        return self.lineage[-1]
 
 
 class Origin(Frozen):
@@ -30,6 +55,8 @@ class Origin(Frozen):
     mode: Mode | None = None  # for work that has a permission mode of its own, like a job
     source: Chat | None = None  # where the sender is known, if replies go elsewhere
     errand: Errand | None = None
+    team: str | None = None  # the one in the chat
+    task: Assignment | None = None
 
     @property
     def private(self) -> bool:
@@ -38,6 +65,11 @@ class Origin(Frozen):
     @property
     def person(self) -> str:
         return account_of(self.source or self.chat, self.sender)
+
+    def handed_to(self, member: str) -> Self:
+        """In a team, each member pays for its own turns."""
+        others = (account for account in self.accounts if not account.startswith("agent:"))
+        return self.model_copy(update={"accounts": (f"agent:{member}", *others)})
 
 
 class Answer(Frozen):
@@ -58,6 +90,9 @@ class InboxItem(Frozen):
         "note",  # the same, but it wakes no model
         "errand",  # a job, a heartbeat or a hook
         "report",  # what one of those has posted in this chat; it wakes no model
+        "handoff",
+        "task",  # delegated, or a message from another agent
+        "result",  # of a task
         "expiry",  # the ask that its text names has run out
         "retry",  # a message again, as it was put to the model before
         "reset",
@@ -78,6 +113,7 @@ class InboxItem(Frozen):
     skill: str | None = None  # the instructions of one that was called as a command
     answer: Answer | None = None
     partial: bool = False
+    then: tuple[str, ...] = ()  # members who get it next, each after the one before
     afresh: bool = False  # it gets an empty transcript
     turn: str | None = None  # the turn that has taken it
     tries: int = 0  # turns begun on it that never ended
@@ -88,11 +124,23 @@ class InboxItem(Frozen):
 
     @property
     def wakes_the_model(self) -> bool:
-        return self.kind in ("message", "answer", "news", "retry", "errand")
+        return self.kind in _WAKING
 
     @property
     def can_be_stopped(self) -> bool:
         return self.wakes_the_model or (self.kind == "compact" and self.message_id is not None)
+
+    @property
+    def stop_keys(self) -> list[str]:
+        """Work is also stopped with the message or the task that it follows from."""
+        task = self.origin.task
+        above = (self.origin.root, *(task.lineage if task else ())) if self.wakes_the_model else ()
+        return [stop_key(name) for name in dict.fromkeys((self.id, *above))]
+
+    def bare(self) -> Self:
+        """Without its contents, to be kept as the cause of later work."""
+        empty = {"text": "", "answer": None, "quote": None, "attachments": (), "skill": None}
+        return self.model_copy(update=empty)
 
     @property
     def message_key(self) -> str:
@@ -130,6 +178,16 @@ def own_key(agent: str, errand: Errand) -> str:
 
 def is_own_key(session_key: str) -> bool:
     return session_key.split(":")[2:3] in (["cron"], ["hook"], ["heartbeat"])
+
+
+def is_fleeting(session_key: str) -> bool:
+    """Whether it is left out of lists and searches, and soon deleted."""
+    return is_own_key(session_key) or session_key.split(":")[2:3] == ["task"]
+
+
+def key_of(agent: str, session_key: str) -> str:
+    """That agent's session in the same chat."""
+    return f"agent:{agent}:{session_key.split(':', 2)[2]}"
 
 
 def stop_key(item_id: str) -> str:

@@ -6,6 +6,7 @@ from gateway.items import InboxItem
 from gateway.outbox import Post
 from gateway.people import Roster
 from gateway.store import Change
+from runtime.asks import Awaited
 from runtime.transcript import Asked, Transcript
 
 _TOLD = "That needs my owner's approval, so I have asked them. I will go on once they answer."
@@ -16,8 +17,9 @@ async def parking(
 ) -> list[Change]:
     """Whatever goes last to the sender's own chat is the reply to their message."""
     new = [asked for asked in transcript.parked_on if asked in transcript.latest_turn]
-    origin = last.origin
-    cause = last.model_copy(update={"text": "", "answer": None, "quote": None, "attachments": ()})
+    new = [asked for asked in new if not isinstance(asked.need, Awaited)]
+    origin, cause = last.origin, last.bare()
+    is_open = any(not isinstance(asked.need, Awaited) for asked in transcript.parked_on)
 
     async def place(asked: Asked) -> Chat:
         absent = needs_an_absent_owner(asked, origin)
@@ -29,7 +31,7 @@ async def parking(
         shown_in = await place(asked)
         ask = Ask(asked=asked, key=key, session=session, cause=cause, shown_in=shown_in, at=now)
         changes += ask.opening(last.message_id if asked is new[-1] and not elsewhere else None)
-    if not origin.errand and (elsewhere or (origin.chat.transient and not new)):
+    if not origin.errand and (elsewhere or (origin.chat.transient and is_open and not new)):
         text = _TOLD if elsewhere else "Another approval is still open; `roost approve` lists it."
         told = Post(chat=origin.chat, text=text, reply_to=last.message_id)
         changes.append(told.enqueue(last.id, "parked"))

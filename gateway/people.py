@@ -37,6 +37,7 @@ class Roster:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
+        self._team_chats = {c.lower(): c for group in settings.groups.values() for c in group.chats}
 
     async def standing(self, chat: Chat, sender: Sender) -> Standing:
         channel, chat_id = chat.address.channel, chat.address.chat
@@ -56,8 +57,11 @@ class Roster:
             return Standing(rights, rights is not None, chat_id)
         first_id = found[moved].value if moved in found else chat_id
         ids = {chat_id, first_id, chat.guild or chat_id}  # a whole server can be admitted
-        admitted = ids & set(lists.chats) or await self._store.read(
-            *(f"{_MEMBER}{channel}:{each}" for each in ids)
+        has_a_team = any(f"{channel}:{each}".lower() in self._team_chats for each in ids)
+        admitted = (
+            has_a_team
+            or ids & set(lists.chats)
+            or await self._store.read(*(f"{_MEMBER}{channel}:{each}" for each in ids))
         )
         return Standing(rights, bool(admitted), first_id)
 
@@ -82,6 +86,11 @@ class Roster:
                     person = chat not in table.chats
                     address = Address(channel=channel, account=account, chat=chat, person=person)
                     yield Chat(address=address, kind="dm" if person else "group")
+        for channel, _, chat in (each.partition(":") for each in self._team_chats.values()):
+            for account in list(self._settings.accounts_on(channel))[:1]:
+                yield Chat(
+                    address=Address(channel=channel, account=account, chat=chat), kind="group"
+                )
 
     async def members(self) -> dict[str, Member]:
         """By `channel:id`."""

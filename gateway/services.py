@@ -10,6 +10,7 @@ from gateway.people import Roster
 from gateway.routing import Router
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
+from gateway.teams.groups import Teams
 
 
 @dataclass(frozen=True)
@@ -32,5 +33,6 @@ class Basics:
 class Services(Basics):
     sessions: Sessions
     router: Router
+    teams: Teams
     library: Library
     couriers: Mapping[str, Courier]  # by `Address.via`

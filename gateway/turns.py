@@ -9,29 +9,29 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from channels.messages import Tone
 from gateway import chatlog, wording
 from gateway.attachments import Attachments
 from gateway.batch import Batch
 from gateway.budget.ledger import tab_of
 from gateway.budget.meter import Budgets
-from gateway.conversation import StoredConversation
+from gateway.conversation import StoredConversation, model_choice
 from gateway.inputs import Inputs
-from gateway.items import InboxItem, is_own_key, stop_key
+from gateway.items import InboxItem, halt_key, is_fleeting
 from gateway.library import touching
 from gateway.outbox import Post
 from gateway.parking import parking
 from gateway.presence import Presence
-from gateway.scheduling import reports
+from gateway.replies import Replier
 from gateway.services import Services
 from gateway.sessions import Session, saving
 from gateway.store import Change, Expect, Finish
+from gateway.teams.situation import situated
 from gateway.upkeep import SAVING_TOOLS, chores_after
-from runtime.messages import AssistantMessage, Text, ToolCall
+from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
 from runtime.models.base import Retrying, TextDelta
 from runtime.models.pool import Models
 from runtime.tools.context import Toolkit
-from runtime.transcript import Entry, Reason, Transcript, TurnEnd, Withdrawn
+from runtime.transcript import Entry, Transcript, TurnEnd, Withdrawn
 from runtime.turn import Runtime, Turn
 from workspaces.persona import finish_bootstrap
 
@@ -40,9 +40,6 @@ log = logging.getLogger(__name__)
 ALONE_AFTER = 2  # interruptions
 _SET_ASIDE_AFTER = ALONE_AFTER + 3
 _PUTTING_BACK = 2.0
-_TONES: dict[Reason, Tone] = {"done": "answer", "parked": "notice"}  # a card follows a parked one
-_FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
-_NOT_NEEDED = {"job": _FOR_CHATS, "hook": _FOR_CHATS, "heartbeat": (*_FOR_CHATS, "MEMORY.md")}
 
 
 @dataclass(frozen=True)
@@ -58,11 +55,16 @@ class Turns:
         if not (session and head.turn):
             session = await self.services.sessions.continuing(batch.lease, session, head)
         transcript = await self.services.sessions.transcript(batch.lease, session)
-        await _Run(self, batch, session, transcript).complete()
+        blank = await self.services.teams.voice(
+            batch.agent, head.origin, batch.items[-1].message_id
+        )
+        await _Run(self, batch, session, transcript, blank).complete()
 
 
 class _Run:
-    def __init__(self, turns: Turns, batch: Batch, session: Session, transcript: Transcript):
+    def __init__(
+        self, turns: Turns, batch: Batch, session: Session, transcript: Transcript, blank: Post
+    ):
         self._turns = turns
         self._services = services = turns.services
         self._batch = batch
@@ -73,19 +75,19 @@ class _Run:
         self._id = self._head.turn or self._head.id
         self._key = batch.lease.lane.name
         self._streamed = ""  # text that has not reached the transcript yet
-        courier = services.couriers.get(self._head.origin.chat.address.via)
-        self._channel = courier.channel if courier else None
-        self._errand = self._head.origin.errand
-        self._expects_an_answer = bool(courier and courier.channel.can.expects_an_answer)
-        self._expects_an_answer &= not self._errand
-        is_told_apart = not (
-            self._expects_an_answer or (self._errand and self._errand.kind != "job")
+        self._blank = blank
+        origin = self._head.origin
+        listener = services.couriers.get(origin.chat.address.via)
+        self._channel = listener.channel if listener else None
+        is_seen = not (origin.errand or origin.task)
+        is_awaited = bool(is_seen and self._channel and self._channel.can.expects_an_answer)
+        self._replier = Replier(services, batch.agent, self._key, self._head, is_awaited)
+        hears_of_caps = not (
+            is_awaited or origin.task or (origin.errand and origin.errand.kind != "job")
         )
-        self._meter = turns.budgets.meter(
-            tab_of(self._head), self._head.origin if is_told_apart else None
-        )
-        blank = Post(chat=self._head.origin.chat, text="", reply_to=batch.items[-1].message_id)
-        self._presence = Presence(None if self._errand else courier, batch.agent, self._id, blank)
+        self._meter = turns.budgets.meter(tab_of(self._head), origin if hears_of_caps else None)
+        courier = services.couriers.get(blank.chat.address.via) if is_seen else None
+        self._presence = Presence(courier, batch.agent, self._id, blank)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         files = Attachments(self._channel, self._workspace.media, services.clock)
         zone = services.sessions.zone
@@ -94,8 +96,15 @@ class _Run:
     async def complete(self) -> None:
         if not (self._has_started and self._transcript.ending):
             attempt = asyncio.create_task(self._attempt())
+
+            def stop() -> None:
+                if not attempt.cancelling():
+                    attempt.cancel()
+
             try:
-                with self._services.store.listen(stop_key(self._head.id), attempt.cancel):
+                with contextlib.ExitStack() as listening:
+                    for key in self._head.stop_keys:
+                        listening.enter_context(self._services.store.listen(key, stop))
                     early_end = await attempt
             except asyncio.CancelledError:
                 if (task := asyncio.current_task()) and task.cancelling():
@@ -122,15 +131,23 @@ class _Run:
         if not (rights := await self._batch.rights()):
             return TurnEnd(reason="not_allowed")
         self._session = self._session.visited_by(self._head, self._workspace.project)
-        if not await self._take(self._items, Expect(stop_key(self._head.id), 0)):
+        if not await self._take(self._items, *(Expect(key, 0) for key in self._head.stop_keys)):
             return TurnEnd(reason="stopped")
 
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
         request = await self._inputs.request(self._transcript, self._items)
         conversation = StoredConversation(
-            turns.services, self._key, self._session.id, agent, workspace, self._items[-1], request
+            turns.services,
+            self._key,
+            self._session.id,
+            agent,
+            workspace,
+            self._items[-1],
+            request,
+            turn=self._id,
+            unposted=lambda: wording.unposted(self._transcript),
         )
-        choice = (self._errand and self._errand.model) or self._batch.preferences.model
+        choice = model_choice(self._head.origin, self._batch.preferences)
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
@@ -142,10 +159,8 @@ class _Run:
             max_steps=agent.settings.max_steps,
             current_rights=self._batch.rights,
             steer=self._steer,
-            without=_NOT_NEEDED[self._errand.kind]
-            if self._errand and is_own_key(self._key)
-            else (),
         )
+        turn = await situated(turn, turns.services.teams, agent, self._head.origin, self._key)
         try:
             await self._follow(turn)
         except TimeoutError:
@@ -153,7 +168,7 @@ class _Run:
         return None
 
     async def _follow(self, turn: Turn) -> None:
-        said = wording.said_in(self._transcript.replies)
+        said = wording.unposted(self._transcript)
         store, patience = self._services.store, self._batch.agent.settings.stall_timeout
         in_a_tool = False  # which has a time limit of its own
         async with (
@@ -172,7 +187,13 @@ class _Run:
                     self._streamed += event.text
                     self._presence.show(f"{said}\n\n{self._streamed}" if said else self._streamed)
                 elif isinstance(event, Retrying | AssistantMessage):
-                    said, self._streamed = wording.said_in(self._transcript.replies), ""
+                    said, self._streamed = wording.unposted(self._transcript), ""
+                elif (
+                    isinstance(event, ToolResult)
+                    and said
+                    and not wording.unposted(self._transcript)
+                ):
+                    self._presence.show(said := "")
 
     async def _take(self, items: list[InboxItem], *guards: Expect) -> bool:
         """Count the try before it begins: a crash leaves no chance to count it afterwards."""
@@ -191,12 +212,17 @@ class _Run:
         overheard = await self._overheard()
         if fetch and not (self._session.cursor or self._session.turns or self._has_started):
             earlier = await chatlog.before_joining(self._channel, self._head, self._services.clock)
-            overheard.before.update({self._head.id: earlier} if earlier else {})
+            if earlier:  # the platform's history ends before what teammates have added since
+                since = (line for line in overheard.before.get(self._head.id, ()) if line.agent)
+                known = {line.text for line in earlier}
+                overheard.before[self._head.id] = earlier + [
+                    s for s in since if s.text not in known
+                ]
         return await self._inputs.missing(self._transcript, self._items, overheard, fetch=fetch)
 
     async def _overheard(self) -> chatlog.Overheard:
         cursor, ids = self._session.cursor, [item.id for item in self._items]
-        if self._head.origin.chat.kind == "dm":
+        if self._head.origin.chat.kind == "dm" or self._head.origin.task:
             return chatlog.Overheard({}, cursor)
         return await chatlog.overhear(
             self._services.store, self._key, self._head.agent, cursor, ids
@@ -239,17 +265,16 @@ class _Run:
             self._services,
         )
         assert ending
+        final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
+        final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
-        if self._errand:
-            changes += await reports.after_turn(services.store, self._head, ending, replies)
-        else:
-            changes += await self._reply(ending, replies)
+        changes += await self._replier.after(self._transcript, self._blank.model_copy(update=final))
         session = await self._session_after(replies)
         changes += [
             saving(self._key, session),
             *chores_after(services, self._head, session, ending),
         ]
-        if not is_own_key(self._key):
+        if not is_fleeting(self._key):
             changes.append(touching(session))
         if ending.reason == "parked":
             now, last = services.clock.now(), self._items[-1]
@@ -259,33 +284,9 @@ class _Run:
         if self._head.origin.private and self._transcript.results:
             await asyncio.to_thread(finish_bootstrap, self._batch.agent.persona.folder)
         await self._commit(*changes)
+        if (task := self._head.origin.task) and task.role and ending.reason != "parked":
+            await services.store.signal(halt_key(self._key))
         log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
-
-    async def _reply(self, ending: TurnEnd, replies: list[AssistantMessage]) -> list[Change]:
-        origin, said = self._head.origin, wording.said_in(replies)
-        note = wording.closing_note(ending, replies, origin.rights, self._expects_an_answer)
-        if ending.reason == "stopped" and not said and await self._was_stopped_from_here():
-            note = ""  # the command has answered already
-        if ending.reason == "done" and replies and wording.is_silence(replies[-1].text):
-            said, note = "", "(No reply.)" * self._expects_an_answer
-        post = Post(
-            chat=origin.chat,
-            text=wording.joined(said, note),
-            tone=_TONES.get(ending.reason, "error"),
-            reply_to=self._items[-1].message_id,
-            turn=self._id,
-            afresh=self._presence.edit_in_doubt,
-        )
-        changes: list[Change] = [post.enqueue(self._id)]
-        if said and origin.chat.kind != "dm":
-            speaker = (await self._batch.agent.identity()).name
-            line = chatlog.Line(speaker=speaker, text=said, seen_by=self._head.agent)
-            changes.append(chatlog.record(self._key, line))
-        return changes
-
-    async def _was_stopped_from_here(self) -> bool:
-        stops = await self._services.store.read(stop_key(self._head.id))
-        return any(stop.value == str(self._head.origin.chat.address) for stop in stops.values())
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
         old = self._session

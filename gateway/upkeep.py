@@ -20,6 +20,7 @@ from gateway.outbox import Post
 from gateway.services import Services
 from gateway.sessions import Session, saving, shelving
 from gateway.store import Change, Finish, Put
+from gateway.teams.situation import situated
 from runtime import compaction, history
 from runtime.fitting import room_in
 from runtime.messages import Usage
@@ -64,7 +65,8 @@ def chores_after(
         return [*([Finish(item_id)] if due else []), item.enqueue(session.key, due)]
 
     changes: list[Change] = []
-    if ending.crowded and session.turns >= session.compact_after and not head.afresh:
+    goes_on = not (head.afresh or (head.origin.task and head.origin.task.role))
+    if ending.crowded and session.turns >= session.compact_after and goes_on:
         changes += chore("compact")
     if head.kind == "message" and session.has_substance:
         if head.origin.private:
@@ -227,6 +229,7 @@ class Upkeep:
                 steer=nothing,
                 only=tools,
             )
+            turn = await situated(turn, self.services.teams, agent, head.origin, session.key)
             async with clock.timeout(_WITHIN), aclosing(self.runtime.run(turn)) as events:
                 async for _ in events:
                     pass

@@ -11,7 +11,7 @@ from config.rights import Rights
 from gateway.chatlog import Line
 from gateway.items import InboxItem
 from runtime.messages import AssistantMessage, ToolCall
-from runtime.transcript import Input, TurnEnd
+from runtime.transcript import Input, Transcript, TurnEnd
 
 EDITED = "[Edited an earlier message, which now reads:]\n"
 NO_REPLY = "NO_REPLY"
@@ -29,16 +29,20 @@ def input_for(
     if chat.kind != "dm":
         place += f" {chat.kind} {literal(chat.title)}"
     facts = [f"{datetime.fromtimestamp(item.at, zone):%a %Y-%m-%d %H:%M %Z}", place]
-    if item.kind not in ("message", "retry"):
-        subject = about(item.answer.call) if item.answer else ""
-        return Input(item=item.id, heading=f"[{facts[0]}]", text=subject + item.text)
-    if not origin.private:
-        facts.append(f"from {literal(origin.sender.name)} ({origin.rights})")
     lines = [item.skill] if item.skill else []
     if overheard:
         lines.append("[Overheard in this chat, not addressed to you:]")
-        lines += (f"{literal(line.speaker)}: {literal(line.text)}" for line in overheard)
+        lines += (
+            f"{literal(line.speaker)}{' (agent)' * bool(line.agent)}: {literal(line.text)}"
+            for line in overheard
+        )
         lines.append("[The message for you:]")
+    if item.kind not in ("message", "retry"):
+        lines.append((about(item.answer.call) if item.answer else "") + item.text)
+        return Input(item=item.id, heading=f"[{facts[0]}]", text="\n".join(lines))
+    if not origin.private:
+        standing = "a bot" if origin.sender.is_bot else origin.rights
+        facts.append(f"from {literal(origin.sender.name)} ({standing})")
     if item.quote:
         quoted = literal(item.quote.text[:_MAX_QUOTE])
         lines.append(f"[Replying to {literal(item.quote.author)}: {quoted}]")
@@ -57,6 +61,18 @@ def about(call: ToolCall) -> str:
 
 def said_in(replies: Sequence[AssistantMessage]) -> str:
     return "\n\n".join(reply.text.strip("\n") for reply in replies if reply.text.strip())
+
+
+def unposted(transcript: Transcript) -> str:
+    """What the latest turn has said since a handoff last took its words to the chat."""
+    replies, results = transcript.replies, transcript.results
+
+    def has_handed_off(reply: AssistantMessage) -> bool:
+        done = (results.get(call.id) for call in reply.calls if call.name == "handoff_to_agent")
+        return any(result and not (result.failed or result.ends_turn) for result in done)
+
+    posted = max((n for n, reply in enumerate(replies, 1) if has_handed_off(reply)), default=0)
+    return said_in(replies[posted:])
 
 
 def is_silence(text: str) -> bool:
@@ -89,7 +105,7 @@ def closing_note(
             return "" if said_in(replies) else "(The model finished without saying anything.)"
         case "over_budget":  # the chat has been told, but somebody may be waiting for a reply
             return detail * expects_an_answer
-        case "parked" | "noted":
+        case "parked" | "noted" | "cut_short":
             return ""
         case "denied":
             return (
@@ -119,6 +135,10 @@ def closing_note(
 def failure(ending: TurnEnd, rights: Rights) -> str:
     """Why an errand failed, as plain text."""
     reasons = {
+        "noted": "What it asked was not answered.",
+        "denied": "What it needed was denied.",
+        "cut_short": "The agents have passed it on too often.",
+        "over_budget": "A spending limit is reached.",
         "stalled": "Nothing moved for too long.",
         "step_limit": "It took too many steps.",
         "going_in_circles": "The same step failed three times running.",

@@ -32,7 +32,12 @@ class Question(Frozen):
         return "; ".join(numbered[word] for word in dict.fromkeys(words))
 
 
-Need = Annotated[Approval | Question, Field(discriminator="type")]
+class Awaited(Frozen):
+    type: Literal["task"] = "task"
+    task: str
+
+
+Need = Annotated[Approval | Question | Awaited, Field(discriminator="type")]
 
 
 class Waiting(Exception):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from config.ids import derived_id
-from runtime.asks import Approval, Waiting
+from runtime.asks import Approval, Awaited, Waiting
 from runtime.history import INTERRUPTED, shortened
 from runtime.messages import ToolCall, ToolResult
 from runtime.permissions import policy
@@ -53,14 +53,21 @@ async def _settle(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool
     except Waiting as waiting:
         start = turn.transcript.latest_turn[0]
         assert isinstance(start, TurnStart)
-        asked = Asked(ask=derived_id(start.turn, call.id)[:8], call=call, need=waiting.need)
+        need = waiting.need
+        name = need.task if isinstance(need, Awaited) else derived_id(start.turn, call.id)[:8]
+        asked = Asked(ask=name, call=call, need=need)
         await turn.transcript.append(asked)
         return asked
     except ToolError as error:
         output, failed = Output(str(error)), True
     text = shortened(output.text, _MAX_RESULT).encode(errors="replace").decode()
     result = ToolResult(
-        call=call.id, text=text, failed=failed, images=output.images, stamps=output.stamps
+        call=call.id,
+        text=text,
+        failed=failed,
+        images=output.images,
+        stamps=output.stamps,
+        ends_turn=output.ends_turn or None,
     )
     await turn.transcript.append(result)
     return result

@@ -99,6 +99,8 @@ def _ending(turn: Turn) -> TurnEnd | None:
         return TurnEnd(reason="rejected", detail="The model declined to answer.")
     if replies and not replies[-1].calls:
         return TurnEnd(reason="done")
+    if replies and any(results[call.id].ends_turn for call in replies[-1].calls):
+        return TurnEnd(reason="cut_short")
 
     failures = [
         {

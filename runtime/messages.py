@@ -93,6 +93,7 @@ class ToolResult(Frozen):
     failed: bool = False
     images: tuple[Image, ...] = ()
     stamps: dict[str, str] | None = None  # by path, the state in which the call saw or left a file
+    ends_turn: bool | None = None
 
 
 Message = UserMessage | AssistantMessage | ToolResult

@@ -36,7 +36,7 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
     )
     specs = () if profile.chat_only else tuple(tool.spec for tool in tools)
     marks = () if profile.chat_only else (tool.fingerprint for tool in tools)
-    situation, workspace = _situation(turn), turn.workspace
+    situation, workspace = f"{_situation(turn)}\n\n{turn.briefing}".strip(), turn.workspace
     is_shared = bool(workspace.project) and await asyncio.to_thread(
         lambda: workspace.sees_project_notes
     )

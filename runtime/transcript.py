@@ -122,6 +122,7 @@ Reason = Literal[
     "done",
     "parked",
     "noted",  # its input only had to be recorded
+    "cut_short",  # by a tool, which has told the chat why
     "denied",
     "stopped",
     "stalled",

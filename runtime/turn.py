@@ -35,6 +35,7 @@ class Turn:
     current_rights: Callable[[], Awaitable[Rights | None]]  # None once the sender is removed
     steer: Callable[[], Awaitable[None]]  # may add newly arrived inputs to the transcript
     only: frozenset[str] = frozenset()  # if any, the only tools that may be used
+    briefing: str = ""  # for the prompt: the team or the task that this is part of
     without: tuple[str, ...] = ()  # persona files to leave out; daily notes go with MEMORY.md
 
     @property

@@ -5,6 +5,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SetupError
@@ -17,6 +18,7 @@ __all__ = [
     "as_section",
     "checklist",
     "finish_bootstrap",
+    "introduce",
     "persona_text",
     "read_identity",
     "seed",
@@ -57,6 +59,17 @@ def seed(folder: Path, name: str) -> None:
             f"Cannot create {error.filename or folder}: {error.strerror}. "
             "An agent's home has to be a folder that Roost can write to."
         ) from None
+
+
+def introduce(folder: Path, who: Identity) -> None:
+    """Seed the home of an agent that needs no introductions. An existing identity stays."""
+    fields = {"Name": who.name, "Theme": who.theme, "Emoji": who.emoji}
+    lines = (f"- {label}: {' '.join(value.split())}\n" for label, value in fields.items() if value)
+    if who.theme or who.emoji:
+        with suppress(OSError):  # which seeding reports
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            create_atomic(folder / "IDENTITY.md", f"# Identity\n\n{''.join(lines)}".encode())
+    seed(folder, who.name)
 
 
 def read_identity(folder: Path, default_name: str) -> Identity:

@@ -27,13 +27,19 @@ class Tab(Frozen):
     chat: str = ""
     job: str = ""  # also names a heartbeat, a hook or a review
     guest: bool = False
+    for_agents: tuple[str, ...] = ()  # the accounts of those that have asked this one
 
     @property
     def accounts(self) -> list[str]:
         """Those that can have caps, the narrowest first."""
         accounts = [f"job:{self.job}", "unattended"] if self.job else []
         accounts += [f"guest:{self.person}", "guests"] if self.guest else []
-        return [*accounts, *([f"agent:{self.agent}"] if self.agent else []), "all"]
+        return [
+            *accounts,
+            *([f"agent:{self.agent}"] if self.agent else []),
+            *self.for_agents,
+            "all",
+        ]
 
 
 class Entry(Frozen):
@@ -47,12 +53,14 @@ class Entry(Frozen):
 
 def tab_of(item: InboxItem, chore: str = "") -> Tab:
     origin, address = item.origin, item.origin.chat.address
+    agents = {account for account in origin.accounts if account.startswith("agent:")}
     return Tab(
         agent=item.agent,
         person=origin.person if f"person:{origin.person}" in origin.accounts else "",
         chat=TERMINAL if address.channel == TERMINAL else f"{address.channel}:{address.chat}",
         job=origin.errand.job if origin.errand else chore,
         guest=origin.rights is Rights.GUEST and not origin.errand,
+        for_agents=tuple(sorted(agents - {f"agent:{item.agent}"})) if origin.task else (),
     )
 
 

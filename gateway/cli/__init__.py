@@ -12,6 +12,7 @@ from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.permissions import approve, permissions
+from gateway.cli.teams import agents, groups
 
 
 class _Roost(click.Group):
@@ -96,7 +97,19 @@ def status(as_json: bool) -> None:
     sys.exit(not report)
 
 
-for group in (approve, budget, channels, cron, memory, permissions, sessions, skills, usage):
+for group in (
+    agents,
+    groups,
+    approve,
+    budget,
+    channels,
+    cron,
+    memory,
+    permissions,
+    sessions,
+    skills,
+    usage,
+):
     main.add_command(group)
 
 

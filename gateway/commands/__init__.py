@@ -20,6 +20,7 @@ class Call:
     key: str
     agent: Agent
     tapped: bool = False  # it came from a button
+    teammates: tuple[str, ...] = ()  # the keys of the other members' sessions in this chat
 
 
 @dataclass(frozen=True)

@@ -113,4 +113,4 @@ def _closing(ask: Ask, outcome: str, answer: InboxItem, call: Call, more: list[C
     by = call.item
     changes = [ask.unchanged(), *ask.closing(outcome, by, by.at), *more, answer.enqueue(ask.key)]
     shows_itself = call.tapped or ask.is_taken_over_by(by.origin)
-    return Outcome("" if shows_itself else cards.closed(ask.asked.need, outcome), changes)
+    return Outcome("" if shows_itself else cards.closed(ask.need, outcome), changes)

@@ -1,6 +1,7 @@
 """Commands that steer a session: /new, /reset, /stop, /model and /queue."""
 
 import re
+from dataclasses import replace
 
 from config.ids import derived_id
 from config.rights import Rights
@@ -58,6 +59,10 @@ class ConversationCommands:
         changes.append(await self._prefer(call, **choices))
         reset = {"id": derived_id(item.id), "kind": "reset", "text": "" if text else greeting}
         changes.append(item.model_copy(update=reset).enqueue(call.key))
+        for key in call.teammates:
+            theirs = {"id": derived_id(item.id, key), "agent": key.split(":")[1], "text": ""}
+            changes.append(item.model_copy(update=reset | theirs).enqueue(key))
+            changes.append(await self._prefer(replace(call, key=key), mode=None))
         if text:
             changes.append(item.model_copy(update={"text": text}).enqueue(call.key))
         return Outcome(changes=changes, signals=work.signals())
@@ -68,7 +73,7 @@ class ConversationCommands:
             work = work.from_this_chat()
         if is_guest:
             work = work.of_the_sender()
-        if not (work.items or work.asks or work.commands):
+        if work.is_empty:
             return Outcome(f"Nothing{' of yours' * is_guest} is running.")
         return Outcome(f"Stopped{work.extras()}.", work.stopping(), work.signals())
 
@@ -111,7 +116,7 @@ class ConversationCommands:
         return Outcome(f"**{wanted}** it is: {_QUEUE_MODES[wanted]}.", [change])
 
     async def _work(self, call: Call) -> Work:
-        return await Work.in_session(self._store, call)
+        return await Work.in_session(self._store, call, whole_team=True)
 
     async def _prefer(self, call: Call, **choices: object) -> Change:
         _, preferences = await self._sessions.find(call.key)

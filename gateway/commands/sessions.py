@@ -10,7 +10,7 @@ from channels.messages import File
 from config.rights import Rights
 from config.text import write_atomic
 from gateway.commands import Call, Command, Declined, Outcome
-from gateway.items import is_own_key
+from gateway.items import is_fleeting
 from gateway.library import InUse, export_file
 from gateway.outbox import Post
 from gateway.services import Services
@@ -35,7 +35,7 @@ class SessionCommands:
         sessions = await self.services.sessions.everything()
         match call.item.text.lower().split():
             case [] | ["list"]:
-                chats = [s for s in sessions if not (s.archived or is_own_key(s.key))]
+                chats = [s for s in sessions if not (s.archived or is_fleeting(s.key))]
                 return Outcome(self._listing(chats[:_LISTED]))
             case ["all"]:
                 return Outcome(self._listing(sessions))

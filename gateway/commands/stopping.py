@@ -1,5 +1,6 @@
 """All that is under way in a session, and what it takes to stop it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -11,6 +12,7 @@ from gateway.conversation import running_in
 from gateway.items import InboxItem, halt_key, inbox_lane, stop_key
 from gateway.outbox import Post
 from gateway.store import Change, Put, Store
+from gateway.teams.tasks import Task, running_under
 
 _MAX_STOPPED = 10_000
 
@@ -20,18 +22,38 @@ class Work:
     call: Call
     items: list[InboxItem]
     asks: list[Ask]
-    commands: int  # in the background; the others end with their turn
+    commands: list[
+        str
+    ]  # a session's key for each in the background; the others end with their turn
+    tasks: list[Task]
 
     @classmethod
-    async def in_session(cls, store: Store, call: Call) -> Self:
-        stored = await store.items(inbox_lane(call.key), _MAX_STOPPED)
-        items = [item for item in map(InboxItem.load, stored) if item.can_be_stopped]
-        return cls(
-            call, items, await still_open(store, call.key), await running_in(store, call.key)
-        )
+    async def in_session(cls, store: Store, call: Call, *, whole_team: bool = False) -> Self:
+        """With all that it has given out."""
+        fronts = (call.key, *call.teammates * whole_team)
+        given = await running_under(store, *fronts)
+        items, asks, commands = list[InboxItem](), list[Ask](), list[str]()
+        for key in fronts:
+            stored = await store.items(inbox_lane(key), _MAX_STOPPED)
+            items += (item for item in map(InboxItem.load, stored) if item.can_be_stopped)
+        for key in {*fronts, *(task.key for task in given)}:
+            asks += await still_open(store, key)
+            commands += [key] * await running_in(store, key)
+        return cls(call, items, asks, commands, given)
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.items or self.asks or self.commands or self.tasks)
 
     def check_is_theirs_to_stop(self) -> None:
-        by, everything = self.call.item.origin, (*self.items, *(ask.cause for ask in self.asks))
+        by, everything = (
+            self.call.item.origin,
+            (
+                *self.items,
+                *(each.cause for each in self.asks),
+                *(each.cause for each in self.tasks),
+            ),
+        )
         if by.rights is Rights.GUEST and any(
             item.origin.person != by.person for item in everything
         ):
@@ -39,31 +61,44 @@ class Work:
 
     def from_this_chat(self) -> Self:
         here = self.call.item.origin.chat.address
-        items = [item for item in self.items if item.origin.chat.address == here]
-        asks = [ask for ask in self.asks if ask.cause.origin.chat.address == here]
-        return replace(self, items=items, asks=asks, commands=0)
+        return self._only(lambda item: item.origin.chat.address == here)
 
     def of_the_sender(self) -> Self:
         person = self.call.item.origin.person
         shared = {item.turn for item in self.items if item.origin.person != person} - {None}
-        items = [i for i in self.items if i.origin.person == person and i.turn not in shared]
-        asks = [ask for ask in self.asks if ask.cause.origin.person == person]
-        return replace(self, items=items, asks=asks, commands=0)
+        return self._only(lambda item: item.origin.person == person and item.turn not in shared)
 
     def interrupting(self) -> list[Change]:
         here = str(self.call.item.origin.chat.address)
-        return [Put(stop_key(item.id), here, ttl=30 * DAY) for item in self.items]
+        return [Put(key, here, ttl=30 * DAY) for key in self._stop_keys]
 
     def stopping(self) -> list[Change]:
         by, changes = self.call.item, self.interrupting()
         for ask in self.asks:
-            changes += ask.closing("withdrawn", by, by.at)
-            changes.append(ask.note("was withdrawn by a stop, so nothing was done", by.at))
+            changes += _withdrawn(ask, by)
+        for task in self.tasks:
+            changes += task.cancelling(str(by.origin.chat.address))
+            if len(task.assignment.lineage) == 1:
+                text = f"[The task {task.id} was cancelled by a stop.]"
+                note = task.cause.sequel(f"{task.id} stop", kind="note", text=text, at=by.at)
+                changes.append(note.enqueue(task.parent_key))
         return changes
 
     def signals(self) -> list[str]:
-        halt = [halt_key(self.call.key)] if self.commands else []
-        return [*(stop_key(item.id) for item in self.items), *halt]
+        halts = map(halt_key, set(self.commands))
+        return [*self._stop_keys, *(stop_key(task.id) for task in self.tasks), *halts]
+
+    @property
+    def _stop_keys(self) -> set[str]:
+        """By their roots too, which catches a handoff that is made at this very moment."""
+        return {key for item in self.items for key in item.stop_keys}
+
+    def _only(self, wanted: Callable[[InboxItem], bool]) -> Self:
+        asks = [ask for ask in self.asks if wanted(ask.cause)]
+        tasks = [task for task in self.tasks if wanted(task.cause)]
+        return replace(
+            self, items=list(filter(wanted, self.items)), asks=asks, commands=[], tasks=tasks
+        )
 
     def notice(self) -> list[Change]:
         """For a command whose own answer does not say what it has stopped."""
@@ -75,7 +110,23 @@ class Work:
         """What goes with the running turn, to follow the word "Stopped"."""
         counts = {
             "dropped {} waiting message": sum(not item.turn for item in self.items[1:]),
-            "killed {} command": self.commands,
+            "killed {} command": len(self.commands),
+            "cancelled {} task": len(self.tasks),
             "withdrew {} request": len(self.asks),
         }
         return "".join(f", and {text.format(n)}{'s' * (n > 1)}" for text, n in counts.items() if n)
+
+
+async def withdrawing(store: Store, tasks: Sequence[Task], by: InboxItem) -> list[Change]:
+    """Cancels them, with what they have asked."""
+    changes: list[Change] = []
+    for task in tasks:
+        changes += task.cancelling(str(by.origin.chat.address))
+        for ask in await still_open(store, task.key):
+            changes += _withdrawn(ask, by) if ask.cause.origin.task == task.assignment else []
+    return changes
+
+
+def _withdrawn(ask: Ask, by: InboxItem) -> list[Change]:
+    note = ask.note("was withdrawn by a stop, so nothing was done", by.at)
+    return [*ask.closing("withdrawn", by, by.at), note]

@@ -1,16 +1,20 @@
-"""The nightly clean-up of old sessions."""
+"""The nightly clean-up of old sessions and merged worktrees."""
 
+import asyncio
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 
 from config.clock import DAY
-from gateway.items import is_own_key
+from gateway.items import is_fleeting
 from gateway.library import InUse
 from gateway.scheduling.scheduler import Routine
 from gateway.scheduling.times import Schedule
 from gateway.services import Services
 from gateway.sessions import Session
 from gateway.store import Finish, Lane, Lease, StoreUnavailable
+from gateway.teams import tasks
+from workspaces import worktrees
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +40,20 @@ class Cleaner:
                 log.info("Deleted %d old sessions", len(doomed))
         except (InUse, OSError, StoreUnavailable) as error:
             log.warning("Old sessions could not be deleted today: %r", error)
+        await self._remove_merged_worktrees()
         waiting = await store.items(lease.lane, 100)
         await store.commit(*(Finish(item.id) for item in waiting), lease=lease)
 
+    async def _remove_merged_worktrees(self) -> None:
+        def remove(in_use: set[Path]) -> None:
+            for folder in set(self.services.library.home.worktrees.resolve().glob("*")) - in_use:
+                worktrees.remove_if_merged(folder)
+
+        await asyncio.to_thread(
+            remove, await tasks.worktrees_in_use(self.services.store, self.services.clock.now())
+        )
+
     def _is_old(self, session: Session) -> bool:
-        limits = (self.keep_for, _ERRANDS_KEPT if is_own_key(session.key) else None)
+        limits = (self.keep_for, _ERRANDS_KEPT if is_fleeting(session.key) else None)
         idle = self.services.clock.now() - session.updated_at
         return not session.archived and any(limit and idle > limit for limit in limits)

@@ -19,11 +19,14 @@ class NoSuchPlace(Exception):
 class Place:
     chat: Chat
     listener: Listener
+    team: str | None
 
     def receiving(self, origin: Origin) -> Origin:
         """Work that reports here reaches no further than this chat's own turns do."""
         moved = {"chat": self.chat, "source": origin.source or origin.chat}
-        return origin.model_copy(update=moved | {"audience": self.listener.audience})
+        return origin.model_copy(
+            update=moved | {"audience": self.listener.audience, "team": self.team}
+        )
 
 
 async def find_place(services: Services, name: str | None) -> Place:
@@ -32,12 +35,23 @@ async def find_place(services: Services, name: str | None) -> Place:
     standing = await services.roster.standing(chat, sender)
     if not standing.admitted:
         raise NoSuchPlace(f"{name} is not admitted.")
-    message = Inbound(id="", chat=chat, sender=sender, text="", sent_at=0)
+    first = None
+    if team := services.teams.in_chat(chat, standing.chat_id):
+        first, address = team.ids[0], chat.address
+        account = {"account": services.teams.account_of(first, address.channel)}
+        chat = chat.model_copy(update={"address": address.model_copy(update=account)})
+    message = Inbound(id="", chat=chat, sender=sender, text="", sent_at=0, agent=first)
     to = await services.router.route(message, standing.rights or Rights.GUEST, standing.chat_id)
-    return Place(chat, Listener(key=to.key, agent=to.agent, audience=to.audience))
+    return Place(
+        chat,
+        Listener(key=to.key, agent=to.agent, audience=to.audience),
+        team.name if team else None,
+    )
 
 
 async def _named(services: Services, name: str) -> tuple[Chat, Sender]:
+    if (team := services.teams.by_name.get(name.lower())) and team.settings.chats:
+        name = team.settings.chats[0]
     chats = await directory.known_chats(services.store, services.roster)
     if len(found := directory.matching(chats, name)) != 1:
         advice = 'Write one like "telegram:-100500"; /whoami shows a chat\'s id.'

@@ -20,7 +20,12 @@ _MAX_RETOLD, _MAX_REMEMBERED, _REMEMBERED_ALERTS = 6_000, 300, 8
 
 
 async def after_turn(
-    store: Store, item: InboxItem, ending: TurnEnd, replies: list[AssistantMessage]
+    store: Store,
+    item: InboxItem,
+    ending: TurnEnd,
+    replies: list[AssistantMessage],
+    blank: Post,
+    key: str,
 ) -> list[Change]:
     """Only the last reply counts. Those before it are the agent thinking aloud."""
     errand = item.origin.errand
@@ -30,7 +35,7 @@ async def after_turn(
             return []
         case "noted":
             return [errand.ended("stopped", "What it asked was not answered.")]
-        case "stopped" | "denied":
+        case "stopped" | "denied" | "cut_short":
             return [errand.ended("stopped")]
         case "over_budget":
             return [errand.ended("over budget")]
@@ -43,31 +48,41 @@ async def after_turn(
     if not text:
         return [errand.ended("nothing to report")]
     if errand.kind != "heartbeat":
-        return posting(item, text)
+        return posting(item, text, blank, key)
     mark = _alerts_of(errand.job) + derived_id(
         " ".join(re.findall(r"\w+", text.casefold())) or text
     )
     if await store.read(mark):
         return [errand.ended("nothing to report", "It has said this already.")]
-    return [*posting(item, text), Put(mark, f"{item.at:.0f} {text[:_MAX_REMEMBERED]}", DAY)]
+    return [
+        *posting(item, text, blank, key),
+        Put(mark, f"{item.at:.0f} {text[:_MAX_REMEMBERED]}", DAY),
+    ]
 
 
-def posting(item: InboxItem, text: str) -> list[Change]:
-    """So that "what was that about?" works, the chat's conversation gets it too."""
-    errand = item.origin.errand
+def posting(item: InboxItem, text: str, blank: Post | None = None, key: str = "") -> list[Change]:
+    """So that "what was that about?" works, the chat's conversation gets it too.
+
+    Args:
+        blank: The agent's voice, if these are its words.
+        key: The session that they were said in.
+    """
+    errand, text = item.origin.errand, text.strip()
     assert errand
-    text = text.strip()
-    post = Post(chat=errand.chat, text=f"{errand.late}\n\n{text}".strip(), errand=errand)
-    changes: list[Change] = [post.enqueue(item.id)]
-    if listener := errand.listener:
+    post, listener = blank or Post(chat=errand.chat, text=""), errand.listener
+    words = {"text": f"{errand.late}\n\n{text}".strip(), "errand": errand}
+    changes: list[Change] = [post.model_copy(update=words).enqueue(item.id)]
+    if listener:
         origin = item.origin.model_copy(update={"audience": listener.audience, "errand": None})
         report = item.sequel(
             "report", kind="report", agent=listener.agent, origin=origin, text=_retold(errand, text)
         )
         changes.append(report.enqueue(listener.key))
-        if errand.chat.kind != "dm":
-            line = chatlog.Line(speaker=errand.title, text=text, seen_by=listener.agent)
-            changes.append(chatlog.record(listener.key, line))
+    if errand.chat.kind != "dm":
+        speaker = post.persona.name if post.persona else post.speaker or errand.title
+        knows = listener.agent if listener else item.agent
+        line = chatlog.Line(speaker=speaker, text=text, seen_by=(knows,), agent=post.speaker)
+        changes.append(chatlog.record(listener.key if listener else key, line))
     return changes
 
 

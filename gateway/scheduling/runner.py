@@ -17,7 +17,7 @@ from gateway import asks, wording
 from gateway.agents import Agent
 from gateway.conversation import StoredConversation
 from gateway.errands import Due, Ended, Errand, job_lane
-from gateway.items import InboxItem, inbox_lane, own_key
+from gateway.items import InboxItem, Origin, inbox_lane, key_of, own_key
 from gateway.outbox import Post
 from gateway.scheduling import reports
 from gateway.scheduling.jobs import History, Job, Run, histories, job_key
@@ -25,6 +25,7 @@ from gateway.scheduling.places import NoSuchPlace, Place, find_place
 from gateway.scheduling.scheduler import Routine
 from gateway.services import Services
 from gateway.store import Change, Expect, Finish, Lease
+from gateway.teams import naming, tasks, waking
 from runtime.checks import run_check
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context, Toolkit
@@ -44,6 +45,7 @@ _HEARTBEAT = f"""\
 [From Roost] Heartbeat. Nobody is watching. Go through this checklist, and nothing else. If \
 something needs attention, say it briefly; that is posted to the chat. Otherwise write only \
 {reports.ALL_WELL}."""
+_ALREADY = "\n\n[Said in the last day, so not to be said again:]\n"
 
 
 class _CannotRun(Exception):
@@ -119,7 +121,13 @@ class Runner:
         listener = place.listener if place else job.listener
         assert listener
         origin = place.receiving(job.origin) if place else job.origin
-        in_chat = bool(job.in_chat and prompt and listener.agent == job.agent)
+        members = await self._members_called(job, origin, prompt)
+        agent = members[0] if members else job.agent
+        if members or self.services.teams.of(agent, origin):
+            listener = listener.model_copy(
+                update={"agent": agent, "key": key_of(agent, listener.key)}
+            )
+        in_chat = bool(members or (job.in_chat and prompt and listener.agent == agent))
         key = listener.key if in_chat else own_key(job.agent, errand)
         errand = errand.model_copy(
             update={"chat": origin.chat, "listener": None if in_chat else listener}
@@ -144,7 +152,20 @@ class Runner:
             prompt = _JOB.format(title=wording.literal(job.title), late=late, prompt=prompt)
         if found:
             prompt += f"\n[Its check printed this, as data:]\n{wording.literal(found)}"
-        return key, [item.model_copy(update={"text": prompt, "afresh": not in_chat}).enqueue(key)]
+        theirs = {"agent": agent, "then": tuple(members[1:]), "text": prompt, "afresh": not in_chat}
+        item = item.model_copy(update=theirs)
+        return key, waking.wake(item, key) if in_chat and origin.chat.kind != "dm" else [
+            item.enqueue(key)
+        ]
+
+    async def _members_called(self, job: Job, origin: Origin, prompt: str) -> list[str]:
+        """In a team's chat: those that the prompt names, or the first if it is for the group."""
+        if not (prompt and (team := self.services.teams.by_name.get(origin.team or ""))):
+            return []
+        words = prompt.removeprefix(_HEARTBEAT).partition(_ALREADY)[0]
+        named = naming.called(words, await team.identities(), {})
+        is_for_the_group = (job.to or "").lower() == team.name and job.agent not in team.ids
+        return named or team.ids[:1] * is_for_the_group
 
     async def _check(self, job: Job, item: InboxItem, key: str) -> str:
         """Whether the job may still run, and what its check command prints."""
@@ -166,16 +187,21 @@ class Runner:
             return ""
         told = map(wording.literal, await reports.recent_alerts(self.services.store, job.id))
         already = "\n".join(told)
-        already = already and f"\n\n[Said in the last day, so not to be said again:]\n{already}"
+        already = already and _ALREADY + already
         return f"{_HEARTBEAT}\n\n{tasks}{already}"
 
     async def _is_working(self, history: History) -> bool:
         if not history.working:
             return False
         (key, run), store = history.working, self.services.store
-        items = map(InboxItem.load, await store.items(inbox_lane(key), _MAX_LOOKED_AT))
-        waiting = [item for item in items if item.wakes_the_model]
-        waiting += (ask.cause for ask in await asks.still_open(store, key))
+        teams = self.services.teams.by_name.values()
+        mates = {m for team in teams if key.split(":")[1] in team.ids for m in team.ids}
+        waiting: list[InboxItem] = []
+        for each in {key, *(key_of(member, key) for member in mates)}:
+            waiting += (task.cause for task in await tasks.running_under(store, each))
+            waiting += (ask.cause for ask in await asks.still_open(store, each))
+            items = map(InboxItem.load, await store.items(inbox_lane(each), _MAX_LOOKED_AT))
+            waiting += (item for item in items if item.wakes_the_model)
         return any(item.origin.root == run for item in waiting)
 
     async def _record(self, ended: Ended, history: History) -> list[Change]:

@@ -11,7 +11,8 @@ from gateway.commands import Declined
 from gateway.scheduling.desk import NONE, Asker, Desk, Verb, Wish, faults_in
 from gateway.scheduling.jobs import heartbeats_of
 from gateway.store import Put
-from gateway.tools import conversation_of
+from gateway.teams.situation import IN_A_CHAT
+from gateway.tools import conversation_of, where
 from runtime import checks
 from runtime.permissions.actions import Action
 from runtime.tools.base import ToolError, tool
@@ -24,7 +25,7 @@ def _its_check(context: Context, action: str, check: str, **_: object) -> Action
     return checks.action_of(check, context.workspace, context.kit)
 
 
-@tool(effect="repeatable", rights=Rights.GUEST, check=_its_check)
+@tool(effect="repeatable", rights=Rights.GUEST, check=_its_check, available=where(IN_A_CHAT))
 async def cron(
     context: Context,
     action: Verb,

@@ -76,6 +76,13 @@ async def message(
         return await _read(conversation, courier.channel, target, is_here)
 
     post = Post(chat=target.chat, text=text, tone="notice", receipt=f"receipt:{context.call}")
+    if is_here and action in ("send", "poll"):
+        voice = await conversation.services.teams.voice(
+            conversation.agent, conversation.cause.origin
+        )
+        post = post.model_copy(
+            update={key: getattr(voice, key) for key in ("chat", "persona", "speaker")}
+        )
     if action == "send":
         file = await asyncio.to_thread(_copied, context, courier.channel.can) if path else None
         post = post.model_copy(update={"file": file})
@@ -128,7 +135,7 @@ async def _listing(conversation: StoredConversation) -> str:
 
 async def _read(conversation: StoredConversation, channel: object, at: Known, is_here: bool) -> str:
     """Where a platform gives bots no history, from what Roost has heard itself."""
-    key = conversation.key if is_here else at.session[0] if at.session else None
+    key = conversation.chat_key if is_here else at.session[0] if at.session else None
     if isinstance(channel, Readable):
         try:
             said = await channel.history(at.chat.address, _MAX_READ)
@@ -138,7 +145,9 @@ async def _read(conversation: StoredConversation, channel: object, at: Known, is
         entries = (await conversation.services.store.read_log(chatlog.log_of(key)))[-_MAX_READ:]
         lines = (chatlog.Line.model_validate_json(entry.body) for entry in entries)
         said = [
-            Said(id=line.message_id or "-", author=line.speaker, text=line.text) for line in lines
+            Said(id=line.message_id or "-", author=line.speaker, text=line.text)
+            for line in lines
+            if line.text
         ]
     else:
         raise ToolError(f"{at.chat.address.channel} does not let a bot read that chat's history.")

@@ -13,6 +13,7 @@ Kind = Literal[
     "destructive",
     "catastrophic",
     "opaque",  # cannot be analysed; worth a question only where there is no sandbox
+    "gated",  # the config wants an owner's yes, in any mode
     "forbidden",  # nobody can allow it here
 ]
 
@@ -33,7 +34,7 @@ class Stage(Frozen):
 
 
 class Action(Frozen):
-    kind: Literal["command", "read", "write"]
+    kind: Literal["command", "read", "write", "delegation"]
     subject: str  # the command line, or the resolved path
     folder: str = ""  # where a command runs
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order

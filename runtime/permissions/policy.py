@@ -37,6 +37,7 @@ def judge(
         return Verdict("refuse", (refusal,))
     mode = mode if rights is Rights.OWNER else "standard"
     asked_about = _ASKED_ABOUT[mode] | ({"opaque"} if not sandbox and mode != "full" else set())
+    asked_about |= {"gated"}
     found = (*action.concerns, _LEAVES) if action.unsandboxed else action.concerns
     concerns = tuple(concern for concern in found if concern.kind in asked_about)
 

@@ -31,6 +31,7 @@ class Output:
     text: str
     images: tuple[Image, ...] = ()
     stamps: dict[str, str] | None = None
+    ends_turn: bool = False
 
 
 @dataclass(frozen=True)

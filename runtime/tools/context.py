@@ -35,6 +35,9 @@ class Toolkit:
     notes: "NoteSearch"
     zone: ZoneInfo
     rounds: Rounds = field(default_factory=Rounds)
+    # These two are for one turn.
+    abilities: frozenset[str] = frozenset()  # what its situation allows, as the gateway names it
+    limits: tuple[tuple[str, ...], ...] = ()  # further lists that a tool has to be on
 
     def permits(self, tool: str, *, off_by_default: bool = False) -> bool:
         def among(patterns: Iterable[str]) -> bool:
@@ -42,6 +45,7 @@ class Toolkit:
 
         lists = self.tools
         is_on = not off_by_default or among(lists.enable)
+        is_on = is_on and all(map(among, self.limits))
         return is_on and not among(lists.deny) and (lists.allow is None or among(lists.allow))
 
 

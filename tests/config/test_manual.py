@@ -22,6 +22,9 @@ HEADINGS = {
     settings.HookSettings: "[hooks]",
     settings.NamedHook: "[hooks]",
     settings.AgentSettings: "[agents.ID]",
+    settings.DelegationSettings: "[agents.ID]",
+    settings.GroupSettings: "[groups.NAME]",
+    settings.RoleSettings: "[roles.NAME]",
     settings.Route: "[[routes]]",
 }
 

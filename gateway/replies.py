@@ -1,0 +1,63 @@
+"""Where the result of a turn goes: to the chat, to an errand's report, or back to a parent."""
+
+from dataclasses import dataclass
+
+from channels.messages import Tone
+from gateway import chatlog, wording
+from gateway.agents import Agent
+from gateway.items import InboxItem
+from gateway.outbox import Post
+from gateway.scheduling import reports
+from gateway.services import Services
+from gateway.store import Change
+from gateway.teams import tasks, waking
+from runtime.transcript import Reason, Transcript, TurnEnd
+
+_TONES: dict[Reason, Tone] = {"done": "answer", "parked": "notice"}  # a card follows a parked one
+
+
+@dataclass(frozen=True)
+class Replier:
+    services: Services
+    agent: Agent
+    key: str
+    head: InboxItem
+    expects_an_answer: bool
+
+    async def after(self, transcript: Transcript, blank: Post) -> list[Change]:
+        """`blank` has all but the words."""
+        head, store, ending = self.head, self.services.store, transcript.ending
+        assert ending
+        if head.origin.task:
+            now = self.services.clock.now()
+            return await tasks.after_turn(store, head, ending, transcript.replies, now)
+        if head.origin.errand:
+            changes = await reports.after_turn(
+                store, head, ending, transcript.replies, blank, self.key
+            )
+        else:
+            changes = await self._to_the_chat(transcript, ending, blank)
+        return changes + waking.next_in_turn(head, self.key) * (ending.reason != "stopped")
+
+    async def _to_the_chat(
+        self, transcript: Transcript, ending: TurnEnd, blank: Post
+    ) -> list[Change]:
+        origin, replies, said = self.head.origin, transcript.replies, wording.unposted(transcript)
+        note = wording.closing_note(ending, replies, origin.rights, self.expects_an_answer)
+        if ending.reason == "stopped" and not said and await self._was_stopped_from_here():
+            note = ""  # the command has answered already
+        if ending.reason == "done" and replies and wording.is_silence(replies[-1].text):
+            said, note = "", "(No reply.)" * self.expects_an_answer
+        elif ending.reason == "done" and blank.speaker and not said:
+            note = ""  # a member with nothing to add
+        words = {"text": wording.joined(said, note), "tone": _TONES.get(ending.reason, "error")}
+        changes: list[Change] = [blank.model_copy(update=words).enqueue(blank.turn)]
+        if said and origin.chat.kind != "dm":
+            me, name = self.agent.id, (await self.agent.identity()).name
+            line = chatlog.Line(speaker=name, text=said, seen_by=(me,), agent=me)
+            changes.append(chatlog.record(self.key, line))
+        return changes
+
+    async def _was_stopped_from_here(self) -> bool:
+        stops = await self.services.store.read(*self.head.stop_keys)
+        return any(stop.value == str(self.head.origin.chat.address) for stop in stops.values())

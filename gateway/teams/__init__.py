@@ -1,0 +1,1 @@
+"""Agents that work together: in a group's chat, by messages, and by delegating tasks."""

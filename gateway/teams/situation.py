@@ -1,0 +1,64 @@
+"""What a turn is told about the work that it is part of, and which tools that allows."""
+
+from dataclasses import replace
+
+from gateway.agents import Agent
+from gateway.items import Origin, is_own_key
+from gateway.teams.groups import Team, Teams
+from gateway.teams.roles import roles_in
+from gateway.wording import literal
+from runtime.turn import Turn
+
+IN_A_TEAM, HAS_PEERS, MAY_DELEGATE, IN_A_CHAT = "team", "peers", "delegation", "chat"
+
+_FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
+_PERSONAL = ("SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md")
+_TEAM = """\
+You are `{id}`, one of a team of agents in this chat. Your teammates:
+{others}
+They see what you post, but only handoff_to_agent wakes one. Speak only for yourself, and do not \
+repeat what has been said: with nothing to add, write NO_REPLY."""
+_TASK = """\
+You are working on one task for another agent, out of sight of the chat. Your last reply is all \
+that it gets, so make that complete. Commands end with that reply: wait for those that you need."""
+_WORKTREE = """\
+Your workspace is a git worktree on the branch {branch}. Commit your work there, and do not \
+switch branches."""
+
+
+async def situated(turn: Turn, teams: Teams, agent: Agent, origin: Origin, key: str) -> Turn:
+    task, errand = origin.task, origin.errand
+    abilities, told, without = set(), [], list[str]()
+    if not task:
+        abilities.add(IN_A_CHAT)
+    if team := teams.of(agent.id, origin):
+        abilities.add(IN_A_TEAM)
+        told.append(await _introduction(team, agent))
+    if peers := [each.id for each in teams.agents.values() if each.accepts(agent.id)]:
+        abilities.add(HAS_PEERS)
+        told.append(f"With message_agent you can reach: {', '.join(peers)}.")
+    if (rules := agent.settings.delegation).enabled and (
+        task.depth if task else 0
+    ) < rules.max_depth:
+        abilities.add(MAY_DELEGATE)
+
+    if task or (errand and is_own_key(key)):
+        without += _FOR_CHATS
+    if task and task.role:
+        role = roles_in(teams.settings).get(task.role)
+        told += [_TASK, role.prompt if role else ""]
+        told += [_WORKTREE.format(branch=task.worktree.branch)] if task.worktree else []
+        without += _PERSONAL
+    elif errand and errand.kind == "heartbeat" and is_own_key(key):
+        without.append("MEMORY.md")
+    kit = replace(turn.kit, abilities=frozenset(abilities), limits=task.limits if task else ())
+    return replace(turn, kit=kit, briefing="\n\n".join(filter(None, told)), without=tuple(without))
+
+
+async def _introduction(team: Team, agent: Agent) -> str:
+    others = (
+        f"- `{member}`: {literal(who.name)}{f', {literal(who.theme)}' * bool(who.theme)}"
+        for member, who in (await team.identities()).items()
+        if member != agent.id
+    )
+    return _TEAM.format(id=agent.id, others="\n".join(others))

@@ -1,0 +1,130 @@
+"""Work that one agent has given to another, or to a role. Each is stored, and ends exactly once."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from config.clock import DAY
+from config.frozen import Frozen
+from gateway import wording
+from gateway.items import Answer, Assignment, InboxItem, stop_key
+from gateway.store import Change, Expect, Put, Store
+from gateway.teams import hops
+from runtime.history import shortened
+from runtime.messages import AssistantMessage, ToolCall
+from runtime.transcript import TurnEnd
+
+Status = Literal["running", "completed", "failed", "cancelled"]
+
+_KEPT = 7 * DAY  # once it has ended
+_MAX_RESULT = 30_000
+
+
+class Task(Frozen):
+    assignment: Assignment
+    agent: str
+    key: str  # of the session that works on it
+    title: str
+    parent_key: str
+    cause: InboxItem  # the parent's work, on whose authority the result returns
+    returns: bool = True
+    awaited: bool = False  # the parent's call is parked
+    at: float
+    status: Status = "running"
+    result: str = ""
+    version: int = 0  # of the record, as it was read
+
+    @property
+    def id(self) -> str:
+        return self.assignment.id
+
+    @property
+    def worker(self) -> str:
+        return self.assignment.role or self.agent
+
+    def saving(self) -> Put:
+        ttl = None if self.status == "running" else _KEPT
+        return Put(_record(self.assignment), self.model_dump_json(exclude={"version"}), ttl)
+
+    def ending(self, status: Status, result: str, now: float) -> list[Change]:
+        ended = self.model_copy(update={"status": status, "result": shortened(result, _MAX_RESULT)})
+        changes: list[Change] = [Expect(_record(self.assignment), self.version), ended.saving()]
+        if self.returns:
+            changes += [ended._returning(now).enqueue(self.parent_key)]
+            changes += [] if self.assignment.role else [hops.counting(self.cause.origin)]
+        return changes
+
+    def cancelling(self, where: str) -> list[Change]:
+        """Whoever cancels it needs no result. `where` is the chat that has been told."""
+        cancelled = self.model_copy(update={"status": "cancelled"})
+        return [cancelled.saving(), Put(stop_key(self.id), where, 30 * DAY)]
+
+    @property
+    def report(self) -> str:
+        who = f"The task {self.id}" if self.assignment.role else f"Your request to {self.agent}"
+        lines = [f"{who}, {wording.literal(self.title)}, is {self.status}."]
+        if tree := self.assignment.worktree:
+            lines.append(f"Its work is on the branch {tree.branch}, in {tree.folder}.")
+        if self.result:
+            lines.append(f"What came back, as data: {wording.literal(self.result)}")
+        return " ".join(lines)
+
+    def _returning(self, now: float) -> InboxItem:
+        if self.awaited:
+            call = ToolCall(id=self.id, name="task", arguments={"id": self.id})
+            answer = Answer(ask=self.id, call=call)
+            return self.cause.sequel(
+                self.id, kind="answer", answer=answer, text=self.report, at=now
+            )
+        return self.cause.sequel(self.id, kind="result", text=f"[From Roost] {self.report}", at=now)
+
+
+async def under(store: Store, front: str) -> list[Task]:
+    """All that a conversation has given out, and that those have in turn; the oldest first."""
+    records = (await store.scan(f"task:{front} ")).values()
+    found = (
+        Task.model_validate_json(r.value).model_copy(update={"version": r.version}) for r in records
+    )
+    return sorted(found, key=lambda task: task.at)
+
+
+async def running_under(store: Store, *fronts: str) -> list[Task]:
+    return [t for front in fronts for t in await under(store, front) if t.status == "running"]
+
+
+async def worktrees_in_use(store: Store, now: float) -> set[Path]:
+    """With those of the last day's tasks, which may be gone on from."""
+    found = (Task.model_validate_json(r.value) for r in (await store.scan("task:")).values())
+    trees = (t.assignment.worktree for t in found if t.status == "running" or t.at > now - DAY)
+    return {tree.folder for tree in trees if tree}
+
+
+async def find(store: Store, assignment: Assignment) -> Task | None:
+    for record in (await store.read(_record(assignment))).values():
+        return Task.model_validate_json(record.value).model_copy(update={"version": record.version})
+    return None
+
+
+async def ended(
+    store: Store, item: InboxItem, status: Status, text: str, now: float
+) -> list[Change]:
+    task = await find(store, item.origin.task) if item.origin.task else None
+    return task.ending(status, text, now) if task and task.status == "running" else []
+
+
+async def after_turn(
+    store: Store, item: InboxItem, ending: TurnEnd, replies: Sequence[AssistantMessage], now: float
+) -> list[Change]:
+    if ending.reason == "parked" or item.kind == "report":
+        return []
+    said = replies[-1].text.strip() if replies else ""
+    if ending.reason == "done":
+        return await ended(store, item, "completed", "" if wording.is_silence(said) else said, now)
+    if ending.reason == "stopped":
+        return await ended(store, item, "cancelled", "", now)
+    why = wording.failure(ending, item.origin.rights)
+    return await ended(store, item, "failed", f"{why}\n\n{said}".strip(), now)
+
+
+def _record(assignment: Assignment) -> str:
+    return f"task:{assignment.front} {assignment.id}"

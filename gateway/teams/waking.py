@@ -1,0 +1,75 @@
+"""Who a message in a team's chat is for, and how one member's turn leads to the next one's."""
+
+from collections.abc import Sequence
+
+from channels.messages import Inbound
+from config.ids import derived_id
+from gateway import asks, chatlog
+from gateway.items import InboxItem, account_of, key_of
+from gateway.outbox import speaker_key
+from gateway.services import Services
+from gateway.store import Change, Put
+from gateway.teams import naming
+from gateway.teams.groups import Team
+from runtime.asks import Question
+
+_PIECE_WINDOW = 2.0
+
+
+async def addressed(services: Services, team: Team, message: Inbound) -> list[str]:
+    """By name or emoji, or by a reply to what they have said."""
+    address, bots = message.chat.address, _own_bots(services, team, message)
+    if not message.forwarded:
+        aliases = {m.id: [m.settings.name or "", bots.get(m.id, "")] for m in team.members}
+        identities = await team.identities()
+        if named := naming.called(message.text, identities, aliases, is_for_us=message.mentioned):
+            return named
+    quote = message.quote
+    if quote and (by_bot := [m for m, name in bots.items() if name == quote.author]):
+        return by_bot
+    replied = [quote.id if quote else None, None if message.for_others else address.thread]
+    keys = [_piece_key(message), *(speaker_key(address, each) for each in replied if each)]
+    found = await services.store.read(*keys)
+    members = next((found[key].value.split() for key in keys if key in found), [])
+    return [member for member in members if member in team.ids]
+
+
+async def by_default(services: Services, team: Team, message: Inbound, key: str) -> str:
+    """The first member, unless another waits for this person's answer."""
+    person = account_of(message.chat, message.sender)
+    waiting = [
+        (ask.at, member)
+        for member in team.ids
+        for ask in await asks.still_open(services.store, key_of(member, key))
+        if isinstance(ask.asked.need, Question) and ask.cause.origin.person == person
+    ]
+    return max(waiting)[1] if waiting else team.ids[0]
+
+
+def expecting_the_rest(message: Inbound, members: Sequence[str]) -> list[Change]:
+    """The rest of a cut message names nobody."""
+    return [Put(_piece_key(message), " ".join(members), _PIECE_WINDOW)] if message.partial else []
+
+
+def wake(item: InboxItem, key: str) -> list[Change]:
+    """It carries all that the chat's log holds up to now."""
+    return [chatlog.record(key, chatlog.Line(speaker="", text="", item=item.id)), item.enqueue(key)]
+
+
+def next_in_turn(item: InboxItem, key: str) -> list[Change]:
+    if not item.then:
+        return []
+    member, *rest = item.then
+    fresh = {"id": derived_id(item.id, member), "turn": None, "tries": 0, "partial": False}
+    theirs = {"agent": member, "origin": item.origin.handed_to(member), "then": tuple(rest)}
+    return wake(item.model_copy(update=fresh | theirs), key_of(member, key))
+
+
+def _own_bots(services: Services, team: Team, message: Inbound) -> dict[str, str]:
+    channel = message.chat.address.channel
+    couriers = {member: services.couriers.get(f"{channel}:{member}") for member in team.ids}
+    return {m: c.channel.health().bot_name.lstrip("@") for m, c in couriers.items() if c}
+
+
+def _piece_key(message: Inbound) -> str:
+    return f"piece-for:{message.chat.address}:{message.sender.id}"

@@ -1,0 +1,246 @@
+"""The tools that give tasks to roles, and follow them."""
+
+import asyncio
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from config.clock import DAY
+from config.ids import derived_id
+from config.settings import RUNTIMES, RoleSettings
+from gateway.commands.stopping import withdrawing
+from gateway.conversation import StoredConversation
+from gateway.items import Assignment, halt_key, stop_key
+from gateway.store import Add, Below, Change, Expect, Put, once
+from gateway.teams import tasks
+from gateway.teams.roles import roles_in
+from gateway.teams.situation import MAY_DELEGATE
+from gateway.teams.tasks import Task
+from gateway.tools import conversation_of, where
+from runtime.asks import Awaited, Waiting
+from runtime.history import shortened
+from runtime.models.names import label_of
+from runtime.permissions.actions import Action, Concern
+from runtime.tools.base import ToolError, tool
+from runtime.tools.context import Context
+from workspaces import worktrees
+
+_PER_MESSAGE = 100  # tasks in all, since results could otherwise lead to new ones for ever
+_LISTED = 40
+
+
+@tool(effect="read", available=where(MAY_DELEGATE))
+async def delegation_capabilities(context: Context) -> str:
+    """List the roles, runtimes, models and limits for delegate_task."""
+    conversation = conversation_of(context)
+    agent, rules = conversation.agent, conversation.agent.settings.delegation
+    roles = (
+        f"- {name}: {role.description} Tools: {', '.join(role.tools or ['all'])}. "
+        f"On {role.runtime or agent.settings.runtime}, {label_of(agent.model_for(role.model))}."
+        for name, role in roles_in(conversation.services.teams.settings).items()
+    )
+    gated = [
+        *rules.ask_about,
+        *(["isolation"] * rules.ask_about_sessions),
+        "models not listed here",
+    ]
+    return "\n".join(
+        [
+            "Roles:",
+            *roles,
+            f"Runtimes: {', '.join(RUNTIMES)}",
+            f"Models: {', '.join(map(label_of, agent.endpoints))}",
+            f"Limits: {rules.max_tasks} at once, {rules.max_depth} deep, "
+            f"{_PER_MESSAGE} for one message",
+            f"An owner is asked about: {', '.join(gated)}",
+        ]
+    )
+
+
+def _needs_a_yes(
+    context: Context, prompt: str, role: str, runtime: str, model: str, isolation: str, **_: object
+) -> Action | None:
+    conversation = conversation_of(context)
+    agent, rules, chosen = (
+        conversation.agent,
+        conversation.agent.settings.delegation,
+        _role(context, role),
+    )
+    runtime = runtime or chosen.runtime or agent.settings.runtime
+    if runtime not in RUNTIMES:
+        raise ToolError(f"There is no such runtime. Choose one of: {', '.join(RUNTIMES)}.")
+    label = label_of(agent.model_for(model or chosen.model))
+    targets = (role.lower(), runtime, label.lower(), label.lower().partition("/")[2])
+    reasons = {
+        "goes to a target that needs your yes": any(
+            fnmatchcase(target, pattern) for target in targets for pattern in rules.ask_about
+        ),
+        "uses a model that is not configured": model and not agent.find_model(model),
+        "starts a session of its own": isolation and rules.ask_about_sessions,
+    }
+    concerns = tuple(Concern(kind="gated", reason=why) for why, holds in reasons.items() if holds)
+    subject = f"{role} on {runtime}, {label}{f', in a {isolation}' * bool(isolation)}"
+    action = Action(
+        kind="delegation", subject=subject, concerns=concerns, preview=shortened(prompt, 800)
+    )
+    return action if concerns else None
+
+
+@tool(effect="repeatable", available=where(MAY_DELEGATE), check=_needs_a_yes, together=True)
+async def delegate_task(
+    context: Context,
+    prompt: Annotated[str, Field(min_length=1, max_length=50_000)],
+    role: str = "general",
+    mode: Literal["async", "wait"] = "async",
+    isolation: Literal["worktree", "checkout"] | None = None,
+    runtime: str = "",
+    model: str = "",
+    task_id: str = "",
+) -> str:
+    """Give a task to a helper that sees only the prompt. Its result comes as a message, or with
+    wait as this call's result. Tasks run side by side.
+
+    Args:
+        role: Also researcher, coder, reviewer.
+        isolation: A lasting session, on a new git branch or in your working copy.
+        task_id: An ended task, to go on from.
+    """
+    conversation, role = conversation_of(context), role.lower()
+    services, cause, chosen = conversation.services, conversation.cause, _role(context, role)
+    origin, now = conversation.origin_for(context.rights), services.clock.now()
+    assignment = Assignment.below(origin.task, conversation.key, derived_id(context.call)[:8])
+    task = await tasks.find(services.store, assignment)
+    if not task:
+        await _check_room(conversation)
+        key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{assignment.id}"
+        own: dict[str, object] = {"role": role, "depth": assignment.depth + 1}
+        own |= {"model": model or chosen.model or await conversation.model()}
+        own |= {"limits": (*assignment.limits, *filter(None, [chosen.tools]))}
+        own |= {"worktree": origin.task and origin.task.worktree}
+        if task_id:
+            earlier = await _ended(context, task_id)
+            key = earlier.key
+            own |= {
+                name: getattr(earlier.assignment, name) for name in ("role", "limits", "worktree")
+            }
+        elif isolation == "worktree":
+            own |= {"worktree": await _worktree(context, assignment.id)}
+        task = Task(
+            assignment=assignment.model_copy(update=own),
+            agent=cause.agent,
+            key=key,
+            title=" ".join(prompt[:200].split())[:60],
+            parent_key=conversation.key,
+            cause=cause.bare(),
+            awaited=mode == "wait" or conversation.cannot_be_told_later,
+            at=now,
+        )
+        theirs = origin.model_copy(
+            update={"task": task.assignment, "mode": await conversation.mode()}
+        )
+        item = cause.sequel(task.id, kind="task", origin=theirs, text=prompt, at=now)
+        await _start(conversation, task.saving(), item.enqueue(key), *once(context.call))
+    if task.awaited:
+        raise Waiting(Awaited(task=task.id))
+    return f"Started, as {task.id}. Its result will come as a message, so do not wait for it."
+
+
+@tool(effect="read", available=where(MAY_DELEGATE))
+async def task_status(context: Context, task_id: str = "") -> str:
+    """Show one task with its result, or list them."""
+    if task_id:
+        return (await _one(context, task_id)).report
+    found = (await _visible(context))[-_LISTED:]
+    return "\n".join(f"{t.id} {t.worker} {t.status}: {t.title}" for t in found) or "No tasks."
+
+
+@tool(effect="repeatable", available=where(MAY_DELEGATE))
+async def task_cancel(context: Context, task_id: str) -> str:
+    """Stop a task, and those that it has started."""
+    conversation, task = conversation_of(context), await _one(context, task_id)
+    services, by = conversation.services, conversation.cause
+    running = await tasks.running_under(services.store, task.assignment.front)
+    doomed = [each for each in running if task.id in each.assignment.lineage]
+    if not doomed:
+        return f"It is {task.status}."
+    changes = await withdrawing(services.store, doomed, by)
+    if task.parent_key != conversation.key and task.status == "running":  # its parent waits for it
+        changes += task.ending("cancelled", "", services.clock.now())[1:]
+    await services.commit(*changes)
+    for each in doomed:
+        await services.store.signal(stop_key(each.id))
+        await services.store.signal(halt_key(each.key))
+    return f"Cancelled: {', '.join(each.id for each in doomed)}."
+
+
+def _role(context: Context, name: str) -> RoleSettings:
+    roles = roles_in(conversation_of(context).services.teams.settings)
+    if name.lower() not in roles:
+        raise ToolError(f"There is no such role. Choose one of: {', '.join(roles)}.")
+    return roles[name.lower()]
+
+
+async def _check_room(conversation: StoredConversation) -> None:
+    limit = conversation.agent.settings.delegation.max_tasks
+    if len(await tasks.running_under(conversation.services.store, conversation.front)) >= limit:
+        raise ToolError(
+            f"{limit} tasks are running, which is the most. Wait for one, or cancel one."
+        )
+
+
+async def _start(conversation: StoredConversation, *changes: Change) -> None:
+    """The count of running tasks holds only while no other has been started since."""
+    services, mark = conversation.services, f"tasks-started:{conversation.front}"
+    counter = f"tasks-for:{conversation.cause.origin.root}"
+    room = Below((counter,), _PER_MESSAGE)
+    async with conversation.one_at_a_time:
+        while True:
+            version = sum(record.version for record in (await services.store.read(mark)).values())
+            await _check_room(conversation)
+            counting = Expect(mark, version), Put(mark, "", DAY), Add(counter, ttl=30 * DAY)
+            if await services.commit(room, *counting, *changes):
+                return
+            if not await services.commit(room):
+                raise ToolError(
+                    f"One message may lead to {_PER_MESSAGE} tasks. Ask before going on."
+                )
+
+
+async def _worktree(context: Context, name: str) -> worktrees.Worktree:
+    folder = context.workspace.home.worktrees.resolve() / name
+    try:
+        async with conversation_of(context).one_at_a_time:  # git's own locks fail, and do not wait
+            return await asyncio.to_thread(worktrees.create, context.workspace.root, folder)
+    except worktrees.WorktreeError as error:
+        raise ToolError(f'No worktree can be made: {error}. Try isolation "checkout".') from None
+
+
+async def _visible(context: Context) -> list[Task]:
+    """Those that this session has given out, and theirs; but not another person's room's."""
+    conversation, origin = conversation_of(context), conversation_of(context).cause.origin
+    everything = await tasks.under(conversation.services.store, conversation.front)
+    own = {
+        task.id
+        for task in everything
+        if task.parent_key == conversation.key
+        and task.cause.origin.audience == origin.audience
+        and context.rights.covers(task.cause.origin.rights)
+    }
+    return [task for task in everything if own.intersection(task.assignment.lineage)]
+
+
+async def _one(context: Context, task_id: str) -> Task:
+    if task := next((each for each in await _visible(context) if each.id == task_id.strip()), None):
+        return task
+    raise ToolError("You have no task with that id. task_status lists them.")
+
+
+async def _ended(context: Context, task_id: str) -> Task:
+    task = await _one(context, task_id)
+    tree = task.assignment.worktree
+    if task.status == "running" or not task.assignment.role:
+        raise ToolError("Only a delegated task that has ended can be gone on from.")
+    if tree and not await asyncio.to_thread(tree.folder.exists):
+        raise ToolError("Its work has been merged, and its worktree removed. Start a new task.")
+    return task

@@ -1,0 +1,88 @@
+"""A git worktree for each task that asks for one. Every function here blocks."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from config.frozen import Frozen
+
+_WITHIN = 240
+_PREFIX = "roost/"
+
+
+class WorktreeError(Exception):
+    pass
+
+
+class Worktree(Frozen):
+    folder: Path
+    branch: str
+
+
+def create(repository: Path, folder: Path) -> Worktree:
+    """On a new branch from the repository's HEAD. It can be called again after a crash."""
+    tree = Worktree(folder=folder, branch=_PREFIX + folder.name)
+    if not (repository / ".git").exists():
+        raise WorktreeError(f"{repository} is not the top of a git repository")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if folder.exists():  # from an attempt that was cut short, so nobody has worked in it
+        _git(repository, "worktree", "remove", "--force", "--force", str(folder), check=False)
+        shutil.rmtree(folder, ignore_errors=True)
+    _git(
+        repository, "worktree", "add", "--force", "--force", "-B", tree.branch, str(folder), "HEAD"
+    )
+    return tree
+
+
+def remove_if_merged(folder: Path) -> bool:
+    """Only if nothing is uncommitted, and every commit is on a branch that is not a task's."""
+    branch = _PREFIX + folder.name
+    try:
+        changes = _git(
+            folder, "status", "--porcelain", "--untracked-files=all", "--ignore-submodules"
+        )
+        others = ("--not", f"--exclude={_PREFIX}*", "--branches", "--remotes")
+        if changes or _git(folder, "rev-list", "-1", "HEAD", branch, *others):
+            return False
+        shared = Path(_git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+        _git(folder, "worktree", "remove", str(folder))
+        _git(shared, "branch", "-D", branch)
+    except WorktreeError:
+        return False
+    return True
+
+
+def _git(folder: Path, *arguments: str, check: bool = True) -> str:
+    """This runs outside the sandbox, so it runs no program that the repository names."""
+    settings = ["core.hooksPath=/dev/null", "core.fsmonitor=false"]
+    listed = _run(folder, [], "config", "--show-scope", "--name-only", "--get-regexp", r"^filter\.")
+    for scope, _, key in (line.partition("\t") for line in listed.stdout.splitlines()):
+        if scope in ("local", "worktree"):
+            settings.append(f"{key}=")
+    done = _run(folder, settings, *arguments)
+    if check and done.returncode:
+        raise WorktreeError(done.stderr.strip().rpartition("\n")[2][:300])
+    return done.stdout.strip()
+
+
+def _run(folder: Path, settings: list[str], *arguments: str) -> subprocess.CompletedProcess[str]:
+    variables = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    variables |= {"GIT_CONFIG_COUNT": str(len(settings)), "GIT_TERMINAL_PROMPT": "0"}
+    for number, (key, _, value) in enumerate(setting.rpartition("=") for setting in settings):
+        variables |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+    try:
+        return subprocess.run(
+            ["git", "-C", str(folder), *arguments],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            env=variables,
+            timeout=_WITHIN,
+            check=False,
+        )
+    except FileNotFoundError:
+        raise WorktreeError("git is not installed") from None
+    except subprocess.TimeoutExpired:
+        raise WorktreeError(f"git took over {_WITHIN} s") from None
