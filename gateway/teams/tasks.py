@@ -1,6 +1,7 @@
 """Work that one agent has given to another, or to a role. Each is stored, and ends exactly once."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -70,13 +71,11 @@ class Task(Frozen):
         return " ".join(lines)
 
     def _returning(self, now: float) -> InboxItem:
-        if self.awaited:
-            call = ToolCall(id=self.id, name="task", arguments={"id": self.id})
-            answer = Answer(ask=self.id, call=call)
-            return self.cause.sequel(
-                self.id, kind="answer", answer=answer, text=self.report, at=now
-            )
-        return self.cause.sequel(self.id, kind="result", text=f"[From Roost] {self.report}", at=now)
+        sequel = partial(self.cause.sequel, f"{self.id} result", at=now)
+        if not self.awaited:
+            return sequel(kind="result", text=f"[From Roost] {self.report}")
+        call = ToolCall(id=self.id, name="task", arguments={"id": self.id})
+        return sequel(kind="answer", answer=Answer(ask=self.id, call=call), text=self.report)
 
 
 async def under(store: Store, front: str) -> list[Task]:

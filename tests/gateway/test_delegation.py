@@ -101,7 +101,7 @@ async def test_a_childs_approval_and_question_appear_in_the_chat(roost, owner, m
     def child(request):
         steps = [
             Call("write", {"path": str(tmp_path / "out"), "content": "x"}),
-            Call("question", {"question": "Which colour?"}),
+            Call("question", {"text": "Which colour?"}),
             f"chose {request.results[-1:]}",
         ]
         return [steps[len(request.results)]]
@@ -306,4 +306,4 @@ class TestMessages:
         )
         model.script = script
         assert (await owner.asks("go")).count("have stopped") == 1
-        assert len([t for t in roost.transcripts("bo") + roost.transcripts("ada")]) <= 9
+        assert len(roost.transcripts("bo") + roost.transcripts("ada")) == 9

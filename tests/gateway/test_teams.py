@@ -172,7 +172,7 @@ async def test_new_resets_every_member(team, boss, model):
 
 
 async def test_a_typed_answer_reaches_the_member_that_asked(team, boss, model):
-    model.calls("question", question="Which title?")
+    model.calls("question", text="Which title?")
     assert "bo asks" in await boss.asks("Bo, write")
     await boss.asks("Otters", mention=True)
     assert who(model.requests[-1]) == "bo" and "Otters" in model.requests[-1].results[0]
@@ -270,7 +270,8 @@ async def test_research_write_and_review_on_each_platform(roost, home, model, sl
         ('[groups.a]\nmembers = ["main"]\nchats = ["-100"]', "channel:id"),
         ('[groups.a]\nmembers = ["main"]\nchats = ["slak:C1"]', 'Did you mean "slack"'),
         (
-            '[groups]\na = {members=["main"], chats=["slack:C1"]}\nb = {members=["main"], chats=["Slack:c1"]}',
+            '[groups]\na = {members=["main"], chats=["slack:C1"]}\n'
+            'b = {members=["main"], chats=["Slack:c1"]}',
             "is in this chat",
         ),
         ('[agents.main]\naccepts_from = ["zed"]', "no such agent"),
