@@ -13,6 +13,7 @@ from runtime.messages import AssistantMessage
 from runtime.models.base import Fault, ModelError, Profile, Request, Retrying
 from runtime.prompt import snapshot
 from runtime.tools.base import Tool
+from runtime.tools.offering import tools_for
 from runtime.transcript import Answered, Reason, Snapshot, TurnEnd
 from runtime.turn import Event, Turn
 
@@ -31,7 +32,7 @@ class Loop:
         self._tools = tools
 
     async def run(self, turn: Turn) -> AsyncGenerator[Event]:
-        offered = [t for t in self._tools if t.offered(turn.rights, turn.kit, private=turn.private)]
+        offered = await tools_for(turn, self._tools)
         tools = {tool.name: tool for tool in offered if not turn.only or tool.name in turn.only}
         try:
             profile = await turn.model.profile()

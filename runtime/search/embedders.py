@@ -63,12 +63,12 @@ class Local:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         model, vocabulary = (_file(name, file, download) for file in _FILES)
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
         self.name = name
-        tokenizer = Tokenizer.from_file(vocabulary)
-        tokenizer.truncation, tokenizer.padding = Truncation(_MAX_TOKENS), None
-        self._tokenizer = tokenizer.compile()
+        self._tokenizer = Tokenizer.from_file(vocabulary)
+        self._tokenizer.enable_truncation(_MAX_TOKENS)
+        self._tokenizer.no_padding()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         self._model = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
