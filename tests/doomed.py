@@ -1,32 +1,60 @@
 """Runs the real `roost run`, and has it kill itself at a chosen step.
 
-A step is the moment just before, or just after, a durable write. Importing Roost takes seconds,
-so this process does that once and forks for each run. It reads "HOME STEP" lines (0: never die)
-and answers each with the child's process id, then its exit status.
+A step is the moment just before, or just after, a durable write. Roost's imports, validators and
+price list take seconds to load, so this process holds one conversation first and then forks for
+each run. It reads "HOME STEP" lines (0: never die) and answers each with the child's process id,
+then its exit status.
 """
 
 import asyncio
+import atexit
+import functools
+import gc
 import itertools
 import os
 import signal
+import subprocess
 import sys
+import tempfile
+import threading
+from contextlib import suppress
+from pathlib import Path
 
-from tests.fakes.clock import until
+from config.paths import Home
+from tests.fakes.clock import FakeClock, until
+from tests.fakes.model import FakeModel
+from tests.fakes.telegram import FakeTelegram
+from tests.harness import OWNER, Roost
 
 
 def serve_forks():
-    import openai.resources  # noqa: F401
-
-    import channels.telegram.adapter  # noqa: F401
     import gateway.cli.hosting  # noqa: F401
-    import runtime.models.openai  # noqa: F401
 
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(_rehearse(Path(scratch)))
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # a child would inherit the locks that it holds
+    gc.collect()
+    gc.freeze()
     for line in sys.stdin:
         home, step = line.rsplit(maxsplit=1)
         if not (child := os.fork()):
             _run(home, int(step))
         print(child, flush=True)
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+async def _rehearse(scratch):
+    async with FakeTelegram() as telegram, FakeModel() as model:
+        roost = Roost(Home(scratch / "home"), telegram, model, FakeClock())
+        owner = roost.person(OWNER)
+        await roost.start()
+        model.calls("write", path=str(scratch / "outside"), content="x")
+        await owner.asks("save")
+        await owner.taps("Allow once")
+        await owner.asks("/jobs add at=1s prompt=Report")
+        await roost.skip(1)
+        await roost.stop()
 
 
 def _run(home, fatal_step):
@@ -68,24 +96,30 @@ def _run(home, fatal_step):
         os._exit(1)
 
 
+@functools.cache
+def _forker():
+    """One serves all the tests of this process."""
+    pipe = subprocess.PIPE
+    forker = subprocess.Popen([sys.executable, "-m", __name__], stdin=pipe, stdout=pipe)
+    atexit.register(forker.communicate)
+    return forker
+
+
 class Doomed:
     async def __aenter__(self):
-        pipe = asyncio.subprocess.PIPE
-        self._forker = await asyncio.create_subprocess_exec(
-            sys.executable, "-m", __name__, stdin=pipe, stdout=pipe
-        )
         self._exit = None
         return self
 
     async def __aexit__(self, *_):
         await self.kill()
-        self._forker.stdin.close()
-        await self._forker.wait()
 
     async def start(self, home, fatal_step=0):
-        self._forker.stdin.write(f"{home.root} {fatal_step}\n".encode())
-        self.pid = int(await self._forker.stdout.readline())
-        self._exit = asyncio.create_task(self._forker.stdout.readline())
+        await self.kill()
+        forker = _forker()
+        forker.stdin.write(f"{home.root} {fatal_step}\n".encode())
+        forker.stdin.flush()
+        self.pid = int(forker.stdout.readline())
+        self._exit = asyncio.create_task(asyncio.to_thread(forker.stdout.readline))
 
     @property
     def dead(self):
@@ -94,7 +128,8 @@ class Doomed:
     async def kill(self, number=signal.SIGKILL):
         """Returns the exit status."""
         if not self.dead:
-            os.kill(self.pid, number)
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
         await until(lambda: self.dead)
         return self._exit and int(self._exit.result())
 
