@@ -1,8 +1,9 @@
 """Channels and tools are found through entry points, Roost's own like anyone else's."""
 
+import sys
 from collections.abc import Callable
-from functools import partial
-from importlib.metadata import EntryPoint, entry_points
+from functools import cache, partial
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from typing import TYPE_CHECKING, TypeVar
 
 from channels.base import Plugin
@@ -16,7 +17,7 @@ T = TypeVar("T")
 
 
 def channel_plugin(name: str) -> Plugin:
-    return _load(entry_points(group="roost.channels")[name], Plugin)
+    return _load(_points("roost.channels")[name], Plugin)
 
 
 def channel_settings() -> dict[str, Callable[[], type[ChannelSettings]]]:
@@ -25,15 +26,26 @@ def channel_settings() -> dict[str, Callable[[], type[ChannelSettings]]]:
     def settings_of(point: EntryPoint) -> type[ChannelSettings]:
         return _load(point, Plugin).settings
 
-    return {p.name: partial(settings_of, p) for p in entry_points(group="roost.channels")}
+    return {p.name: partial(settings_of, p) for p in _points("roost.channels")}
 
 
 def tools() -> list["Tool"]:
     """In a fixed order, which the prompt cache depends on."""
     from runtime.tools.base import Tool
 
-    points = sorted(entry_points(group="roost.tools"), key=lambda point: point.name)
+    points = sorted(_points("roost.tools"), key=lambda point: point.name)
     return [_load(point, Tool) for point in points]
+
+
+def _points(group: str) -> EntryPoints:
+    return _installed(tuple(sys.path)).select(group=group)
+
+
+@cache
+def _installed(_search_path: tuple[str, ...]) -> EntryPoints:
+    """It takes a look into every installed package."""
+    found = entry_points()
+    return EntryPoints(point for group in found.groups for point in found.select(group=group))
 
 
 def _load(point: EntryPoint, kind: type[T]) -> T:

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -37,6 +38,11 @@ def pytest_collection_modifyitems(config, items):
         absent = [item for item in items if item.get_closest_marker("outside")]
         config.hook.pytest_deselected(items=absent)
         items[:] = [item for item in items if item not in absent]
+
+
+def pytest_collection_finish():
+    """What has been imported lives to the end, so no collection needs to go through it."""
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):

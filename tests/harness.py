@@ -214,6 +214,7 @@ class Command:
     def __init__(self, home):
         self.home = home
         self.environment = os.environ | {"ROOST_HOME": str(home.root)}
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start compiles Roost
         self.log = home.root.parent / "server.log"
         self._started = []
 

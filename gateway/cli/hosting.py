@@ -4,14 +4,16 @@ import asyncio
 import logging
 import signal
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from config.clock import Clock
 from config.paths import Home
 from config.settings import Settings
 from gateway import contact
-from gateway.app import Gateway, running
 from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+
+if TYPE_CHECKING:
+    from gateway.app import Gateway
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -26,6 +28,8 @@ def run(home: Home, *, with_chat: bool) -> None:
 
 
 async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
+    from gateway.app import running
+
     stop = stop_requests()
     async with running(settings, home, Clock()) as gateway:
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
@@ -46,7 +50,7 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
         log.info("Stopping; what is unfinished goes on at the next start")
 
 
-async def greet(gateway: Gateway, settings: Settings) -> None:
+async def greet(gateway: "Gateway", settings: Settings) -> None:
     """A pairing code goes to the terminal alone: in the log it would be a key to the gateway."""
     if problem := await gateway.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")

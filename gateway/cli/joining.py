@@ -17,7 +17,6 @@ from config.paths import Home
 from config.settings import Settings
 from config.text import decode
 from gateway import contact
-from gateway.app import running
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
 from gateway.health import Report
@@ -113,6 +112,8 @@ class _Visit:
         return found.url, found.token
 
     async def _start_own(self, clock: Clock) -> None:
+        from gateway.app import running  # a command that joins a gateway is spared this
+
         settings = self._settings or await asyncio.to_thread(self._read_settings, may_ask=False)
         self._settings = settings
         if not self._platforms:  # a short visit needs no port that anyone knows
