@@ -126,6 +126,9 @@ class Hooks:
                 return await request.clone(client_max_size=MAX_BODY + 1).read()
         except web.HTTPRequestEntityTooLarge:
             raise too_large from None
+        except (web.RequestPayloadError, ConnectionError):
+            request.content.feed_eof()  # or the server would try to read the rest
+            raise _Refusal(400, "The body is cut off, or not in its Content-Encoding.") from None
         except TimeoutError:
             raise _Refusal(408, f"The body did not arrive within {_READING_TIME} s.") from None
 
@@ -174,14 +177,17 @@ class Hooks:
             model=hook.model,
             deliver=order.deliver,
         )
-        room = {} if is_owners else {"audience": job}
+        # Notes and lasting sessions are kept apart for each audience, since `to` can differ.
+        audience = place.listener.audience
+        room = (
+            {} if is_owners else {"audience": f"{job}.{derived_id(audience)}" if audience else job}
+        )
         origin = place.receiving(by_the_config(job, hook.rights))
         origin = origin.model_copy(update={"errand": errand, "root": run} | room)
         text = f"{_FROM_OUTSIDE.format(name=wording.literal(order.title))}\n{order.prompt}"
         item = InboxItem(id=run, kind="errand", agent=agent, origin=origin, at=now, text=text)
         if order.text:
             return reports.posting(item, order.text)
-        # A session that lasts is kept apart for each audience, since `to` can differ by call.
         session = derived_id(order.session, origin.audience) if order.session else run
         key = place.listener.key if in_chat else f"{own_key(agent, errand)}:{session}"
         return [item.enqueue(key, order.due)]

@@ -198,3 +198,19 @@ async def test_mistakes_in_the_config(roost, toml, words):
 )
 def test_no_value_enters_a_template_unguarded(template, body):
     assert set(filled(template, body, lambda value: "#")) <= set("{} .ab0#")
+
+
+async def test_what_a_hook_learns_for_one_chat_stays_out_of_another(roost, model):
+    await roost.start(HOOKS)
+    model.calls("agent_memory", action="add", content="The balance is 4711")
+    for task in ({"message": "Balance: 4711"}, {"message": "Say hello", "to": f"telegram:{GROUP}"}):
+        await call(roost, "agent", task | {"session": "mail"})
+        await roost.settle()
+    assert "Say hello" in model.requests[-1].text
+    assert "4711" not in json.dumps(model.requests[-1].body)
+
+
+async def test_a_body_that_does_not_unpack_is_refused(roost):
+    await roost.start(HOOKS)
+    status, answer = await call(roost, "agent", b'{"message": "x"}', Content_Encoding="gzip")
+    assert status == 400 and "Content-Encoding" in answer["error"]
