@@ -1,8 +1,9 @@
 """What has been spent, as counters in the store. Money is counted in billionths of a dollar."""
 
+import asyncio
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import date
 
 from config.clock import DAY
@@ -10,7 +11,7 @@ from config.frozen import Frozen
 from config.rights import Rights
 from config.settings import TERMINAL
 from gateway.items import InboxItem
-from gateway.store import Add, Store
+from gateway.store import Add, Record, Store
 from runtime.messages import Usage
 
 DOLLAR = 10**9
@@ -82,8 +83,12 @@ def charging(tab: Tab, model: str, usage: Usage, day: date) -> list[Add]:
 
 
 async def entries(store: Store, period: str) -> list[Entry]:
+    return await asyncio.to_thread(_entries_in, await store.scan(f"usage:{period}"))
+
+
+def _entries_in(records: Mapping[str, Record]) -> list[Entry]:
     lines: dict[str, Counter[str]] = defaultdict(Counter)
-    for key, record in (await store.scan(f"usage:{period}")).items():
+    for key, record in records.items():
         line, _, measure = key.removeprefix("usage:").rpartition(" ")
         lines[line][measure] = int(record.value)
     found = []

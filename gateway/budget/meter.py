@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
@@ -96,13 +96,13 @@ class Budgets:
                     tab=tab, model=model, day=self.now.date(), at_most=most, amounts=amounts
                 )
                 releasing = hold.releasing(key)
-                caps = await self._clear(meter, caps, hold.taking(key))
+                await self._clear(meter, caps, hold.taking(key))
             yield charge
         finally:
             # Apart from the turn, which need not wait for it and may have been cancelled.
-            self._spawn(self._settle(tab, model, charge.usage, caps, releasing))
+            self._spawn(self._settle(tab, model, charge.usage, releasing))
 
-    async def _clear(self, meter: "TabMeter", caps: list[Cap], taking: list[Change]) -> list[Cap]:
+    async def _clear(self, meter: "TabMeter", caps: list[Cap], taking: list[Change]) -> None:
         """A call starts if anything is left beside the holds, so at most one call overshoots."""
         while True:
             if reached := [cap for cap in caps if cap.is_reached]:
@@ -115,11 +115,11 @@ class Budgets:
                     async with self._queues[taken.held_key]:
                         caps = await self._once_free(taken, meter.tab)
                         if await self._take(caps, taking):
-                            return caps
+                            return
                 finally:
                     meter.is_waiting = False
             elif await self._take(caps, taking):
-                return caps
+                return
             caps = await self.caps(*meter.tab.accounts)
 
     async def _take(self, caps: list[Cap], taking: list[Change]) -> bool:
@@ -138,14 +138,12 @@ class Budgets:
                         await freed.wait()
 
     async def _settle(
-        self, tab: Tab, model: str, usage: Usage | None, caps: list[Cap], releasing: list[Change]
+        self, tab: Tab, model: str, usage: Usage | None, releasing: list[Change]
     ) -> None:
         charges = ledger.charging(tab, model, usage, self.now.date()) if usage else []
         if (charges or releasing) and await self._services.commit(*releasing, *charges):
             await self._services.store.signal(FREED)
-        measures = ledger.measures_of(usage or Usage())
-        after = (replace(cap, spent=cap.spent + cap.held + cap.share_of(measures)) for cap in caps)
-        if usage and any(cap.spent >= _WARN_AT * cap.limit for cap in after):
+        if usage and releasing:
             for cap in await self.caps(*tab.accounts):
                 if cap.spent >= _WARN_AT * cap.limit:
                     await notices.warn(self._services, cap)

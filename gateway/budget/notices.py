@@ -28,13 +28,15 @@ async def warn(services: Basics, cap: Cap) -> None:
 
 async def refuse(services: Basics, cap: Cap, origin: Origin | None) -> None:
     """An owner hears of it too, wherever it happened."""
-    chat = origin.chat if origin else None
+    chat = (origin.source or origin.chat) if origin else None  # for a job, where it was made
     if origin and origin.private:
         owners = origin.chat
     else:
         owners = await services.roster.way_to_an_owner(chat.address if chat else None)
-    if chat and chat != owners:
+    if chat and chat != owners and not (chat.transient and origin and origin.errand):
         text = f"I have reached my spending limit, and can answer again from {cap.lifts_at}."
+        if cap.account.partition(":")[0] in ("unattended", "job"):
+            text = f"Scheduled work has reached its spending limit, until {cap.lifts_at}."
         post = Post(chat=chat, text=escape(text), tone="error")
         await _once(services, post, f"refused {cap.id} {chat.address}")
     button = Button(label=f"Allow {cap.shown(_step(cap))} more", data=_raising(cap))

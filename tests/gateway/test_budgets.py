@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR, MINUTE
 from tests.fakes.clock import until
-from tests.harness import GUEST, OTHER_GUEST, OWNER, is_idle, write_config
+from tests.harness import GROUP, GUEST, OTHER_GUEST, OWNER, is_idle, write_config
 
 pytestmark = pytest.mark.usefixtures("open_chats")
 # Prompts are free, and a reply of `DOLLAR` costs that much, which is also the most that one can.
@@ -234,3 +234,24 @@ async def test_remote_embeddings_are_counted(roost, owner, model):
         model.calls("agent_memory", action="search", query="poultry")
         await owner.asks("what do I keep?")
     assert (await spent(owner))["by_model"]["openai/text-embedding-3-small"]["usd"] == 0.02
+
+
+async def test_a_refused_job_is_told_where_it_was_made(roost, owner, colleague, owner_in_group):
+    await roost.start("[budget.unattended]\ndaily_usd = 0", model_keys=PRICE)
+    await owner.asks(f"/jobs add at=1m prompt=Go to=telegram:{GROUP}")
+    await colleague.asks("/jobs add at=1m prompt=Go")
+    await roost.skip(MINUTE)
+    assert "for unattended work is reached" in owner.sees[-1] and not owner_in_group.sees
+    assert colleague.sees[-1].startswith("Scheduled work has reached its spending limit")
+
+
+async def test_a_slow_call_that_passes_four_fifths_warns(roost, owner, colleague, model):
+    await roost.start("[budget]\ndaily_usd = 5", model_keys=PRICE)
+    model.says(gate := model.gate(), DOLLAR)
+    colleague.says("slow")
+    await until(lambda: gate.reached)
+    for number in range(1, 4):
+        owner.says("quick")
+        await roost.clock.until(lambda number=number: len(owner.sees) == number)
+    gate.open()
+    await owner.hears("$4.00 of the daily cap of $5.00")
