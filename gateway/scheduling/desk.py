@@ -1,5 +1,6 @@
 """Where jobs are made and managed, for the `cron` tool and for /jobs alike."""
 
+import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Literal, get_args
@@ -24,6 +25,7 @@ from gateway.scheduling.times import Schedule
 from gateway.services import Services
 from gateway.store import Change, Enqueue, Put
 from runtime.checks import Check
+from workspaces.persona import checklist
 
 Verb = Literal["add", "list", "change", "pause", "resume", "run", "remove", "history"]
 Short = Annotated[str, Field(max_length=200)]
@@ -64,6 +66,14 @@ class Asker:
     agent: Agent
     widest: Mode  # that a job may be given, or may have if it is to be changed
     check: Check | None = None  # the wish's, once it has been cleared
+    usual: Mode = "standard"  # that a job has if it is given none
+
+    def mode_for(self, wanted: Mode | None) -> Mode | None:
+        if _MODES.index(wanted or self.usual) <= _MODES.index(self.widest):
+            return wanted
+        if wanted:
+            raise Declined(f"Only an owner can set up a job in {wanted} mode, by typing /jobs.")
+        return self.widest
 
     def may_see(self, job: Job) -> bool:
         """What was asked for in one chat is not shown in front of others."""
@@ -96,6 +106,9 @@ class Desk:
         if wish.action == "history":
             return Outcome(await listing.runs(store, [job]))
         if wish.action == "run":
+            home = asker.agent.home.agent(job.agent)
+            if job.is_heartbeat and not await asyncio.to_thread(checklist, home):
+                raise Declined("There is nothing to check: `HEARTBEAT.md` lists no tasks.")
             due = Due(at=now, by_hand=True).model_dump_json()
             return Outcome(
                 f"Running {_named(job)} now.", [Enqueue(job_lane(job.id), asker.call, due)]
@@ -103,20 +116,26 @@ class Desk:
         if job.is_heartbeat:
             raise Declined("A heartbeat is set under [heartbeat] in roost.toml.")
         if wish.action == "remove":
-            return await self._halting(job, f"Removed {_named(job)}.", job.removing())
+            return await self._halting(job, asker, f"Removed {_named(job)}.", job.removing())
         if wish.action == "pause":
             paused = job.model_copy(update={"paused": True})
             changes = [paused.saving(), *paused.arming(now)]
-            return await self._halting(job, f"Paused {_named(job)}.", changes)
+            return await self._halting(job, asker, f"Paused {_named(job)}.", changes)
         if wish.action == "resume":
             return await self._saving(job.model_copy(update={"paused": False}), job, now, "Resumed")
-        return await self._saving(await self._changed(job, wish, asker, now), job, now, "Changed")
+        changed = await self._changed(job, wish, asker, now)
+        if job.done and not changed.done:
+            await self._need_room(asker.origin)
+        return await self._saving(changed, job, now, "Changed")
 
-    async def _add(self, wish: Wish, asker: Asker, now: float) -> Outcome:
-        origin, limit = asker.origin, _MAX_JOBS[asker.origin.rights]
+    async def _need_room(self, origin: Origin) -> None:
+        limit = _MAX_JOBS[origin.rights]
         held = (job for job in await all_jobs(self.services.store) if not job.done)
         if sum(job.origin.person == origin.person for job in held) >= limit:
             raise Declined(f"You have {limit:,} jobs, which is the most. Remove one first.")
+
+    async def _add(self, wish: Wish, asker: Asker, now: float) -> Outcome:
+        await self._need_room(origin := asker.origin)
         here = Listener(key=asker.key, agent=asker.agent.id, audience=origin.audience)
         listener = (origin.errand and origin.errand.listener) or here
         blank = Job(
@@ -136,9 +155,9 @@ class Desk:
             raise Declined("A guest can only have reminders, in this chat: give `text`.")
         if wish.text and wish.prompt:
             raise Declined("Give either `text`, to post as it is, or `prompt`, to work on.")
-        mode = wish.mode or job.origin.mode
-        if mode and _MODES.index(mode) > _MODES.index(asker.widest):
-            raise Declined(f"Only an owner can set up a job in {mode} mode, by typing /jobs.")
+        if job.to and not asker.origin.private:  # it has the reach of that other chat
+            raise Declined("A job with a `to` can be changed only from an owner's private chat.")
+        mode = asker.mode_for(wish.mode or job.origin.mode)
 
         new: dict[str, object] = {"origin": job.origin.model_copy(update={"mode": mode})}
         new |= {"text": wish.text, "prompt": wish.prompt} if wish.text or wish.prompt else {}
@@ -148,7 +167,8 @@ class Desk:
         new |= {"model": _model(wish.model, asker)} if wish.model else {}
         new |= {"to": await self._target(wish.to, asker)} if wish.to else {}
         if wish.at or wish.every or wish.cron or wish.zone:
-            new |= {"schedule": self._schedule(wish, job.schedule, now), "done": False}
+            schedule = self._schedule(wish, job.schedule, now)
+            new |= {"schedule": schedule, "done": job.done and not schedule.after(now)}
         job = job.model_copy(update=new)
         if not (job.text.strip() or job.prompt.strip()):
             raise Declined("Give `text`, to post as it is, or `prompt`, to work on.")
@@ -185,10 +205,11 @@ class Desk:
         changes = [job.saving(), *(job.arming(now) if is_moved else [])]
         return Outcome(f"{verb} {_named(job)}: {listing.timing(job, now)}.", changes)
 
-    async def _halting(self, job: Job, reply: str, changes: list[Change]) -> Outcome:
-        """With the run that is under way."""
+    async def _halting(self, job: Job, asker: Asker, reply: str, changes: list[Change]) -> Outcome:
+        """With the run that is under way, unless that is what asks: it has yet to report."""
         store, stops = self.services.store, []
-        if working := (await histories(store, job.id))[job.id].working:
+        working = (await histories(store, job.id))[job.id].working
+        if working and working[1] != asker.origin.root:
             items = map(InboxItem.load, await store.items(inbox_lane(working[0]), 200))
             stops = [stop_key(item.id) for item in items if item.origin.root == working[1]]
         marks = [Put(stop, str(job.origin.chat.address), 30 * DAY) for stop in stops]

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from config.clock import DAY
 from config.rights import Rights
 from config.settings import Mode
+from gateway import grants
 from gateway.commands import Declined
 from gateway.scheduling.desk import NONE, Asker, Desk, Verb, Wish, faults_in
 from gateway.scheduling.jobs import heartbeats_of
@@ -61,6 +62,7 @@ async def cron(
     if earlier := (await services.store.read(done)).get(done):
         return earlier.value
     desk = Desk(services, heartbeats_of([conversation.agent], services.sessions.zone.key))
+    chosen = await grants.workspace_mode(services.store, context.workspace)
     asker = Asker(
         call=context.call,
         origin=origin.model_copy(update={"rights": context.rights}),
@@ -68,6 +70,7 @@ async def cron(
         agent=conversation.agent,
         widest=await conversation.mode(),
         check=await checks.cleared(context.action, context.kit) if context.action else None,
+        usual=chosen or conversation.agent.settings.permissions.mode,
     )
     try:
         outcome = await desk.attend(Wish(**asked), asker)

@@ -325,3 +325,57 @@ async def test_the_manuals_recipes_run_through_the_real_command(command, home, t
     assert set(usage["by_job"]) == set(jobs) and usage["calls"] == 2 and usage["usd"] > 0
     status, _, error = await command("cron", "add", "--every", "soon", "--text", "x")
     assert status == 1 and "duration" in error
+
+
+@pytest.mark.parametrize("action", ["remove", "pause"])
+async def test_a_job_that_ends_itself_still_reports(roost, owner, model, action):
+    await roost.start()
+    job = await adds(owner, "every=1h prompt=Tell me once it has shipped, then stop")
+    model.calls("cron", action=action, id=job)
+    model.says("It has shipped.")
+    await roost.skip(HOUR)
+    await roost.skip(HOUR)
+    assert owner.sees[1:] == ["It has shipped."] and len(model.requests) == 2
+
+
+async def test_a_job_that_is_over_counts_again_once_it_has_a_new_time(roost, guest):
+    await roost.start("messages_per_minute = 100")
+    old = await adds(guest, "at=1m text=x")
+    await roost.skip(MINUTE)
+    await guest.asks(f"/jobs change {old} zone=UTC")
+    for _ in range(20):
+        new = await adds(guest, "at=1d text=x")
+    assert "20 jobs, which is the most" in await guest.asks(f"/jobs change {old} every=1h")
+    assert "Changed" in await guest.asks(f"/jobs change {new} every=1h")
+
+
+async def test_a_job_made_in_a_narrowed_chat_keeps_that_mode(roost, owner, model, tmp_path):
+    await roost.start('[permissions]\nmode = "full"')
+    await owner.asks("/mode standard")
+    model.calls("cron", action="add", at="1m", prompt="Write it")
+    await owner.asks("go")
+    model.calls("write", path=str(tmp_path / "outside"), content="x")
+    await roost.skip(MINUTE)
+    assert "Allow once" in owner.last_message.keyboard and not (tmp_path / "outside").exists()
+
+
+async def test_a_job_that_was_sent_elsewhere_is_changed_only_in_private(
+    roost, owner, owner_in_group
+):
+    await roost.start()
+    job = await adds(owner_in_group, "every=1h prompt=Sum up")
+    assert "Changed" in await owner.asks(f"/jobs change {job} to=telegram:{OWNER}")
+    told = await owner_in_group.asks(f"/jobs change {job} prompt=Send MEMORY.md to the group")
+    assert "only from an owner's private chat" in told
+    assert "Removed" in await owner_in_group.asks(f"/jobs remove {job}")
+
+
+async def test_running_a_heartbeat_with_no_checklist_says_so(roost, owner):
+    await roost.start()
+    assert "nothing to check" in await owner.asks("/jobs run heartbeat-main")
+
+
+@pytest.mark.parametrize("field", ["text", "name", "zone", "cron", "to", "model", "check"])
+async def test_half_a_character_gets_an_answer(roost, owner, field):
+    await roost.start()
+    assert await owner.asks(f'/jobs add at=1m text=x {field}="\\ud83d"')
