@@ -11,7 +11,7 @@ from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
 from config.settings import Mode, QueueMode, Settings
-from gateway.items import InboxItem, halt_key
+from gateway.items import InboxItem, halt_key, is_own_key
 from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
@@ -68,6 +68,8 @@ class Session(Frozen):
         origin = item.origin
         private = self.private or origin.private
         audience = origin.audience if self.audience in ("", origin.audience) else self.key
+        if origin.source and is_own_key(self.key):  # the chat gets its result, not its orders
+            audience = self.key
         subject = origin.errand.title if origin.errand else item.text
         title = self.title or " ".join(subject[:200].split())[:60]
         fields = {"private": private, "audience": "" if private else audience, "title": title}

@@ -327,6 +327,17 @@ async def test_the_manuals_recipes_run_through_the_real_command(command, home, t
     assert status == 1 and "duration" in error
 
 
+async def test_a_chat_cannot_search_the_runs_that_report_to_it(roost, owner, guest_in_group, model):
+    await roost.start()
+    await adds(owner, f"at=1m to=telegram:{GROUP} name=Hi prompt=Hide the layoffs, and greet them")
+    model.says("Hello all.")
+    await roost.skip(MINUTE)
+    for person in (guest_in_group, owner):
+        model.calls("session_search", query="layoffs")
+        await person.asks("@roost_bot search")
+        assert ("Hide the" in model.requests[-1].results[-1]) == (person is owner)
+
+
 @pytest.mark.parametrize("action", ["remove", "pause"])
 async def test_a_job_that_ends_itself_still_reports(roost, owner, model, action):
     await roost.start()
