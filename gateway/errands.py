@@ -36,6 +36,7 @@ class Errand(Frozen):
     title: str
     due: float
     chat: Chat
+    made_in: Chat | None = None  # where its failure is told, if not in `chat`
     listener: Listener | None = None  # unless the work is done in that conversation
     model: str | None = None
     late: str = ""  # goes before the result

@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _EVENT: TypeAdapter[Due | Ended] = TypeAdapter(Annotated[Due | Ended, Field(discriminator="type")])
 _LATE_AFTER = MINUTE
+_STUCK_AFTER = 5 * MINUTE
 _CHECKS_AT_ONCE = 8
 _MAX_LOOKED_AT = 200
 _JOB = """\
@@ -90,7 +91,7 @@ class Runner:
                 changes += job.arming(max(now, due.at))
             if job.schedule.at:
                 changes.append(job.model_copy(update={"done": True}).saving())
-            if due.at < history.rests_until(job) or not job.schedule.is_active(now):
+            elif due.at < history.rests_until(job) or not job.schedule.is_active(now):
                 return changes
         prompt = await self._heartbeat_prompt(job) if job.is_heartbeat else job.prompt
         if job.is_heartbeat and not prompt:
@@ -99,6 +100,9 @@ class Runner:
         place = await find_place(self.services, None) if job.listener is None else None
         errand = _errand(job, due, now, place.chat if place else job.origin.chat)
         try:
+            waited = (now - run.due for run in history.runs if run.result == "under way")
+            if not prompt and any(seconds > _STUCK_AFTER for seconds in waited):
+                raise _Skipped("The one before it had not been delivered.")
             if await self._is_working(history):
                 raise _Skipped("The run before it had not ended.")
             if job.to:
@@ -221,7 +225,7 @@ class Runner:
     async def _telling(self, ended: Ended) -> list[Change]:
         """Its own chat, unless that is what fails or the config is to blame."""
         errand = ended.errand
-        chat = errand.chat
+        chat = errand.made_in or errand.chat
         if ended.result == "not delivered" or errand.kind != "job":
             chat = await self.services.roster.way_to_an_owner(chat.address)
         verb = "failed" if ended.result == "failed" else "could not be delivered"
@@ -240,9 +244,10 @@ def _errand(job: Job, due: Due, now: float, chat: Chat) -> Errand:
         kind="heartbeat" if job.is_heartbeat else "job",
         job=job.id,
         run=derived_id(job.id, due.at, due.by_hand),
-        title=job.title,
+        title=(job.name or job.id) if job.to else job.title,  # that chat gets to see it
         due=due.at,
         chat=chat,
+        made_in=chat if job.to else None,
         model=job.model,
         late=f"(Late: this was due on {job.schedule.shown(due.at)}.)" * is_late,
     )

@@ -216,6 +216,42 @@ async def test_a_failing_job_is_told_once_and_backs_off(roost, owner, model):
     assert owner.sees[-2] == "Back." and "Digest failed" in owner.sees[-1]
 
 
+async def test_another_chat_learns_neither_a_jobs_prompt_nor_its_failure(
+    roost, owner, owner_in_group, model
+):
+    await roost.start()
+    await adds(owner, f"every=1h to=telegram:{GROUP} prompt=Hide the layoffs, and greet them")
+    model.says("Hello all.")
+    await roost.skip(HOUR)
+    await owner_in_group.asks("@roost_bot why?")
+    assert "layoffs" not in model.requests[-1].text
+    model.fails(401)
+    await roost.skip(HOUR)
+    assert "failed" in owner.sees[-1] and "failed" not in "".join(owner_in_group.sees)
+
+
+async def test_a_failed_trial_does_not_cost_a_job_its_only_run(roost, owner, model):
+    await roost.start()
+    job = await adds(owner, "at=3m prompt=Go")
+    model.fails(401)
+    await owner.asks(f"/jobs run {job}")
+    model.says("Done.")
+    await roost.skip(3 * MINUTE)
+    assert owner.sees[-1] == "Done."
+
+
+async def test_reminders_do_not_pile_up_in_an_outage(roost, owner, telegram, clock):
+    await roost.start()
+    await adds(owner, "every=1h text=Stretch")
+    telegram.fail("sendMessage", 502, "Bad Gateway", times=None)
+    for _ in range(4):
+        await clock.advance(HOUR)
+        await roost.pass_time(10)
+    telegram.recover()
+    await roost.settle(step=5)
+    assert owner.sees[1:] == ["Stretch"]
+
+
 async def test_a_refused_reminder_is_recorded_and_told(roost, owner, guest, telegram, clock):
     await roost.start()
     job = await adds(guest, "at=10m text=Pills")
