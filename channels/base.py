@@ -29,6 +29,7 @@ class Capabilities:
     markup: Callable[[Piece], str] | None = None
     max_file: int = 0  # bytes that can be sent
     polls: bool = False
+    personas: bool = False  # can post under other names; if not, the gateway adds a name line
     follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
     replies_are_threads: bool = False  # the only way to reply to a message is in its thread
     expects_an_answer: bool = False  # somebody waits until there is one, so silence is spelt out

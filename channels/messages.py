@@ -160,6 +160,10 @@ class Persona(Frozen):
     emoji: str
     avatar: str | None = None  # the address of a picture
 
+    @property
+    def line(self) -> str:
+        return f"{self.emoji} {self.name}"
+
 
 Tone = Literal["answer", "preview", "notice", "error"]
 
@@ -174,3 +178,17 @@ class Outbound(Frozen):
     file: File | None = None  # with either of these, `piece` only describes it
     poll: Poll | None = None
     persona: Persona | None = None
+
+    def with_name_line(self) -> Self:
+        """For where a message cannot be from its persona. The gateway leaves room for the line."""
+        if not self.persona:
+            return self
+        line = self.persona.line
+        shift = len(line) + 1
+        moved = (
+            span.model_copy(update={"start": span.start + shift, "end": span.end + shift})
+            for span in self.piece.spans
+        )
+        name = Span(style="bold", start=len(line) - len(self.persona.name), end=len(line))
+        piece = Piece(text=f"{line}\n{self.piece.text}", spans=(name, *moved))
+        return self.model_copy(update={"piece": piece, "persona": None})

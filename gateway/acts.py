@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from channels.base import Channel, Editable, Expressive, Organising, Refused
-from channels.messages import Address, Outbound, Piece
+from channels.messages import Address, Outbound
 from gateway.outbox import Act
 
 
 async def perform(
-    channel: Channel, at: Address, act: Act, text: str, pieces: Sequence[Piece]
+    channel: Channel, at: Address, act: Act, text: str, edited: Sequence[Outbound]
 ) -> str | None:
     """Returns a new thread's id."""
     match act.verb, act.message_id:
@@ -22,9 +22,9 @@ async def perform(
                 raise Refused(f"only these reactions work here: {''.join(sorted(allowed))}")
             await channel.react(at, message_id, text)
         case "edit", str(message_id) if isinstance(channel, Editable):
-            if len(pieces) != 1:
+            if len(edited) != 1:
                 raise Refused(f"a message here holds 1 to {channel.can.max_text:,} characters")
-            await channel.edit(at, message_id, Outbound(id=message_id, piece=pieces[0]))
+            await channel.edit(at, message_id, edited[0])
         case "delete", str(message_id) if isinstance(channel, Editable):
             await channel.delete(at, message_id)
         case _:

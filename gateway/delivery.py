@@ -15,7 +15,7 @@ from config.clock import DAY, MINUTE, backoff
 from config.frozen import Frozen
 from gateway.acts import perform
 from gateway.courier import REPEAT_MARK, Courier
-from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key
+from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key, speaker_key
 from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise
 
 log = logging.getLogger(__name__)
@@ -71,12 +71,13 @@ class _Delivery:
 
     async def start_preview(self) -> None:
         """One attempt: a preview is not worth holding up the chat for."""
-        piece = await self._courier.render_preview(self._post.text)
+        piece = await self._courier.render_preview(self._post.text, self._post.persona)
         if not piece or await self._courier.store.read(self._preview_key):
             await self._commit(Finish(self._id))
             return
         await self._courier.pacer.wait(self._post.chat)
         message = Outbound(id=self._id, piece=piece, tone="preview", reply_to=self._post.reply_to)
+        message = self._courier.dressed(message, self._post.persona)
         tried = _Tried(message=message, at=self._courier.clock.now())
         await self._commit(
             Finish(self._id),
@@ -100,9 +101,11 @@ class _Delivery:
 
     async def act(self, act: Act) -> None:
         channel, text = self._courier.channel, self._post.text
-        pieces = await self._courier.render(text) if act.verb == "edit" else []
+        persona = self._post.persona
+        pieces = await self._courier.render(text, persona) if act.verb == "edit" else []
+        edited = [self._courier.dressed(Outbound(id=self._id, piece=p), persona) for p in pieces]
         try:
-            done = await self._persist(lambda: perform(channel, self._to, act, text, pieces))
+            done = await self._persist(lambda: perform(channel, self._to, act, text, edited))
             self._receipt = Receipt(id=done or "")
         except Refused as error:
             self._receipt = Receipt(refusal=str(error))
@@ -135,8 +138,9 @@ class _Delivery:
             if index == len(pieces) - 1:
                 extras = {name: getattr(self._post, name) for name in ("buttons", "file", "poll")}
                 message = message.model_copy(update=extras)
+            message = self._courier.dressed(message, self._post.persona)
             if index == 0 and target and await self._edit(target, message):
-                leftover, outcome = None, list[Change]([Delete(self._preview_key)])
+                leftover, outcome = None, [Delete(self._preview_key), *self._spoken(target)]
             else:
                 outcome = await self._send(message)
             progress = self._update(sent=index + 1, in_doubt=False, refusal=self._receipt.refusal)
@@ -150,7 +154,7 @@ class _Delivery:
 
     async def _pieces(self) -> tuple[Piece, ...]:
         post = self._post
-        pieces = await self._courier.render(post.text + self._instead_of_buttons())
+        pieces = await self._courier.render(post.text + self._instead_of_buttons(), post.persona)
         label = post.file.name if post.file else post.poll.question if post.poll else ""
         return (*pieces, Piece(text=label)) if label else tuple(pieces)
 
@@ -225,7 +229,13 @@ class _Delivery:
 
     def _sent(self, message_id: str) -> list[Change]:
         is_needed = self._courier.settler and message_id
-        return [Put(self._last_key, message_id, 7 * DAY)] if is_needed else []
+        last = [Put(self._last_key, message_id, 7 * DAY)] if is_needed else []
+        return [*last, *self._spoken(message_id)]
+
+    def _spoken(self, message_id: str) -> list[Change]:
+        if not (self._post.speaker and message_id):
+            return []
+        return [Put(speaker_key(self._to, message_id), self._post.speaker, 30 * DAY)]
 
     def _instead_of_buttons(self) -> str:
         """Each button holds a command, so where there are none, it can be typed."""

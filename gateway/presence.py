@@ -131,11 +131,12 @@ class Presence:
     async def _edit(self, courier: Courier, message_id: str) -> None:
         assert courier.editor
         self._changed.clear()
-        piece = await courier.render_preview(self._text)
+        piece = await courier.render_preview(self._text, self._blank.persona)
         if piece and piece != self._last_piece:  # a long reply outgrows its preview
             self._last_piece = piece
             await courier.pacer.wait(self._chat, edit=True)
             message = Outbound(id=self._turn, piece=piece, tone="preview", reply_to=self._asked)
+            message = courier.dressed(message, self._blank.persona)
             self._no_edit.clear()
             error = await self._try(
                 courier, courier.editor.edit(self._chat.address, message_id, message)

@@ -68,3 +68,9 @@ def clock():
 @pytest.fixture
 def outside_data():
     return OUTSIDE_DATA
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--every-step", action="store_true", help="kill a team at every step, not at a sample"
+    )

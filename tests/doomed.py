@@ -10,6 +10,7 @@ import asyncio
 import atexit
 import functools
 import gc
+import importlib
 import itertools
 import os
 import signal
@@ -28,7 +29,9 @@ from tests.harness import OWNER, Roost
 
 
 def serve_forks():
-    import gateway.cli.hosting  # noqa: F401
+    for module in ("gateway.cli.hosting", "channels.slack.adapter", "channels.discord.adapter"):
+        importlib.import_module(module)
+    importlib.import_module("emoji").demojize("🔎", language="alias")
 
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(_rehearse(Path(scratch)))

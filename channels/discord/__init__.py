@@ -20,6 +20,7 @@ PERMISSIONS = ESSENTIAL | {
     "Add Reactions": 6,
     "Embed Links": 14,
     "Attach Files": 15,
+    "Manage Webhooks": 29,
     "Create Public Threads": 35,
     "Create Polls": 49,
     "Pin Messages": 51,

@@ -15,6 +15,7 @@ from channels.discord.connection import Connection
 from channels.discord.events import Events
 from channels.discord.markup import content, markdown
 from channels.discord.translate import DM, EPOCH, Translator
+from channels.discord.webhooks import Webhooks, appearance
 from channels.files import download, file_bytes
 from channels.messages import Address, Attachment, Outbound, Said
 from channels.vitals import Vitals
@@ -38,6 +39,7 @@ class DiscordChannel:
         buttons=True,
         max_file=10 * 2**20,
         polls=True,
+        personas=True,
         follows_threads=True,
         overall_rate=Rate(45, 1),
         chat_rate=Rate(5, 5),
@@ -49,6 +51,7 @@ class DiscordChannel:
         self._settings, self._clock = settings, clock
         self._api = Api(settings, clock)
         self._translator = Translator(self._api, clock)
+        self._webhooks = Webhooks(self._api, clock)
         self._vitals = Vitals("Discord", clock)
 
     def keep_notes_in(self, notes: Notes) -> None:
@@ -77,8 +80,11 @@ class DiscordChannel:
 
     async def send(self, to: Address, message: Outbound) -> str:
         at = await self._place(to)
-        body = content(message) | {"nonce": derived_id(message.id), "enforce_nonce": True}
-        body |= {"flags": _NO_EMBEDS}
+        if message.persona and (looks := appearance(message.persona)):
+            with suppress(Rejected):  # then the bot says it
+                request = await _request(message, looks)
+                return str((await self._webhooks.call("POST", to, **request))["id"])
+        body: Json = {"nonce": derived_id(message.id), "enforce_nonce": True}
         is_direct = self._translator.channels.get(at["channel_id"], {}).get("type") == DM
         if message.reply_to and message.reply_to.isdecimal() and (message.quoting or not is_direct):
             body["message_reference"] = {
@@ -86,39 +92,44 @@ class DiscordChannel:
                 "fail_if_not_exists": False,
             }
         needs = "Send Messages in Threads" if to.thread else "Send Messages"
-        options: Json = {"json": body}
-        if file := message.file:
-            data = io.BytesIO(await file_bytes(file))
-            parts = [{"name": "files[0]", "value": data, "filename": file.name}]
-            options = {"form": [{"name": "payload_json", "value": json.dumps(body)}, *parts]}
-        needs += " or Attach Files" if file else " or Create Polls" if message.poll else ""
-        return str((await self._api.call("POST", _MESSAGES, at, needs, **options))["id"])
+        needs += " or Attach Files" if message.file else " or Create Polls" if message.poll else ""
+        request = await _request(message.with_name_line(), body)
+        return str((await self._api.call("POST", _MESSAGES, at, needs, **request))["id"])
 
     async def find_sent(
         self, to: Address, message: Outbound, since: float, after: str | None
     ) -> str | None:
         """History has no nonces, so this goes by contents. A resend's nonce covers a near miss."""
         earliest = max(int(after or 0), int((since - _SKEW - EPOCH) * 1000) << 22)
-        wanted = content(message)["content"], bool(message.file), bool(message.poll)
+        texts = {content(each)["content"] for each in (message, message.with_name_line())}
+        extras = bool(message.file), bool(message.poll)
         at = await self._place(to)
+        await self._api.log_in()
         async for found in self._translator.after(at["channel_id"], str(earliest)):
-            holds = found["content"], bool(found.get("attachments")), bool(found.get("poll"))
-            if self._translator.is_ours(found) and holds == wanted:
+            holds = bool(found.get("attachments")), bool(found.get("poll"))
+            if self._translator.is_ours(found) and found["content"] in texts and holds == extras:
                 return str(found["id"])
         return None
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         place = await self._place(at, message_id)
-        await self._api.call("PATCH", _MESSAGE, place, json=content(message))
+        if message.persona:
+            with suppress(Rejected):  # the bot may have said it
+                await self._webhooks.call("PATCH", at, message_id, json=content(message))
+                return
+        await self._api.call("PATCH", _MESSAGE, place, json=content(message.with_name_line()))
 
     async def delete(self, at: Address, message_id: str) -> None:
+        place = await self._place(at, message_id)
         try:
-            await self._api.call(
-                "DELETE", _MESSAGE, await self._place(at, message_id), "Manage Messages"
-            )
+            await self._api.call("DELETE", _MESSAGE, place, "Manage Messages")
         except Rejected as error:
-            if error.code != _UNKNOWN_MESSAGE:
-                raise
+            if error.code == _UNKNOWN_MESSAGE:
+                return
+            try:
+                await self._webhooks.call("DELETE", at, message_id)
+            except Rejected:
+                raise error from None
 
     async def typing(self, at: Address) -> None:
         await self._api.call("POST", "/channels/{channel_id}/typing", await self._place(at))
@@ -201,3 +212,12 @@ class DiscordChannel:
             raise Refused("that is no thread of this chat")  # any channel's id would work as one
         channel = await self._api.direct_chat(at.chat) if at.person else at.thread or at.chat
         return {"channel_id": channel, "message_id": message_id}
+
+
+async def _request(message: Outbound, more: Json) -> Json:
+    body = content(message) | {"flags": _NO_EMBEDS} | more
+    if not (file := message.file):
+        return {"json": body}
+    data = io.BytesIO(await file_bytes(file))
+    part = {"name": "files[0]", "value": data, "filename": file.name}
+    return {"form": [{"name": "payload_json", "value": json.dumps(body)}, part]}

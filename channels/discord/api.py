@@ -18,6 +18,7 @@ from config.clock import Clock
 Json = dict[str, Any]
 
 ANSWER_WITHIN = 30
+_BAD_WEBHOOK_TOKEN = 50027
 _WHERE = "Grant it to the bot's role under Server Settings, Roles, or in the channel's Permissions"
 _BAD_TOKEN = (
     "Discord rejected the token. Reset it under Bot in the developer portal, "
@@ -64,6 +65,7 @@ class Api:
     def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
         self.proxy = proxy_for(URL(settings.api_url))
         self.me: Json = {}
+        self.application: Json = {}
         self._settings, self._clock = settings, clock
         self._http: _Http | None = None
         self._direct: dict[str, str] = {}  # by person
@@ -91,8 +93,8 @@ class Api:
 
     async def log_in(self) -> Json:
         """Returns the application."""
-        application: Json = await self.call("GET", "/oauth2/applications/@me")
-        return application
+        self.application = self.application or await self.call("GET", "/oauth2/applications/@me")
+        return self.application
 
     async def direct_chat(self, person: str) -> str:
         if person not in self._direct:
@@ -120,7 +122,7 @@ class Api:
         except discord.LoginFailure:
             raise BadToken from None
         except discord.HTTPException as error:
-            if error.status == 401:
+            if error.status == 401 and error.code != _BAD_WEBHOOK_TOKEN:
                 raise BadToken from None
             reason = f"Discord refused: {' '.join(error.text.split())[:300]}"
             if error.code in (50001, 50013):

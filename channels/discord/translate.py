@@ -70,7 +70,8 @@ class Translator:
         self.channels[channel["id"]] = {key: channel.get(key) for key in _KEPT_FIELDS}
 
     def is_ours(self, message: Json) -> bool:
-        return bool(message.get("author", {}).get("id") == self.api.me["id"])
+        by_our_webhook = message.get("application_id", "") == self.api.application.get("id")
+        return bool(by_our_webhook or message.get("author", {}).get("id") == self.api.me["id"])
 
     async def message(self, message: Json, *, edit: bool = False) -> Inbound | None:
         if message.get("type", 0) not in _SPOKEN or self.is_ours(message):
@@ -99,7 +100,7 @@ class Translator:
             for_others=not called
             and (raw.startswith("<@") or bool(said and not self.is_ours(replied))),
             forwarded=bool(forwards),
-            quote=said and Quote(author=said.author, text=said.text),
+            quote=said and Quote(author=said.author, text=said.text, id=said.id),
             attachments=files,
             shared=_shared(message),
         )

@@ -12,7 +12,7 @@ from yarl import URL
 
 from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
 from channels.files import download, file_bytes
-from channels.messages import Address, Attachment, File, Outbound, Said
+from channels.messages import Address, Attachment, File, Outbound, Persona, Said
 from channels.slack import SlackSettings
 from channels.slack.api import Api, BadToken, Json, Rejected
 from channels.slack.events import Events
@@ -33,6 +33,7 @@ class SlackChannel:
         markup=mrkdwn,
         buttons=True,
         max_file=100 * 2**20,
+        personas=True,
         follows_threads=True,
         replies_are_threads=True,
         command_hint="In Slack, write `/roost new`, or mention me and write `new`.",
@@ -95,6 +96,7 @@ class SlackChannel:
             await self._events.catch_up.watch(f"{channel}/{to.thread}")
         if message.file:
             return await self._share(channel, to.thread, message.file)
+        message = await self._as_allowed(message)
         posted = await self._api.call(
             "chat.postMessage",
             channel=channel,
@@ -103,6 +105,7 @@ class SlackChannel:
             unfurl_links=False,
             unfurl_media=False,
             **content(message),
+            **await _appearance(message.persona),
         )
         return str(posted["ts"])
 
@@ -122,7 +125,7 @@ class SlackChannel:
         return None
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
-        channel = await self._channel(at)
+        channel, message = await self._channel(at), await self._as_allowed(message)
         await self._api.call("chat.update", channel=channel, ts=message_id, **content(message))
 
     async def delete(self, at: Address, message_id: str) -> None:
@@ -194,6 +197,13 @@ class SlackChannel:
             self._translator = Translator(self._api, self._clock, await self._api.call("auth.test"))
         return self._translator
 
+    async def _as_allowed(self, message: Outbound) -> Outbound:
+        """Without the scope, Slack drops a name and says nothing."""
+        if not message.persona:
+            return message
+        await self._identified()
+        return message if self._api.may("chat:write.customize") else message.with_name_line()
+
     async def _channel(self, at: Address) -> str:
         return await self._api.direct_chat(at.chat) if at.person else at.chat
 
@@ -217,6 +227,15 @@ class SlackChannel:
         except Rejected as error:
             if error.code != harmless:
                 raise
+
+
+async def _appearance(persona: Persona | None) -> Json:
+    if not persona:
+        return {}
+    if persona.avatar:
+        return {"username": persona.name, "icon_url": persona.avatar}
+    name = await asyncio.to_thread(_emoji_name, persona.emoji)
+    return {"username": persona.name, "icon_emoji": f":{name}:"}
 
 
 def _emoji_name(symbol: str) -> str:

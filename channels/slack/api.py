@@ -49,6 +49,7 @@ class Api:
         self.client.proxy = self.proxy
         self._clock = clock
         self._direct: dict[str, str] = {}  # by person
+        self._scopes: str | None = None  # as the latest answer has listed them
         # Chosen knowingly: its successor's status outlasts the reply, and so would outlast a crash.
         warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
 
@@ -84,7 +85,13 @@ class Api:
             raise OutcomeUnknown(f"no answer from Slack ({type(error).__name__})") from None
         if not isinstance(response.data, dict):
             raise OutcomeUnknown("the answer was not Slack's. Check channels.slack.api_url")
+        if "token" not in arguments:
+            listed = (v for k, v in response.headers.items() if k.lower() == "x-oauth-scopes")
+            self._scopes = next(listed, self._scopes)
         return response.data
+
+    def may(self, scope: str) -> bool:
+        return self._scopes is None or scope in self._scopes.replace(" ", "").split(",")
 
     async def direct_chat(self, person: str) -> str:
         if person not in self._direct:

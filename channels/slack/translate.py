@@ -35,7 +35,7 @@ class Translator:
             return None  # a link's preview, or a count of replies
         if message.get("subtype") not in _SPOKEN or self.is_ours(message):
             return None
-        if not message.get("user"):
+        if not (sender := await self._author(message)):
             return None
         raw, ts, call = message.get("text", ""), message["ts"], f"<@{self.me['user_id']}"
         without_call = re.sub(rf"{call}(\|[^>]*)?>[,:]? ?", "", raw).strip()
@@ -43,7 +43,7 @@ class Translator:
         return Inbound(
             id=ts,
             chat=chat,
-            sender=await self._sender(message["user"], is_bot="bot_id" in message),
+            sender=sender,
             text=await self._words(without_call),
             sent_at=float(event["ts"]),
             event="edit" if edit else "message",
@@ -111,6 +111,12 @@ class Translator:
         raw = "\n".join([message.get("text", ""), *map(_card, message.get("attachments", ()))])
         text = " ".join([await self._words(raw), *files]).strip()
         return Said(id=message["ts"], author=author, text=text)
+
+    async def _author(self, message: Json) -> Sender | None:
+        if user := message.get("user"):
+            return await self._sender(user, is_bot="bot_id" in message)
+        bot = message.get("bot_id")
+        return Sender(id=bot, name=message.get("username") or bot, is_bot=True) if bot else None
 
     async def _shared(self, message: Json) -> Quote | None:
         """Slack has one way to forward and to quote: a message shared within another."""

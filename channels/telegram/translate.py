@@ -269,7 +269,7 @@ def _quote(message: Json, replied: Json) -> Quote | None:
     if not text:
         return None
     if "from" in replied or "sender_chat" in replied:
-        return Quote(author=_sender(replied).name, text=text)
+        return Quote(author=_sender(replied).name, text=text, id=str(replied["message_id"]))
     return Quote(
         author=_origin_name(message.get("external_reply", {}).get("origin", {})), text=text
     )

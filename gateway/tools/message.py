@@ -76,7 +76,7 @@ async def message(
         return await _read(conversation, courier.channel, target, is_here)
 
     post = Post(chat=target.chat, text=text, tone="notice", receipt=f"receipt:{context.call}")
-    if is_here and action in ("send", "poll"):
+    if is_here and action in ("send", "poll", "edit"):
         voice = await conversation.services.teams.voice(
             conversation.agent, conversation.cause.origin
         )

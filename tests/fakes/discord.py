@@ -28,6 +28,11 @@ _ROUTES = {
     f"PUT {_MESSAGE}/reactions/{{emoji}}/@me": "add_reaction",
     "POST /interactions/{id}/{token}/callback": "acknowledge",
     "DELETE /webhooks/{app}/{token}/messages/@original": "nothing",
+    "GET /channels/{channel}/webhooks": "list_hooks",
+    "POST /channels/{channel}/webhooks": "add_hook",
+    "POST /webhooks/{hook}/{token}": "hook_create",
+    "PATCH /webhooks/{hook}/{token}/messages/{message}": "hook_update",
+    "DELETE /webhooks/{hook}/{token}/messages/{message}": "hook_delete",
 }
 
 
@@ -47,6 +52,7 @@ class FakeDiscord(FakePlatform):
         self.content_intent, self.resumable = True, True
         self.permissions = set(PERMISSIONS)
         self._threads, self.private_threads = set(), set()
+        self.hooks = []
         self._log = None  # the session's events, for a resume
         self._live = None
         for route, name in _ROUTES.items():
@@ -123,6 +129,10 @@ class FakeDiscord(FakePlatform):
         named = [self._user(user) for user in re.findall(r"<@(\d+)>", message.text)]
         body = {"id": message.id, "channel_id": place, "type": 0, "content": message.text}
         body |= {"author": self._user(message.author), "attachments": files, "mentions": named}
+        if message.persona:
+            hook = message.extra["webhook_id"]
+            author = {"id": hook, "username": message.persona[0], "bot": True}
+            body |= {"author": author, "application_id": self.bot}
         return body | ({"poll": {"answers": []}} if message.poll else {}) | message.extra
 
     def _user(self, user):
@@ -224,10 +234,11 @@ class FakeDiscord(FakePlatform):
             body, files = dict(request.query), {}
             if request.content_type == "multipart/form-data":
                 form = await request.post()
-                body = json.loads(form["payload_json"])
+                body |= json.loads(form["payload_json"])
                 files = {form["files[0]"].filename: form["files[0]"].file.read()}
             elif request.can_read_body:
-                body = await request.json()
+                given = await request.json()
+                body = body | given if body else given
 
             def handle():
                 _need(request.headers.get("Authorization") == f"Bot {self.token}", 401, 0)
@@ -235,7 +246,7 @@ class FakeDiscord(FakePlatform):
                 result = getattr(self, f"_api_{name}")(**request.match_info, **body_and_files)
                 return web.Response(status=204) if result is None else reply(result)
 
-            return self._serve(request, name, handle, is_send=name == "create")
+            return self._serve(request, name, handle, is_send=name.endswith("create"))
 
         return serve
 
@@ -285,23 +296,62 @@ class FakeDiscord(FakePlatform):
     def _api_create(self, channel, body, files=None):
         _need(channel != self.room or "Send Messages" in self.permissions, 403, 50013)
         _need(len(body["nonce"]) <= 25 and body["enforce_nonce"], 400, 50035)
+        extra = {key: body[key] for key in body.keys() & {"message_reference"}}
+        return self._post(channel, body, files, extra=extra)
+
+    def _post(self, channel, body, files, **fields):
         text, keyboard = self._content(body, files or "poll" in body)
         poll = [answer["poll_media"]["text"] for answer in body.get("poll", {}).get("answers", ())]
-        fields = {"keyboard": keyboard, "files": files or {}, "poll": poll or None}
-        fields["extra"] = {key: body[key] for key in body.keys() & {"message_reference"}}
+        fields |= {"keyboard": keyboard, "files": files or {}, "poll": poll or None}
         return self.wire(self._add(self._channel(channel)["id"], self.bot, text, **fields))
+
+    def _revise(self, found, body):
+        found.text, found.keyboard = self._content(body)
+        found.edits += 1
+        return self.wire(found)
 
     def _api_get(self, channel, message, body):
         return self.wire(self._find(channel, message))
 
     def _api_update(self, channel, message, body):
-        _need((found := self._find(channel, message)).author == self.bot, 403, 50005)
-        found.text, found.keyboard = self._content(body)
-        found.edits += 1
-        return self.wire(found)
+        found = self._find(channel, message)
+        _need(found.author == self.bot and not found.persona, 403, 50005)
+        return self._revise(found, body)
 
     def _api_delete(self, channel, message, body):
-        self.messages.remove(self._find(channel, message))
+        _need(not (found := self._find(channel, message)).persona, 403, 50013)
+        self.messages.remove(found)
+
+    def _api_list_hooks(self, channel, body):
+        _need(channel == self.room, 400, 50024)
+        _need("Manage Webhooks" in self.permissions, 403, 50013)
+        return self.hooks
+
+    def _api_add_hook(self, channel, body):
+        self._api_list_hooks(channel, body)
+        self.hooks.append({"id": self._id(), "token": "t", "user": self._user(self.bot)})
+        return self.hooks[-1]
+
+    def _hooked(self, hook, body):
+        _need(any(each["id"] == hook for each in self.hooks), 404, 10015)
+        return body.get("thread_id", self.room)
+
+    def _hooked_message(self, hook, message, body):
+        found = self._find(self._hooked(hook, body), message)
+        _need(found.extra.get("webhook_id") == hook, 404, 10008)
+        return found
+
+    def _api_hook_create(self, hook, token, body, files=None):
+        _need(body["wait"] == "true" and not body.keys() & {"nonce", "message_reference"}, 400, 0)
+        _need("discord" not in body["username"].lower() and body["flags"] == 4, 400, 50035)
+        fields = {"persona": (body["username"], body["avatar_url"]), "extra": {"webhook_id": hook}}
+        return self._post(self._hooked(hook, body), body, files, **fields)
+
+    def _api_hook_update(self, hook, token, message, body):
+        return self._revise(self._hooked_message(hook, message, body), body)
+
+    def _api_hook_delete(self, hook, token, message, body):
+        self.messages.remove(self._hooked_message(hook, message, body))
 
     def _api_pin(self, channel, message, body):
         self._find(channel, message).pinned = True

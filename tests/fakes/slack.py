@@ -97,6 +97,9 @@ class FakeSlack(FakePlatform):
     def wire(self, message):
         body = {"type": "message", "ts": message.id, "user": message.author, "text": message.text}
         body |= {"bot_id": "B0BOT"} if message.author == self.bot else {}
+        if message.persona:
+            del body["user"]
+            body |= {"subtype": "bot_message", "username": message.persona[0]}
         body |= {"thread_ts": message.thread} if message.thread else {}
         if count := sum(each.thread == message.id for each in self.messages):
             body |= {"thread_ts": message.id, "reply_count": count}
@@ -155,7 +158,8 @@ class FakeSlack(FakePlatform):
             scope = _SCOPE_OF.get(name.partition(".")[0]) if "conversations" not in name else None
             _need(scope is None or scope in self.scopes, "missing_scope", needed=scope)
             given.pop("token", None)
-            return reply({"ok": True} | (getattr(self, name.replace(".", "_"))(**given) or {}))
+            result = getattr(self, name.replace(".", "_"))(**given) or {}
+            return reply({"ok": True} | result, **{"X-OAuth-Scopes": ",".join(self.scopes)})
 
         is_send = name in ("chat.postMessage", "files.completeUploadExternal")
         return self._serve(request, name, handle, is_send=is_send)
@@ -220,18 +224,21 @@ class FakeSlack(FakePlatform):
         page["messages"].insert(0, self.wire(self._find(channel, ts)))
         return page
 
-    def chat_postMessage(self, channel, text, blocks, metadata, thread_ts=None, **_):
+    def chat_postMessage(self, channel, text, blocks, metadata, thread_ts=None, **looks):
         _need(channel[0] in "CD", "channel_not_found")
         shown, keyboard = self._content(text, blocks)
         extra = {"metadata": metadata}
         message = self._add(channel, self.bot, shown, thread_ts, keyboard=keyboard, extra=extra)
+        if "username" in looks and "chat:write.customize" in self.scopes:
+            message.persona = looks["username"], looks.get("icon_url") or looks["icon_emoji"]
         self._event(self.wire(message) | {"channel": channel})
         return {"ts": message.id}
 
     def chat_update(self, channel, ts, text, blocks):
         message = self._find(channel, ts)
         _need(message.author == self.bot, "cant_update_message")
-        message.text, message.keyboard = self._content(text, blocks)
+        shown, message.keyboard = self._content(text, blocks)
+        self.edit(message, shown)
         message.edits += 1
 
     def chat_delete(self, channel, ts):
