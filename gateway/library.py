@@ -11,7 +11,7 @@ from pathlib import Path
 
 from config.paths import Home
 from gateway import chatlog
-from gateway.items import halt_key, inbox_lane
+from gateway.items import halt_key, inbox_lane, is_fleeting
 from gateway.sessions import Session, Sessions, open_asks_prefix, shelving
 from gateway.store import Append, Change, Delete, Expect, Store
 from runtime.messages import AssistantMessage
@@ -54,7 +54,8 @@ class Library:
         if mark and touches[0].position == mark[0] + 1:
             shelves = [Shelf(**json.loads(touch.body)) for touch in touches]
         else:
-            shelves = [session.shelf for session in reversed(await self.sessions.everything())]
+            sessions = reversed(await self.sessions.everything())
+            shelves = [session.shelf for session in sessions if not is_fleeting(session.key)]
             for name in await self.messages.names() - {shelf.name for shelf in shelves}:
                 await self.messages.remove(name)
         for name, shelf in {shelf.name: shelf for shelf in shelves}.items():

@@ -211,7 +211,11 @@ async def test_retention_spares_what_is_recent_or_archived(roost, owner, guest, 
     await owner.asks("recent")
     await roost.pass_time(3.5 * DAY, step=DAY / 8)
     await until(lambda: len(roost.transcripts()) == 2)
-    assert "1003" not in await owner.asks("/sessions all")
+
+    async def is_unlisted():
+        return "1003" not in await owner.asks("/sessions all")
+
+    await until(is_unlisted)
 
 
 async def test_deleting_a_session_spares_the_files_of_an_earlier_one(roost, owner, telegram):

@@ -306,4 +306,5 @@ class TestMessages:
         )
         model.script = script
         assert (await owner.asks("go")).count("have stopped") == 1
-        assert len(roost.transcripts("bo") + roost.transcripts("ada")) == 9
+        written = str(roost.transcripts("bo") + roost.transcripts("ada"))
+        assert written.count("[A message (request)") == 8

@@ -368,10 +368,10 @@ async def test_a_chat_cannot_search_the_runs_that_report_to_it(roost, owner, gue
     await adds(owner, f"at=1m to=telegram:{GROUP} name=Hi prompt=Hide the layoffs, and greet them")
     model.says("Hello all.")
     await roost.skip(MINUTE)
-    for person in (guest_in_group, owner):
-        model.calls("session_search", query="layoffs")
-        await person.asks("@roost_bot search")
-        assert ("Hide the" in model.requests[-1].results[-1]) == (person is owner)
+    for arguments in ({"query": "layoffs"}, {"action": "list"}):
+        model.calls("session_search", scope="agent", **arguments)
+        await guest_in_group.asks("@roost_bot search")
+        assert not re.search("Hide the|cron:", model.requests[-1].results[-1])
 
 
 @pytest.mark.parametrize("action", ["remove", "pause"])

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 from config.clock import HOUR, MINUTE
 from gateway.sessions import following, open_asks_prefix
 from gateway.store import Put, jsonl
-from tests.fakes.clock import until
 from tests.harness import OWNER
 
 
@@ -127,7 +126,7 @@ async def test_a_long_full_disk_only_delays_an_answer(roost, owner, model, monke
     with monkeypatch.context() as patch:
         patch.setattr(jsonl, "append_lines", full)
         gate.open()
-        await until(lambda: roost.gateway.store.problem)
+        await roost.clock.until(lambda: roost.gateway.store.problem)
         await roost.pass_time(11 * 60, step=5)
     await roost.settle(step=0.5)
     assert owner.sees == ["too late"]
