@@ -96,10 +96,11 @@ async def test_replies_carry_their_quote_and_one_to_the_bot_is_a_mention(bench, 
 
     _, to_bot, in_part, external, _, to_photo = await bench.received()
 
-    assert (to_bot.quote, to_bot.mentioned) == (Quote(author="Roost", text="tea"), True)
-    assert (in_part.quote, in_part.mentioned) == (Quote(author="User1", text="coffee"), False)
+    assert (to_bot.quote.author, to_bot.quote.text, to_bot.mentioned) == ("Roost", "tea", True)
+    assert in_part.quote == Quote(author="User1", text="coffee", id=str(first.id))
+    assert not in_part.mentioned
     assert external.quote == Quote(author="News", text="rain")
-    assert to_photo.quote == Quote(author="User2", text="[a photo]")
+    assert (to_photo.quote.author, to_photo.quote.text) == ("User2", "[a photo]")
 
 
 async def test_only_real_topics_are_threads(bench, tg):
