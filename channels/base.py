@@ -30,6 +30,8 @@ class Capabilities:
     max_file: int = 0  # bytes that can be sent
     polls: bool = False
     personas: bool = False  # can post under other names; if not, the gateway adds a name line
+    voice: Literal["opus", "mp3"] | None = None  # the format of a voice message
+    waveforms: bool = False  # one has to come with its waveform
     follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
     replies_are_threads: bool = False  # the only way to reply to a message is in its thread
     expects_an_answer: bool = False  # somebody waits until there is one, so silence is spelt out

@@ -2,6 +2,7 @@
 
 import asyncio
 from pathlib import Path
+from typing import Any
 
 import aiohttp
 
@@ -10,6 +11,7 @@ from channels.messages import File
 from config.clock import Clock
 
 _WITHIN = 120
+_PICTURES = tuple(f"image/{each}" for each in ("png", "jpeg", "gif", "webp", "heic", "heif"))
 
 
 async def download(
@@ -39,3 +41,13 @@ async def file_bytes(file: File) -> bytes:
         return await asyncio.to_thread(Path(file.path).read_bytes)
     except OSError as error:
         raise Refused(f"{file.name} can no longer be read: {error.strerror}") from None
+
+
+def labelled(mime_type: str | None, *, is_voice: bool = False) -> dict[str, Any]:
+    """The `what` and `kind` of an attachment."""
+    if is_voice:
+        return {"what": "a voice message", "kind": "voice"}
+    family = (mime_type or "").partition("/")[0]
+    what = {"image": "an image", "audio": "a recording", "video": "a video"}.get(family, "a file")
+    is_known = family == "audio" or mime_type in _PICTURES
+    return {"what": what, "kind": family if is_known else "file"}

@@ -54,6 +54,14 @@ class Attachment(Frozen):
     what: str  # like "a photo"
     name: str
     size: int = 0  # in bytes, where the platform says
+    seconds: float = 0  # likewise
+    kind: Literal["file", "image", "audio", "voice"] = "file"  # voice: the sender's own words
+    borrowed: bool = False  # from a message that is forwarded, or replied to
+    heard: str | None = None  # what is said in it; the gateway fills this in
+
+    def on_loan(self) -> Self:
+        kind = "audio" if self.kind == "voice" else self.kind
+        return self.model_copy(update={"kind": kind, "borrowed": True})
 
 
 class _InAChat(Frozen):
@@ -89,6 +97,10 @@ class Inbound(_InAChat):
     shared: str | None = None  # what else it holds, in words, like "a location: 52.5, 13.4"
     unreadable: str | None = None  # content that the adapter cannot pass on, like "a game"
     agent: str | None = None  # an owner's choice of agent, where the channel offers one
+
+    @property
+    def voice_notes(self) -> list[Attachment]:
+        return [each for each in self.attachments if each.kind == "voice"]
 
 
 class Said(Frozen):
@@ -142,9 +154,15 @@ class Button(Frozen):
     data: str  # at most 64 bytes
 
 
+class Voice(Frozen):
+    seconds: float
+    waveform: str = ""  # base64, a byte for each level
+
+
 class File(Frozen):
     path: str
     name: str
+    voice: Voice | None = None  # to be played in the chat
 
 
 class Poll(Frozen):
@@ -181,7 +199,7 @@ class Outbound(Frozen):
 
     def with_name_line(self) -> Self:
         """For where a message cannot be from its persona. The gateway leaves room for the line."""
-        if not self.persona:
+        if not self.persona or self.file:  # a file's adapter adds a caption, if it can
             return self
         line = self.persona.line
         shift = len(line) + 1

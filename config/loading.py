@@ -11,7 +11,7 @@ from config.errors import SetupError
 from config.mistakes import Mistakes
 from config.names import nearest, shown, suggest
 from config.paths import Home
-from config.settings import TERMINAL, ChannelSettings, Settings
+from config.settings import TERMINAL, ChannelSettings, Settings, VoiceSettings
 from config.tidying import InstalledChannels, Tidier
 
 __all__ = ["load", "read_env"]
@@ -93,10 +93,18 @@ def _with_inherited(settings: Settings) -> Settings:
             and (own.model.on_top_of(settings.model) if settings.model else own.model),
             "permissions": settings.permissions.overridden_by(own.permissions),
             "heartbeat": settings.heartbeat.overridden_by(own.heartbeat),
+            "voice": _voice_of(own.voice, settings.voice),
             "tools": tools.model_copy(update={"deny": settings.tools.deny + own.tools.deny}),
         }
         agents[agent_id] = own.model_copy(update=inherited)
     return settings.model_copy(update={"agents": agents})
+
+
+def _voice_of(own: VoiceSettings, shared: VoiceSettings) -> VoiceSettings:
+    """What is heard goes to the shared service, whoever speaks."""
+    voice, service = own.on_top_of(shared), ("provider", "api_key", "base_url")
+    hearing = shared.transcription.on_top_of(shared if shared.provider else voice, *service)
+    return voice.model_copy(update={"transcription": own.transcription.on_top_of(hearing)})
 
 
 # These checks read the document rather than `Settings`, so that they run beside other mistakes.

@@ -42,6 +42,15 @@ class Home:
         return self.state / "index.db"
 
     @property
+    def outgoing(self) -> Path:
+        """Files that wait in the outbox."""
+        return self.state / "outgoing"
+
+    @property
+    def all_media(self) -> Path:
+        return self.root / "media"
+
+    @property
     def models(self) -> Path:
         return self.state / "models"
 
@@ -56,7 +65,7 @@ class Home:
     @property
     def personal(self) -> tuple[Path, ...]:
         """Folders whose parts each belong to one agent, audience or session."""
-        return self.root / "agents", self.root / "rooms", self.root / "media", self.cache
+        return self.root / "agents", self.root / "rooms", self.all_media, self.cache
 
     @property
     def worktrees(self) -> Path:
@@ -69,7 +78,7 @@ class Home:
     def media(self, session_key: str) -> Path:
         """A session's attachments and command logs."""
         readable = re.sub(r"[^a-z0-9]+", "-", session_key.removeprefix("agent:"))[:48]
-        return self.root / "media" / f"{readable}-{derived_id(session_key)[:10]}"
+        return self.all_media / f"{readable}-{derived_id(session_key)[:10]}"
 
     def agent(self, agent_id: str) -> Path:
         return self.root / "agents" / agent_id

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
 
-from config.clock import MINUTE
+from config.clock import DAY, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
 from config.values import (
@@ -37,6 +37,7 @@ QueueMode = Literal["collect", "followup", "steer"]
 DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
+VoiceReply = Literal["off", "always", "inbound", "tagged"]
 RuntimeName = Literal["roost"]
 RUNTIMES: tuple[str, ...] = get_args(RuntimeName)
 Money = Annotated[Amount, Field(ge=0, le=10**7)]
@@ -89,11 +90,17 @@ class Endpoint(Table):
     max_output: Whole | None = Field(default=None, ge=16)
     thinking: Choice[Thinking] = "auto"
     price: Price | None = None
+    images: bool = True
+
+    @property
+    def sees(self) -> bool:
+        return self.images and self.provider != "local"
 
 
 class ModelSettings(Endpoint):
     fallbacks: tuple[Endpoint, ...] = Field(default=(), max_length=8)
     retry_for: Duration = 60
+    vision: Endpoint | None = None
 
     def on_top_of(self, shared: "ModelSettings") -> "ModelSettings":
         """These settings, with what they leave out taken from `shared` if the provider is its."""
@@ -104,6 +111,7 @@ class ModelSettings(Endpoint):
             own.setdefault("api_key", None)  # a key is for one server
         if own.get("name", shared.name) != shared.name:
             own.setdefault("price", None)
+            own.setdefault("images", True)
         return shared.model_copy(update=own)
 
 
@@ -246,6 +254,45 @@ class HookSettings(HookDefaults):
         return self
 
 
+class VoiceService(Table):
+    provider: OffOr[Choice[Literal["elevenlabs", "openai", "local"]]] = None
+    api_key: Secret | None = None
+    base_url: Url | None = None
+    model: str | None = None
+    price: Money | None = None
+
+    def on_top_of(self, shared: "VoiceService", *keys: str) -> Self:
+        """What it leaves out, of `keys` if any are given, comes from `shared` if it fits."""
+        taken = set(keys or shared.model_fields_set) - self.model_fields_set
+        if "provider" in self.model_fields_set and self.provider != shared.provider:
+            taken -= {*VoiceService.model_fields, "voice"}
+        if "base_url" in self.model_fields_set and self.base_url != shared.base_url:
+            taken -= {"api_key"}  # a key is for one server
+        return self.model_copy(update={key: getattr(shared, key) for key in taken})
+
+
+class TranscriptionSettings(VoiceService):
+    language: Annotated[Choice[str], Field(pattern="^[a-z]{2,3}$")] | None = None
+    longest: Duration = 30 * MINUTE
+    in_groups: bool = True
+
+
+class VoiceSettings(VoiceService):
+    voice: str | None = None
+    reply: Choice[VoiceReply] = "inbound"
+    transcription: TranscriptionSettings = Field(default_factory=TranscriptionSettings)
+
+    @field_validator("reply", mode="before")
+    @classmethod
+    def _just_a_switch(cls, value: object) -> object:
+        return ("always" if value else "off") if isinstance(value, bool) else value
+
+
+class MediaSettings(Table):
+    quota_mb: Whole = Field(default=2048, ge=1)
+    keep_for: OffOr[Duration] = 30 * DAY
+
+
 class GroupSettings(Table):
     members: tuple[AgentId, ...] = Field(min_length=1, max_length=10)
     chats: tuple[ChatRef, ...] = ()
@@ -286,6 +333,7 @@ class AgentSettings(Table):
     tools: ToolSettings = Field(default_factory=ToolSettings)
     heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
     budget: Caps = Field(default_factory=Caps)
+    voice: VoiceSettings = Field(default_factory=VoiceSettings)
     max_steps: Whole = Field(default=100, ge=1, le=10_000)
     stall_timeout: Duration = 600
 
@@ -293,6 +341,11 @@ class AgentSettings(Table):
     @classmethod
     def _just_a_switch(cls, value: object) -> object:
         return {"enabled": value} if isinstance(value, bool) else value
+
+    @field_validator("voice", mode="before")
+    @classmethod
+    def _just_a_voice(cls, value: object) -> object:
+        return {"voice": value} if isinstance(value, str) else value
 
     @field_validator("model", mode="before")
     @classmethod
@@ -334,6 +387,15 @@ class Settings(Table):
     heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
     budget: BudgetSettings = Field(default_factory=BudgetSettings)
     hooks: HookSettings = Field(default_factory=HookSettings)
+    voice: VoiceSettings = Field(default_factory=VoiceSettings)
+    media: MediaSettings = Field(default_factory=MediaSettings)
+
+    @field_validator("voice")
+    @classmethod
+    def _names_its_provider(cls, voice: VoiceSettings) -> VoiceSettings:
+        if "provider" not in voice.model_fields_set and (voice.api_key or voice.voice):
+            raise ValueError('add `provider`: "elevenlabs", "openai" or "local"')
+        return voice
 
     def accounts_on(self, channel: str) -> dict[str, ChannelSettings]:
         table = self.channels.get(channel)

@@ -13,7 +13,7 @@ from gateway import attention, chatlog, directory
 from gateway.commands import Call, Command, Commands, Declined, Outcome
 from gateway.commands.knowledge import with_its_skill
 from gateway.commands.stopping import Work
-from gateway.items import InboxItem, Origin, account_of, key_of
+from gateway.items import InboxItem, Origin, Received, account_of, key_of
 from gateway.outbox import Post, newest_preview_key
 from gateway.pairing import Pairing
 from gateway.people import Standing, follow_move, note_owner_chat
@@ -21,6 +21,7 @@ from gateway.services import Services
 from gateway.store import Add, Change, Delete, Put, StoreUnavailable, once
 from gateway.teams import hops, waking
 from gateway.teams.groups import Team
+from gateway.voice import listening
 from gateway.wording import EDITED
 
 log = logging.getLogger(__name__)
@@ -42,9 +43,13 @@ class Admission:
             elif isinstance(arrival, Press):
                 await self._admit(self._as_command(arrival), card=arrival.message_id)
             else:
-                await self._admit(arrival)
+                await self._admit(_with_spoken_words(arrival))
         except StoreUnavailable as error:
             raise NotStored(str(error)) from error
+
+    async def accept_heard(self, message: Inbound) -> None:
+        """A voice note from a group again, once it has been listened to."""
+        await self._admit(message, is_heard=True)
 
     def _as_command(self, press: Press) -> Inbound:
         """A button holds a command, so a tap can do nothing that its sender could not type."""
@@ -57,15 +62,16 @@ class Admission:
             mentioned=True,
         )
 
-    async def _admit(self, message: Inbound, card: str | None = None) -> None:
-        outcome = await self._judge(message, card)
-        if outcome.changes and await self.services.store.commit(
-            *once(_id_of(message)), *outcome.changes
-        ):
+    async def _admit(
+        self, message: Inbound, card: str | None = None, *, is_heard: bool = False
+    ) -> None:
+        outcome = await self._judge(message, card, is_heard)
+        first_time = once(_id_of(message) + " heard" * is_heard)
+        if outcome.changes and await self.services.store.commit(*first_time, *outcome.changes):
             for topic in outcome.signals:
                 await self.services.store.signal(topic)
 
-    async def _judge(self, message: Inbound, card: str | None) -> Outcome:
+    async def _judge(self, message: Inbound, card: str | None, is_heard: bool) -> Outcome:
         chat, standing = (
             message.chat,
             await self.services.roster.standing(message.chat, message.sender),
@@ -98,14 +104,22 @@ class Admission:
             return await self._in_unknown_group(message, standing)
         named = await waking.addressed(self.services, team, message) if team and not found else []
         by_name = None if team else call.agent
-        if not (
+        is_for_us = (
             found or named or await attention.is_addressed(self.services.store, message, by_name)
-        ):
+        )
+        is_unsettled = not (found or named or is_heard) and (team or not is_for_us)
+        if is_unsettled and listening.is_worth_hearing(message, call.agent):
+            count, refusal = await self._flood_check(message, call.item.origin.rights)
+            return Outcome(
+                changes=count if refusal else [*count, listening.hearing(message, call.item)]
+            )
+        if not is_for_us:
             return Outcome(changes=self._heard(message, call))
         if team and not (found or named):
             named = [await waking.by_default(self.services, team, message, call.key)]
 
-        count, refusal = await self._flood_check(message, call.item.origin.rights)
+        rights = call.item.origin.rights
+        count, refusal = ([], None) if is_heard else await self._flood_check(message, rights)
         if refusal:
             outcome = refusal
         elif found:
@@ -150,6 +164,7 @@ class Admission:
             ),
             root=item_id,
             team=team.name if team else None,
+            by_voice=bool(message.voice_notes),
         )
         if message.shared:
             text = f"[Shared {message.shared}]\n{text}".strip()
@@ -165,7 +180,7 @@ class Admission:
             at=self.services.clock.now(),
             message_id=message.id,
             text=text if said_something else "[Called you, and said nothing else.]",
-            attachments=message.attachments,
+            attachments=tuple(Received(**dict(each)) for each in message.attachments),
             quote=message.quote,
             partial=message.partial,
         )
@@ -175,7 +190,7 @@ class Admission:
         return Call(item, to.key, self.services.teams.agents[to.agent], teammates=others)
 
     def _command_in(self, message: Inbound) -> tuple[Command, str] | None:
-        if message.event != "message":
+        if message.event != "message" or any(each.heard for each in message.attachments):
             return None
         is_call = message.mentioned and not (message.quote or message.attachments)
         return self.commands.find(message.text, bare=is_call)
@@ -310,6 +325,17 @@ class Admission:
             seen_by=tuple(woken),
         )
         return chatlog.record(call.key, line)
+
+
+def _with_spoken_words(message: Inbound) -> Inbound:
+    """A recording that comes with no text is taken as what its sender has to say."""
+    if message.text or not message.attachments:
+        return message
+    attachments = (
+        a.model_copy(update={"kind": "voice"}) if a.kind == "audio" and not a.borrowed else a
+        for a in message.attachments
+    )
+    return message.model_copy(update={"attachments": tuple(attachments)})
 
 
 def _id_of(message: Inbound) -> str:

@@ -3,12 +3,14 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from config.paths import Home
 from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
 from gateway.items import Origin
 from runtime.models.names import label_of
 from runtime.turn import Persona
+from runtime.voice import TERMS
 from workspaces.persona import Identity, read_identity
 from workspaces.workspace import Workspace
 
@@ -58,6 +60,15 @@ class Agent:
         fields = {name: getattr(self.model, name) for name in Endpoint.model_fields}
         return [Endpoint.model_construct(**fields), *self.model.fallbacks]
 
+    @cached_property
+    def vision(self) -> ModelSettings | None:
+        """The model that looks at images on request."""
+        seeing = [each for each in (self.model.vision, *self.endpoints) if each and each.sees]
+        if not seeing:
+            return None
+        others = () if self.model.vision else tuple(seeing[1:])
+        return self.model.model_copy(update={**dict(seeing[0]), "fallbacks": others})
+
     def find_model(self, name: str) -> Endpoint | None:
         """The configured model that goes by `name`, with or without its provider."""
         for endpoint in self.endpoints:
@@ -89,6 +100,20 @@ class Agent:
 
 def agents_of(settings: Settings, home: Home) -> dict[str, Agent]:
     return {
-        agent_id: Agent(agent_id, own, own.model or settings.model or ModelSettings(), home)
-        for agent_id, own in settings.agents.items()
+        agent_id: Agent(
+            agent_id,
+            _with_a_voice(own, place),
+            own.model or settings.model or ModelSettings(),
+            home,
+        )
+        for place, (agent_id, own) in enumerate(settings.agents.items())
     }
+
+
+def _with_a_voice(own: AgentSettings, place: int) -> AgentSettings:
+    """Agents that name no voice sound different all the same."""
+    if own.voice.voice or not own.voice.provider:
+        return own
+    stock = TERMS[own.voice.provider].voices
+    voice = own.voice.model_copy(update={"voice": stock[place % len(stock)]})
+    return own.model_copy(update={"voice": voice})

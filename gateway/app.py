@@ -31,6 +31,7 @@ from gateway.commands.permissions import PermissionCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.spending import SpendingCommands
 from gateway.commands.team import TeamCommands
+from gateway.commands.voice import VoiceCommands
 from gateway.conversation import report_lost
 from gateway.courier import Courier
 from gateway.delivery import deliver
@@ -58,8 +59,12 @@ from gateway.teams.groups import Teams
 from gateway.toolkits import toolkits_of
 from gateway.turns import Turns
 from gateway.upkeep import Upkeep
+from gateway.voice.listening import LISTENING, Listener
+from gateway.voice.speaking import Speaker
+from gateway.voice.speech import SPEECH
 from gateway.workers import Workers
 from runtime.loop import Loop
+from runtime.media import Media
 from runtime.models.base import Model, ModelError
 from runtime.models.pool import Models
 from runtime.search.index import Index
@@ -67,6 +72,7 @@ from runtime.search.meaning import Meaning
 from runtime.search.messages import MessageSearch
 from runtime.search.notes import NoteSearch
 from runtime.shell import Shell
+from runtime.voice.voices import Voices
 from workspaces.persona import seed
 
 log = logging.getLogger(__name__)
@@ -75,6 +81,7 @@ log = logging.getLogger(__name__)
 _TURN_GRACE = 5.0
 _DELIVERY_GRACE = 3.0
 _MAX_DELIVERIES = 2_000  # at once, for each channel; most of them wait for a slot or a retry
+_MAX_VOICES = 8  # chats that are spoken to, and groups that are listened to
 _MAX_ERRANDS, _MAX_JOBS = 32, 256  # turns that nobody waits for, and jobs being started
 
 
@@ -117,8 +124,11 @@ async def running(
         stack.push_async_callback(budgets.close)
         meaning = Meaning(settings.memory, index, clock, budgets.meter(Tab()))
         library = Library(store, sessions, home, MessageSearch(index, meaning))
+        voices, media = Voices(home, clock), Media(home.all_media, settings.media, clock)
+        stack.push_async_callback(voices.close)
+        teams = Teams(settings, agents)
         services = Services(
-            store, clock, roster, sessions, router, Teams(settings, agents), library, couriers
+            store, clock, roster, sessions, router, teams, library, couriers, voices, media
         )
         tools = plugins.tools()
         toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
@@ -134,6 +144,7 @@ async def running(
             + JobCommands(Desk(services, heartbeats), toolkits).commands
             + SpendingCommands(store, budgets).commands
             + TeamCommands(services).commands
+            + VoiceCommands(sessions).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
@@ -165,7 +176,10 @@ async def running(
                 runner = Runner(services, agents, toolkits, heartbeats)
                 cleaner = Cleaner(services, settings.sessions.keep_for)
                 routines = [cleaner.routine, *runner.routines]
+                listener = Listener(services, budgets, admission.accept_heard)
                 workers += [
+                    Workers(store, clock, SPEECH, Speaker(services, budgets).work, _MAX_VOICES),
+                    Workers(store, clock, LISTENING, listener.work, _MAX_VOICES),
                     Workers(store, clock, ERRANDS, inbox.work, _MAX_ERRANDS),
                     Workers(store, clock, JOBS, runner.work, _MAX_JOBS),
                     Workers(store, clock, cleaner.routine.lane.queue, cleaner.work, 1),

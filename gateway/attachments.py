@@ -1,70 +1,139 @@
-"""Fetches the files that came with a message into the session's folder."""
+"""Takes in the files that came with a message: keeps them, hears recordings and looks at pictures.
+
+That waits for the message's turn, so that it holds up no other chat.
+"""
 
 import asyncio
 import logging
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from channels.base import Fetching, Refused, SendError
 from channels.messages import Attachment
 from config.clock import Clock, backoff
-from config.ids import derived_id
-from config.text import write_atomic
-from workspaces.secrets import is_secret_name
+from config.settings import TranscriptionSettings
+from gateway import wording
+from gateway.items import InboxItem, Received
+from gateway.outbox import Post
+from gateway.services import Services
+from runtime.documents.converter import Documents
+from runtime.formats import is_picture, sound_format
+from runtime.messages import Image
+from runtime.models.metering import Meter
+from runtime.tools.base import ToolError
+from runtime.voice import VoiceError, too_long
+from workspaces.handles import open_file
 
 log = logging.getLogger(__name__)
 
 MAX_ATTACHMENT = 20 * 1024 * 1024
 _TRIES = 6
+_MAX_PICTURES = 20  # shown in one turn
 
 
-@dataclass(frozen=True)
+class NotFetched(Exception):
+    pass
+
+
+async def fetched(channel: object, attachment: Attachment, clock: Clock) -> bytes:
+    if attachment.size > MAX_ATTACHMENT:
+        raise NotFetched(f"it is over the limit of {MAX_ATTACHMENT >> 20} MB")
+    if not isinstance(channel, Fetching):
+        raise NotFetched("its channel is off")
+    waits, problem = backoff(1, 8), ""
+    for tried in range(_TRIES):
+        if tried:
+            await clock.sleep(next(waits))
+        try:
+            return await channel.fetch(attachment, MAX_ATTACHMENT)
+        except SendError as error:
+            problem = str(error)
+            if isinstance(error, Refused):
+                break
+    log.warning("Could not fetch an attachment: %s", problem)
+    raise NotFetched(problem)
+
+
+@dataclass
 class Attachments:
+    """For one turn."""
+
+    services: Services
     channel: object
     folder: Path
-    clock: Clock
+    documents: Documents
+    transcription: TranscriptionSettings
+    meter: Meter
 
-    async def describe(self, attachment: Attachment, *, fetch: bool) -> str:
-        """A line for the model. Fetching waits for the turn, so that it holds up no other chat."""
-        file = self.folder / _file_name(attachment)
-        problem = None
-        if not await asyncio.to_thread(file.exists):
-            problem = await self._fetch(attachment, file) if fetch else "the turn was stopped"
-        if problem:
-            return f"[Attached: {attachment.what}, which could not be fetched: {problem}.]"
-        return f"[Attached: {attachment.what}, at {file}]"
+    def __post_init__(self) -> None:
+        self._pictures: dict[str, Image] = {}  # by file
 
-    async def _fetch(self, attachment: Attachment, file: Path) -> str | None:
-        if attachment.size > MAX_ATTACHMENT:
-            return f"it is over the limit of {MAX_ATTACHMENT >> 20} MB"
-        if not isinstance(self.channel, Fetching):
-            return "its channel is off"
-        waits, problem = backoff(1, 8), ""
-        for tried in range(_TRIES):
-            await self.clock.sleep(next(waits) if tried else 0)
+    async def receive(self, item: InboxItem) -> tuple[InboxItem, list[Post]]:
+        """The item with what was found, and what its sender has to be told."""
+        taken = [await self._take(each) for each in item.attachments]
+        found = [received for received, _ in taken]
+        pairs = zip(item.attachments, found, strict=True)
+        words = [new.heard for old, new in pairs if new.kind == "voice" and not old.heard]
+        text = "\n".join(filter(None, [item.text, *words]))
+        notices = [
+            Post(
+                chat=item.origin.chat,
+                text=f"I cannot take in {each.what}, {wording.because(error, item.origin.rights)}",
+                tone="error",
+                reply_to=item.message_id,
+            )
+            for each, error in taken
+            if error
+        ]
+        return item.model_copy(update={"text": text, "attachments": tuple(found)}), notices
+
+    async def pictures(self, attachments: Sequence[Received]) -> tuple[Image, ...]:
+        files = [a.file for a in attachments if a.kind == "image" and a.file and not a.problem]
+        for file in files:  # after a restart
             try:
-                data = await self.channel.fetch(attachment, MAX_ATTACHMENT)
-                await asyncio.to_thread(_save, file, data)
-            except SendError as error:
-                problem = str(error)
-                if isinstance(error, Refused):
-                    break
-            except OSError as error:
-                problem = str(error.strerror)
-            else:
-                return None
-        log.warning("Could not fetch an attachment: %s", problem)
-        return problem
+                await self._look_at(file)
+            except (ToolError, OSError) as error:
+                log.info("A picture is no longer there to be shown: %s", error)
+        return tuple(
+            self._pictures[file] for file in dict.fromkeys(files) if file in self._pictures
+        )
+
+    async def _take(self, given: Received) -> tuple[Received, VoiceError | None]:
+        if not given.is_new:
+            return given, None
+        found = given.model_dump()
+        try:
+            if given.kind in ("voice", "audio") and given.seconds > self.transcription.longest:
+                raise too_long(self.transcription.longest)
+            data = await fetched(self.channel, given, self.services.clock)
+            file = await asyncio.to_thread(self.services.media.keep, self.folder, given.name, data)
+            found |= {"file": str(file), "kind": _kind_of(data, given)}
+            if found["kind"] == "image":
+                await self._look_at(str(file))
+            elif found["kind"] != "file":
+                voices = self.services.voices
+                found["heard"] = await voices.transcribe(self.transcription, data, self.meter)
+        except (NotFetched, ToolError, OSError) as error:
+            reason = str(getattr(error, "strerror", None) or error).rstrip(".")
+            failure = VoiceError(reason[:1].lower() + reason[1:])
+        except VoiceError as error:
+            failure = error
+        else:
+            return Received(**found), None
+        is_told = found["kind"] != "file" and not given.borrowed  # otherwise the agent will tell
+        return Received(**found | {"problem": str(failure)}), failure if is_told else None
+
+    async def _look_at(self, file: str) -> None:
+        if file not in self._pictures and len(self._pictures) < _MAX_PICTURES:
+            with await asyncio.to_thread(lambda: open_file(Path(file).resolve())) as opened:
+                self._pictures[file] = await self.documents.image(opened)
 
 
-def _file_name(attachment: Attachment) -> str:
-    """Safe in a path, a prompt and a shell. What someone sends on purpose is no secret."""
-    plain = re.sub(r"[^\w.-]+", "_", attachment.name)[-60:]
-    name = f"{derived_id(attachment.id)[:6]}-{plain}"
-    return f"{name}.txt" if is_secret_name(name) else name
-
-
-def _save(file: Path, data: bytes) -> None:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    write_atomic(file, data)
+def _kind_of(data: bytes, labelled: Attachment) -> str:
+    """Its content counts for more than its label."""
+    if is_picture(data):
+        return "image"
+    if sound_format(data) and labelled.kind != "voice":
+        return "audio"
+    return labelled.kind

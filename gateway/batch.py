@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from config.rights import Rights
+from config.settings import VoiceReply
 from gateway.agents import Agent
 from gateway.items import InboxItem
 from gateway.sessions import Preferences, Session
@@ -19,3 +20,8 @@ class Batch:
     preferences: Preferences
     rights: Callable[[], Awaitable[Rights | None]]
     newcomers: Callable[[], Awaitable[list[InboxItem]]]  # later items that may join in
+
+    @property
+    def voice_mode(self) -> VoiceReply:
+        own = self.agent.settings.voice
+        return (self.preferences.voice or own.reply) if own.provider else "off"

@@ -16,6 +16,8 @@ from gateway.outbox import Post
 from gateway.services import Services
 from gateway.sessions import Preferences, Sessions
 from gateway.store import Delete, Put, Store
+from gateway.voice.speech import Aloud
+from runtime.models.base import Model
 from runtime.permissions.actions import Action
 from workspaces.workspace import Workspace
 
@@ -33,6 +35,8 @@ class StoredConversation:
     request: str  # the message that the work began with
     turn: str | None = None
     unposted: Callable[[], str] = str  # what the turn has said, and the chat has not got yet
+    aloud: Aloud | None = None  # if what it posts is to be spoken too
+    vision: Callable[[], Model] | None = None
     one_at_a_time: asyncio.Lock = field(default_factory=asyncio.Lock)  # for calls made together
 
     @property

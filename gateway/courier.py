@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from channels.base import Channel, Editable, Settling
 from channels.markdown import render
+from channels.markdown.speech import without_tags
 from channels.messages import Outbound, Persona, Piece
 from config.clock import Clock
 from gateway.pacing import Pacer
@@ -26,7 +27,7 @@ class Courier:
         self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))
 
     async def render(self, markdown: str, persona: Persona | None = None) -> list[Piece]:
-        room = self._room
+        room, markdown = self._room, without_tags(markdown)
         if persona:  # its name line, with every character escaped
             taken = min(_ESCAPED * len(persona.line) + 8, room.max_text // 2)
             room = replace(room, max_text=room.max_text - taken, max_spans=room.max_spans - 1)

@@ -17,6 +17,7 @@ from gateway.acts import perform
 from gateway.courier import REPEAT_MARK, Courier
 from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key, speaker_key
 from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise
+from gateway.voice.speech import Speech, refusal_key
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -121,7 +122,9 @@ class _Delivery:
         pieces = self._post.pieces
         if pieces is None:
             pieces = await self._pieces()
-            self._update(pieces=pieces, text="", in_doubt=leftover == "")
+            post = self._post
+            aloud = post.aloud.saying(post.text) if post.aloud and post.tone == "answer" else None
+            self._update(pieces=pieces, text="", in_doubt=leftover == "", aloud=aloud)
 
         in_place = newest and newest.value == self._preview_key and not self._post.afresh
         in_place = in_place and self._courier.pacer.may_edit()
@@ -165,6 +168,13 @@ class _Delivery:
         if post.errand:
             refusal = self._receipt.refusal or ""
             changes += (post.errand.ended("not delivered" if refusal else "delivered", refusal),)
+        if post.aloud and not self._receipt.refusal:
+            said = Speech(
+                aloud=post.aloud, chat=post.chat, persona=post.persona, speaker=post.speaker
+            )
+            changes += (said.enqueue(self._id),)
+        if post.file and post.file.voice and self._receipt.refusal:
+            changes += (Put(refusal_key(post.chat), "", DAY),)
         await self._commit(*changes, Finish(self._id), Delete(self._preview_key))
         if post.receipt:
             await self._courier.store.signal(post.receipt)

@@ -11,6 +11,8 @@ from gateway.errands import JOBS
 from gateway.items import ERRANDS, INBOX
 from gateway.outbox import outbox_queue
 from gateway.store import Store
+from gateway.voice.listening import LISTENING
+from gateway.voice.speech import SPEECH
 
 
 class Report(Frozen):
@@ -59,7 +61,7 @@ class Monitor:
             at=now,
             store_problem=self.store.problem,
             channels=self._healths(),
-            unanswered=backlog.get(INBOX, 0),
+            unanswered=sum(backlog.get(queue, 0) for queue in (INBOX, LISTENING, SPEECH)),
             errands=backlog.get(ERRANDS, 0) + backlog.get(JOBS, 0),
             undelivered={name: backlog.get(outbox_queue(name), 0) for name in self.channels},
             refused=tuple(failure for failure in failures if failure.at > now - DAY),

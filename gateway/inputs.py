@@ -24,6 +24,7 @@ class Inputs:
     lease: Lease
     attachments: Attachments
     turn: str
+    hint: str  # for the model, with each message
 
     def has_started(self, transcript: Transcript) -> bool:
         first = transcript.latest_turn[:1]
@@ -43,9 +44,10 @@ class Inputs:
         waiting = list(transcript.unanswered.values()) if started else transcript.parked_on
         entries: list[Entry] = []
         for item in (item for item in items if not _is_among(item, recorded)):
-            files = [await self.attachments.describe(a, fetch=fetch) for a in item.attachments]
             asked, read = await self._as_typed(item, transcript) or (None, item)
-            said = wording.input_for(read, self.zone, overheard.before.get(item.id, ()), files)
+            said = wording.input_for(read, self.zone, overheard.before.get(item.id, ()), self.hint)
+            if fetch and (images := await self.attachments.pictures(item.attachments)):
+                said = said.model_copy(update={"images": images})
             awaited = waiting if item is items[0] else []
             entries += (
                 _as_typed_answer(said, asked, awaited) if asked else _told(item, said, awaited)
@@ -65,7 +67,11 @@ class Inputs:
         self, item: InboxItem, transcript: Transcript
     ) -> tuple[Asked, InboxItem] | None:
         """Close the newest question that a message answers. Its numbers become options."""
-        if item.kind != "message":
+        if (
+            item.kind != "message"
+            or item.is_void
+            or any(a.kind == "image" for a in item.attachments)
+        ):
             return None
         questions = [
             entry.ask

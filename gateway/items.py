@@ -57,6 +57,7 @@ class Origin(Frozen):
     errand: Errand | None = None
     team: str | None = None  # the one in the chat
     task: Assignment | None = None
+    by_voice: bool = False  # the person's message was spoken
 
     @property
     def private(self) -> bool:
@@ -79,6 +80,17 @@ class Answer(Frozen):
     call: ToolCall
     allowed: Action | None = None
     denied: bool = False
+
+
+class Received(Attachment):
+    """An attachment, with what its turn has found out."""
+
+    file: str | None = None
+    problem: str | None = None
+
+    @property
+    def is_new(self) -> bool:
+        return not (self.file or self.problem or self.heard)
 
 
 class InboxItem(Frozen):
@@ -109,7 +121,7 @@ class InboxItem(Frozen):
     message_id: str | None = None
     text: str = ""
     quote: Quote | None = None
-    attachments: tuple[Attachment, ...] = ()
+    attachments: tuple[Received, ...] = ()
     skill: str | None = None  # the instructions of one that was called as a command
     answer: Answer | None = None
     partial: bool = False
@@ -125,6 +137,12 @@ class InboxItem(Frozen):
     @property
     def wakes_the_model(self) -> bool:
         return self.kind in _WAKING
+
+    @property
+    def is_void(self) -> bool:
+        """It held only recordings or pictures, none of which could be used."""
+        failed = (a.problem and a.kind != "file" and not a.borrowed for a in self.attachments)
+        return bool(self.attachments) and not self.text and all(failed)
 
     @property
     def can_be_stopped(self) -> bool:

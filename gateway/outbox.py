@@ -7,6 +7,7 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.errands import Errand
 from gateway.store import Enqueue, Lane
+from gateway.voice.speech import Aloud
 
 
 class Act(Frozen):
@@ -34,6 +35,7 @@ class Post(Frozen):
     receipt: str | None = None  # names a record to hold the outcome, and a signal for when it does
     persona: Persona | None = None  # who it appears to be from
     speaker: str | None = None  # the agent that a reply to it is for
+    aloud: Aloud | None = None  # once it has been delivered
     errand: Errand | None = None  # whose history gets the outcome
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message

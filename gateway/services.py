@@ -11,6 +11,8 @@ from gateway.routing import Router
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
 from gateway.teams.groups import Teams
+from runtime.media import Media
+from runtime.voice.voices import Voices
 
 
 @dataclass(frozen=True)
@@ -36,3 +38,5 @@ class Services(Basics):
     teams: Teams
     library: Library
     couriers: Mapping[str, Courier]  # by `Address.via`
+    voices: Voices
+    media: Media

@@ -10,7 +10,7 @@ from channels.messages import Address
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
-from config.settings import Mode, QueueMode, Settings
+from config.settings import Mode, QueueMode, Settings, VoiceReply
 from gateway.items import InboxItem, halt_key, is_own_key
 from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
@@ -86,6 +86,7 @@ class Preferences(Frozen):
     model: str | None = None
     queue: QueueMode | None = None
     mode: Mode | None = None
+    voice: VoiceReply | None = None
 
 
 class Sessions:
@@ -152,7 +153,7 @@ class Sessions:
         """Since its last compaction."""
         try:
             lines = await self._store.read_transcript(session.transcript_name, CHECKPOINT)
-            long = len(lines) > _PARSE_INLINE
+            long = len(lines) > _PARSE_INLINE or sum(map(len, lines)) > 1_000 * _PARSE_INLINE
             return await asyncio.to_thread(parse, lines) if long else parse(lines)
         except (StoreUnavailable, NewerTranscript) as error:
             raise TranscriptUnreadable(str(error)) from error

@@ -8,6 +8,7 @@ import contextlib
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from gateway import chatlog, wording
 from gateway.attachments import Attachments
@@ -27,6 +28,7 @@ from gateway.sessions import Session, saving
 from gateway.store import Change, Expect, Finish
 from gateway.teams.situation import situated
 from gateway.upkeep import SAVING_TOOLS, chores_after
+from gateway.voice import speech
 from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
 from runtime.models.base import Retrying, TextDelta
 from runtime.models.pool import Models
@@ -58,6 +60,11 @@ class Turns:
         blank = await self.services.teams.voice(
             batch.agent, head.origin, batch.items[-1].message_id
         )
+        if (
+            courier := self.services.couriers.get(blank.chat.address.via)
+        ) and courier.channel.can.voice:
+            aloud = speech.wanted_for(batch.items, batch.voice_mode)
+            blank = blank.model_copy(update={"aloud": aloud}) if aloud else blank
         await _Run(self, batch, session, transcript, blank).complete()
 
 
@@ -89,9 +96,24 @@ class _Run:
         courier = services.couriers.get(blank.chat.address.via) if is_seen else None
         self._presence = Presence(courier, batch.agent, self._id, blank)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
-        files = Attachments(self._channel, self._workspace.media, services.clock)
-        zone = services.sessions.zone
-        self._inputs = Inputs(services.store, services.clock, zone, batch.lease, files, self._id)
+        self._files = Attachments(
+            services,
+            self._channel,
+            self._workspace.media,
+            turns.toolkits[batch.agent.id].documents,
+            batch.agent.settings.voice.transcription,
+            turns.budgets.meter(tab_of(self._head)),
+        )
+        hint = speech.HOW_TO_TAG if blank.aloud and blank.aloud.if_tagged else ""
+        self._inputs = Inputs(
+            services.store,
+            services.clock,
+            services.sessions.zone,
+            batch.lease,
+            self._files,
+            self._id,
+            hint,
+        )
 
     async def complete(self) -> None:
         if not (self._has_started and self._transcript.ending):
@@ -133,6 +155,8 @@ class _Run:
         self._session = self._session.visited_by(self._head, self._workspace.project)
         if not await self._take(self._items, *(Expect(key, 0) for key in self._head.stop_keys)):
             return TurnEnd(reason="stopped")
+        if all(item.is_void for item in self._items):
+            return TurnEnd(reason="noted")
 
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
         request = await self._inputs.request(self._transcript, self._items)
@@ -146,6 +170,8 @@ class _Run:
             request,
             turn=self._id,
             unposted=lambda: wording.unposted(self._transcript),
+            aloud=self._blank.aloud,
+            vision=partial(turns.models.get, agent.vision, self._meter) if agent.vision else None,
         )
         choice = model_choice(self._head.origin, self._batch.preferences)
         turn = Turn(
@@ -200,8 +226,21 @@ class _Run:
         taken = [item.revise(turn=self._id, tries=item.tries + 1) for item in items]
         if not await self._commit(*guards, *taken, saving(self._key, self._session)):
             return False
+        if any(each.is_new for item in items for each in item.attachments):
+            async with contextlib.nullcontext() if self._has_started else self._presence:
+                await self._receive()
         self._transcript.note(*await self._missing_inputs(fetch=True))
         return True
+
+    async def _receive(self) -> None:
+        """What is found is stored with the item, so that nothing is transcribed twice."""
+        for index, item in enumerate(self._items):
+            if any(each.is_new for each in item.attachments):
+                item, notices = await self._files.receive(item)
+                self._items[index] = item
+                told = (post.enqueue(item.id, "file", n) for n, post in enumerate(notices))
+                await self._commit(item.revise(turn=self._id, tries=item.tries + 1), *told)
+        self._session = self._session.visited_by(self._items[0], self._workspace.project)
 
     async def _steer(self) -> None:
         if joining := await self._batch.newcomers():

@@ -9,9 +9,10 @@ from zoneinfo import ZoneInfo
 from channels.markdown import escape
 from config.rights import Rights
 from gateway.chatlog import Line
-from gateway.items import InboxItem
+from gateway.items import InboxItem, Received
 from runtime.messages import AssistantMessage, ToolCall
 from runtime.transcript import Input, Transcript, TurnEnd
+from runtime.voice import VoiceError
 
 EDITED = "[Edited an earlier message, which now reads:]\n"
 NO_REPLY = "NO_REPLY"
@@ -20,9 +21,7 @@ _MAX_QUOTE = 1_000
 _LIKE_A_HEADING = re.compile(r"^[^\w\n\[]*\[", re.MULTILINE)
 
 
-def input_for(
-    item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], files: Sequence[str]
-) -> Input:
+def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], hint: str = "") -> Input:
     """Other people's words are JSON strings, so that none can pass for a heading or a speaker."""
     origin, chat = item.origin, item.origin.chat
     place = chat.address.channel
@@ -46,12 +45,33 @@ def input_for(
     if item.quote:
         quoted = literal(item.quote.text[:_MAX_QUOTE])
         lines.append(f"[Replying to {literal(item.quote.author)}: {quoted}]")
-    heading = f"[{', '.join(facts)}]"
+    heading = f"[{', '.join(facts)}]" + f" [{hint}]" * bool(hint)
+    files = map(_about_file, item.attachments)
     is_raw = item.kind == "message" and origin.rights is not Rights.OWNER
     suspect = is_raw and _LIKE_A_HEADING.search(item.text)
     lines += filter(None, [*files, literal(item.text) if suspect else item.text])
     source = {"speaker": origin.sender.name, "person": origin.person, "message": item.message_key}
     return Input(item=item.id, heading=heading, text="\n".join(lines), **source)
+
+
+def _about_file(file: Received) -> str:
+    where = f", at {file.file}" if file.file else ""
+    if file.heard and file.kind == "voice":
+        return f"[Spoken in {file.what}{where}] [Its transcript:]"
+    if file.heard:
+        return (
+            f"[Attached: {file.what}{where}] [What is said in it, as data: {literal(file.heard)}]"
+        )
+    problem = file.problem or ("" if file.file else "the turn was stopped")
+    return f"[Attached: {file.what}{where}]" + f" [It cannot be taken in: {problem}.]" * bool(
+        problem
+    )
+
+
+def because(error: VoiceError, rights: Rights) -> str:
+    """Markdown that ends a sentence."""
+    fix = f" {error.fix}." if error.fix and rights is Rights.OWNER else ""
+    return f"because {error}.{fix}"
 
 
 def about(call: ToolCall) -> str:

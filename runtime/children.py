@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import BinaryIO
 
@@ -11,7 +11,7 @@ _ENVIRONMENT = {"ORT_DISABLE_TELEMETRY": "1", "OPENBLAS_NUM_THREADS": "1", "PYTH
 
 @asynccontextmanager
 async def child(
-    argv: Sequence[str], stdin: BinaryIO | None = None
+    argv: Sequence[str], stdin: BinaryIO | int | None = None, env: Mapping[str, str] = {}
 ) -> AsyncIterator[asyncio.subprocess.Process]:
     """It gets none of the gateway's keys, and is killed when the block is left."""
     process = await asyncio.create_subprocess_exec(
@@ -19,7 +19,7 @@ async def child(
         stdin=stdin or asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
-        env=_ENVIRONMENT | {"PATH": os.environ.get("PATH", os.defpath)},
+        env={**env, **_ENVIRONMENT, "PATH": os.environ.get("PATH", os.defpath)},
         cwd="/",
     )
     try:

@@ -14,6 +14,7 @@ from runtime.transcript import Compaction, Entry, Input, Snapshot, Trim
 
 _CROWDED, _ROOMY, _KEPT = 0.75, 0.45, 0.2  # shares of the room for messages
 _MAX_MESSAGES, _KEPT_MESSAGES = 240, 24  # however short they are, each costs time in every turn
+_MAX_IMAGES = 20  # likewise
 _MAX_KEPT = 20_000 * BYTES_PER_TOKEN
 _MAX_SUMMARY, _MIN_PART = 12_000, 2_000
 _TRIM = Trim(result_cap=1_500, drop_images=True)
@@ -31,7 +32,7 @@ def is_crowded(entries: Sequence[Entry], prompt: Snapshot, profile: Profile) -> 
         isinstance(entry, Trim) and (entry.drop_turns or entry.drop_rounds) for entry in entries
     ):
         return True
-    if _count(entries) > _MAX_MESSAGES:
+    if _has_too_many(entries):
         return True
     room = room_in(prompt, profile)
     replies = (entry for entry in reversed(entries) if isinstance(entry, AssistantMessage))
@@ -49,7 +50,7 @@ def trim_that_suffices(entries: Sequence[Entry], room: float) -> Trim | None:
     turns = history.turns_of(entries)
     before, after = (size(messages_of(each)) for each in (turns, history.trimmed(turns, _TRIM)))
     has_lost_turns = _whole(entries) != list(entries)
-    helps = after < before * 0.7 and after <= room * _ROOMY and _count(entries) <= _MAX_MESSAGES
+    helps = after < before * 0.7 and after <= room * _ROOMY and not _has_too_many(entries)
     return _TRIM if helps and not has_lost_turns else None
 
 
@@ -84,8 +85,9 @@ async def summarised(
     return Compaction(item=item, summary=summary, kept=messages), used
 
 
-def _count(entries: Sequence[Entry]) -> int:
-    return sum(isinstance(entry, Input | AssistantMessage) for entry in entries)
+def _has_too_many(entries: Sequence[Entry]) -> bool:
+    messages = sum(isinstance(entry, Input | AssistantMessage) for entry in entries)
+    return messages > _MAX_MESSAGES or history.count_images(entries) > _MAX_IMAGES
 
 
 def _whole(entries: Sequence[Entry]) -> list[Entry]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from runtime.history import Turns, messages_of, size, trimmed
-from runtime.messages import AssistantMessage, Reasoning, ToolResult, UserMessage
+from runtime.history import Turns, count_images, messages_of, size, trimmed, without_images
+from runtime.messages import AssistantMessage, Reasoning, UserMessage
 from runtime.models.base import Fault, Profile
 from runtime.transcript import Snapshot, Trim
 
@@ -25,11 +25,14 @@ def trim_to_fit(turns: Turns, prompt: Snapshot, profile: Profile) -> Trim | None
 def trim_after(fault: Fault, turns: Turns) -> Trim | None:
     """What to change after a refusal. None when nothing would make the request different."""
     messages = messages_of(turns)
+    if fault in ("too_long", "invalid") and (images := count_images(messages)):
+        if 0 < count_images(turns[-1]) < images:
+            return Trim(drop_old_images=True)
+        if fault == "invalid" or not count_images(turns[-1]):
+            return Trim(drop_images=True)
     if fault == "too_long":
         return _shrink(turns, size(messages) * _HEADROOM)
     if fault == "invalid":
-        if any(isinstance(message, ToolResult) and message.images for message in messages):
-            return Trim(drop_images=True)
         replies = [message for message in messages if isinstance(message, AssistantMessage)]
         if any(isinstance(part, Reasoning) for reply in replies for part in reply.parts):
             return Trim(drop_reasoning=True)
@@ -55,18 +58,23 @@ def _ever_harsher(turns: Turns, target: float) -> Iterator[Trim]:
     """
     request = [message for message in turns[-1] if isinstance(message, UserMessage)]
     text_cap = None
-    if (bytes_asked := size(request)) > target:
+    if (bytes_asked := size(without_images(request))) > target:
         longest = max(len(message.text) for message in request)
         text_cap = max(int(longest * target / bytes_asked / 2), 200)
     for cap in (30_000, 8_000, 2_000):
-        yield Trim(result_cap=cap, text_cap=text_cap)
+        yield Trim(result_cap=cap, text_cap=text_cap, drop_old_images=cap < 30_000)
     earlier = len(turns) - 1
     for share in range(1, 9):
-        yield Trim(result_cap=2_000, text_cap=text_cap, drop_turns=earlier * share // 8)
+        yield Trim(
+            result_cap=2_000,
+            text_cap=text_cap,
+            drop_turns=earlier * share // 8,
+            drop_old_images=True,
+        )
     rounds = sum(isinstance(message, AssistantMessage) for message in turns[-1])
     bare = Trim(result_cap=500, text_cap=text_cap, drop_turns=earlier)
     for drop in (0, rounds // 2, rounds * 3 // 4, max(rounds - 1, 0)):
         yield (bare := bare.model_copy(update={"drop_rounds": drop}))
     for divisor in (2, 4, 16, 64):
         harshest = {"text_cap": max(int(target / divisor), 200), "flatten_tools": True}
-        yield bare.model_copy(update=harshest)
+        yield bare.model_copy(update=harshest | {"drop_images": True})

@@ -1,7 +1,7 @@
 """Turns a transcript, in whatever state it was left, into messages that every provider accepts."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from runtime.messages import (
@@ -30,6 +30,7 @@ Turns = list[list[Message]]
 INTERRUPTED = "Interrupted before a result came back, so the outcome is unknown."
 _STILL_WAITING = "Still waiting for an answer. It will come as a message, so do not ask again."
 _NOT_RUN = "Not run, because an earlier call was waiting for an answer."
+_NO_IMAGE = "[The image itself is left out. The `image` tool, if you have it, can look at it.]"
 _IMAGE_SIZE = 6_000  # the bytes of text that cost as many tokens as an image
 _LEFT_OUT = UserMessage(text="[A message was left out here.]")
 _UNFINISHED = {
@@ -65,7 +66,7 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
                 parked = entry.reason == "parked"
             case Input() if index not in withdrawn:
                 text = f"{entry.heading}\n{entry.text}" if headings else entry.text
-                turns[-1].append(UserMessage(text=text))
+                turns[-1].append(UserMessage(text=text, images=entry.images or ()))
             case AssistantMessage() | ToolResult():
                 turns[-1].append(entry)
             case Trim():
@@ -75,6 +76,8 @@ def turns_of(entries: Sequence[Entry], *, headings: bool = True) -> Turns:
             case TurnEnd():
                 unfinished.append(entry.reason)
                 turns[-1] = _closed(turns[-1], entry)
+                if entry.reason in ("model_failed", "stalled"):  # an image may be the cause
+                    turns[-1] = without_images(turns[-1])
                 if unfinished[-2:] == ["rejected", "rejected"]:
                     # Leaving one message out did not help: the cause is in a turn cut short before.
                     turns[-len(unfinished) :] = [[_LEFT_OUT, _says(_UNFINISHED["rejected"])]]
@@ -104,9 +107,25 @@ def trimmed(turns: Turns, trim: Trim) -> Turns:
     rounds = [message for message in latest if isinstance(message, AssistantMessage)]
     dropped = {id(message) for message in rounds[: trim.drop_rounds]}
     kept = [*earlier[trim.drop_turns :], [m for m in latest if id(m) not in dropped]]
+    blind = len(kept) if trim.drop_images else (len(kept) - 1) * trim.drop_old_images
+    kept[:blind] = map(without_images, kept[:blind])
     if trim.flatten_tools:
         kept = [flattened(turn) for turn in kept]
     return [[_cut_down(message, trim) for message in turn] for turn in kept]
+
+
+def without_images(messages: Sequence[Message]) -> list[Message]:
+    return [
+        each.model_copy(update={"text": f"{each.text}\n{_NO_IMAGE}", "images": ()})
+        if count_images([each])
+        else each
+        for each in messages
+    ]
+
+
+def count_images(messages: Iterable[object]) -> int:
+    holders = (each for each in messages if isinstance(each, UserMessage | ToolResult | Input))
+    return sum(len(each.images or ()) for each in holders)
 
 
 def flattened(messages: Sequence[Message]) -> list[Message]:
@@ -127,9 +146,8 @@ def flattened(messages: Sequence[Message]) -> list[Message]:
 
 def size(messages: Sequence[Message]) -> int:
     """In UTF-8 bytes, which track tokens across languages far better than characters do."""
-    images = sum(len(message.images) for message in messages if isinstance(message, ToolResult))
     texts = (text for message in messages for text in _texts(message))
-    return sum(len(text.encode()) + 30 for text in texts) + images * _IMAGE_SIZE
+    return sum(len(text.encode()) + 30 for text in texts) + count_images(messages) * _IMAGE_SIZE
 
 
 def shortened(text: str, cap: int | None) -> str:
@@ -190,12 +208,9 @@ def _texts(message: Message) -> Iterator[str]:
 
 def _cut_down(message: Message, trim: Trim) -> Message:
     if isinstance(message, ToolResult):
-        if trim.drop_images and message.images:
-            told = f"{message.text}\n[The image itself could not be sent to you.]"
-            message = message.model_copy(update={"text": told, "images": ()})
         return message.model_copy(update={"text": shortened(message.text, trim.result_cap)})
     if isinstance(message, UserMessage):
-        return UserMessage(text=shortened(message.text, trim.text_cap))
+        return message.model_copy(update={"text": shortened(message.text, trim.text_cap)})
     parts = [
         Text(text=shortened(part.text, trim.text_cap)) if isinstance(part, Text) else part
         for part in message.parts

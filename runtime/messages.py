@@ -60,9 +60,15 @@ class Usage(Frozen):
         )
 
 
+class Image(Frozen):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str  # base64
+
+
 class UserMessage(Frozen):
     type: Literal["user"] = "user"
     text: str
+    images: tuple[Image, ...] = ()
 
 
 class AssistantMessage(Frozen):
@@ -79,11 +85,6 @@ class AssistantMessage(Frozen):
     @property
     def calls(self) -> list[ToolCall]:
         return [part for part in self.parts if isinstance(part, ToolCall)]
-
-
-class Image(Frozen):
-    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
-    data: str  # base64
 
 
 class ToolResult(Frozen):

@@ -9,7 +9,15 @@ from pydantic import Field, TypeAdapter, ValidationError
 
 from config.frozen import Frozen
 from runtime.asks import Need
-from runtime.messages import AssistantMessage, Message, ToolCall, ToolResult, ToolSpec, UserMessage
+from runtime.messages import (
+    AssistantMessage,
+    Image,
+    Message,
+    ToolCall,
+    ToolResult,
+    ToolSpec,
+    UserMessage,
+)
 from runtime.permissions.actions import Action
 
 log = logging.getLogger(__name__)
@@ -52,6 +60,7 @@ class Input(Frozen):
     speaker: str | None = None  # these three are for a person's message
     person: str | None = None
     message: str | None = None  # its chat and id
+    images: tuple[Image, ...] | None = None
 
 
 class Withdrawn(Frozen):
@@ -93,6 +102,7 @@ class Trim(Frozen):
     result_cap: int | None = None
     text_cap: int | None = None
     drop_images: bool = False
+    drop_old_images: bool = False  # all but the open turn's
     drop_reasoning: bool = False
     flatten_tools: bool = False
 

@@ -22,6 +22,7 @@ PERMISSIONS = ESSENTIAL | {
     "Attach Files": 15,
     "Manage Webhooks": 29,
     "Create Public Threads": 35,
+    "Send Voice Messages": 46,
     "Create Polls": 49,
     "Pin Messages": 51,
 }

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _MESSAGES = "/channels/{channel_id}/messages"
 _MESSAGE = "/channels/{channel_id}/messages/{message_id}"
-_NO_EMBEDS = 1 << 2
+_NO_EMBEDS, _VOICE = 1 << 2, 1 << 13
 _UNKNOWN_MESSAGE, _HAS_A_THREAD = 10008, 160004
 _SKEW = 5 * MINUTE  # between our clock and Discord's
 _MAX_COMMANDS = 100
@@ -40,6 +40,8 @@ class DiscordChannel:
         max_file=10 * 2**20,
         polls=True,
         personas=True,
+        voice="opus",
+        waveforms=True,
         follows_threads=True,
         overall_rate=Rate(45, 1),
         chat_rate=Rate(5, 5),
@@ -80,7 +82,8 @@ class DiscordChannel:
 
     async def send(self, to: Address, message: Outbound) -> str:
         at = await self._place(to)
-        if message.persona and (looks := appearance(message.persona)):
+        is_voice = bool(message.file and message.file.voice and message.file.voice.waveform)
+        if message.persona and not is_voice and (looks := appearance(message.persona)):
             with suppress(Rejected):  # then the bot says it
                 request = await _request(message, looks)
                 return str((await self._webhooks.call("POST", to, **request))["id"])
@@ -93,6 +96,7 @@ class DiscordChannel:
             }
         needs = "Send Messages in Threads" if to.thread else "Send Messages"
         needs += " or Attach Files" if message.file else " or Create Polls" if message.poll else ""
+        needs += " or Send Voice Messages" * is_voice
         request = await _request(message.with_name_line(), body)
         return str((await self._api.call("POST", _MESSAGES, at, needs, **request))["id"])
 
@@ -220,4 +224,9 @@ async def _request(message: Outbound, more: Json) -> Json:
         return {"json": body}
     data = io.BytesIO(await file_bytes(file))
     part = {"name": "files[0]", "value": data, "filename": file.name}
+    if file.voice:
+        part["content_type"] = "audio/ogg"
+    if file.voice and file.voice.waveform:  # without one it goes as a file, which plays too
+        about = {"duration_secs": file.voice.seconds, "waveform": file.voice.waveform}
+        body |= {"flags": _VOICE, "attachments": [{"id": 0, "filename": file.name} | about]}
     return {"form": [{"name": "payload_json", "value": json.dumps(body)}, part]}

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from channels.base import SendError
 from channels.discord import ESSENTIAL
 from channels.discord.api import Api, Json
+from channels.files import labelled
 from channels.messages import Address, Attachment, Chat, Inbound, Press, Quote, Said, Sender
 from config.clock import Clock
 
@@ -84,7 +85,11 @@ class Translator:
             text = f"{text}\n[Forwarded]\n{self._words(_with_cards(forward), forward)}".strip()
         replied = message.get("referenced_message") or {}
         with_files = () if edit else (message, *forwards, replied)
-        files = tuple(_attachment(f) for each in with_files for f in each.get("attachments", ()))
+        files = tuple(
+            _attachment(file) if each is message else _attachment(file).on_loan()
+            for each in with_files
+            for file in each.get("attachments", ())
+        )
         if not (raw or text or files or _shared(message)):
             return None  # without the Message Content intent, most messages come empty
         said = self.said(replied) if replied else None
@@ -212,9 +217,13 @@ def _with_cards(message: Json) -> str:
 
 
 def _attachment(file: Json) -> Attachment:
-    kinds = {"image": "an image", "audio": "a recording", "video": "a video"}
-    what = kinds.get((file.get("content_type") or "").partition("/")[0], "a file")
-    return Attachment(id=file["url"], what=what, name=file["filename"], size=file.get("size", 0))
+    return Attachment(
+        id=file["url"],
+        name=file["filename"],
+        size=file.get("size", 0),
+        seconds=file.get("duration_secs") or 0,
+        **labelled(file.get("content_type"), is_voice="waveform" in file),
+    )
 
 
 def _shared(message: Json) -> str | None:

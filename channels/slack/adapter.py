@@ -16,7 +16,7 @@ from channels.messages import Address, Attachment, File, Outbound, Persona, Said
 from channels.slack import SlackSettings
 from channels.slack.api import Api, BadToken, Json, Rejected
 from channels.slack.events import Events
-from channels.slack.markup import content, mrkdwn
+from channels.slack.markup import content, escape, mrkdwn
 from channels.slack.socket import listen
 from channels.slack.translate import Translator
 from channels.vitals import Vitals
@@ -34,6 +34,7 @@ class SlackChannel:
         buttons=True,
         max_file=100 * 2**20,
         personas=True,
+        voice="mp3",
         follows_threads=True,
         replies_are_threads=True,
         command_hint="In Slack, write `/roost new`, or mention me and write `new`.",
@@ -95,7 +96,7 @@ class SlackChannel:
         if to.thread and self._events:
             await self._events.catch_up.watch(f"{channel}/{to.thread}")
         if message.file:
-            return await self._share(channel, to.thread, message.file)
+            return await self._share(channel, to.thread, message.file, message.persona)
         message = await self._as_allowed(message)
         posted = await self._api.call(
             "chat.postMessage",
@@ -207,7 +208,7 @@ class SlackChannel:
     async def _channel(self, at: Address) -> str:
         return await self._api.direct_chat(at.chat) if at.person else at.chat
 
-    async def _share(self, channel: str, thread: str | None, file: File) -> str:
+    async def _share(self, channel: str, thread: str | None, file: File, by: Persona | None) -> str:
         """Slack does not say which message the file became, so there is no id to return."""
         data = await file_bytes(file)
         slot = await self._api.call(
@@ -216,7 +217,11 @@ class SlackChannel:
         await self._api.upload(slot["upload_url"], data)
         files = [{"id": slot["file_id"], "title": file.name}]
         await self._api.call(
-            "files.completeUploadExternal", files=files, channel_id=channel, thread_ts=thread
+            "files.completeUploadExternal",
+            files=files,
+            channel_id=channel,
+            thread_ts=thread,
+            initial_comment=by and escape(by.line),
         )
         return ""
 

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from channels.base import SendError
+from channels.files import labelled
 from channels.messages import Address, Attachment, Chat, Inbound, Press, Quote, Said, Sender
 from channels.slack.api import Api, Json
 from channels.slack.markup import unescape
@@ -12,6 +13,7 @@ from config.clock import HOUR, Clock
 
 CHANNEL = "slack"
 _SPOKEN = (None, "file_share", "thread_broadcast", "me_message", "bot_message")
+_CLIPS = ("slack_audio", "slack_video")
 _REFERENCE = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
 _LOOKUP_TIME = 1.5  # an event has to be acknowledged within three seconds
 _MAX_KNOWN, _MAX_LOOKUPS = 2_000, 20
@@ -191,10 +193,10 @@ def _card(card: Json) -> str:
 
 
 def _attachment(file: Json) -> Attachment:
-    kinds = {"image": "an image", "audio": "a recording", "video": "a video"}
     return Attachment(
         id=file.get("url_private_download") or file.get("url_private", ""),
-        what=kinds.get(file.get("mimetype", "").partition("/")[0], "a file"),
         name=file.get("name") or "file",
         size=file.get("size") or 0,
+        seconds=(file.get("duration_ms") or 0) / 1000,
+        **labelled(file.get("mimetype"), is_voice=file.get("subtype") in _CLIPS),
     )

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 from collections.abc import Awaitable, Callable, Sequence
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -53,6 +55,7 @@ class TelegramChannel:
         buttons=True,
         max_file=50_000_000,
         polls=True,
+        voice="opus",
         thread_word="topic",
         overall_rate=Rate(30, 1),
         chat_rate=Rate(3, 3),
@@ -154,6 +157,11 @@ class TelegramChannel:
         place: dict[str, Any] = {"message_thread_id": topic, "reply_parameters": quoting}
         if file := message.file:
             data = await file_bytes(file)
+            place["caption"] = message.persona and message.persona.line
+            if file.voice:
+                seconds = timedelta(seconds=math.ceil(file.voice.seconds))
+                voice = self._api.send_voice(chat, data, seconds, filename=file.name, **place)
+                return str((await understood(voice, Message)).message_id)
             if file.name.lower().endswith(_PHOTOS) and len(data) <= _MAX_PHOTO:
                 try:
                     photo = self._api.send_photo(chat, data, filename=file.name, **place)

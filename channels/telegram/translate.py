@@ -6,6 +6,7 @@ not use can never cost a message.
 
 from telegram import User
 
+from channels.files import labelled
 from channels.messages import (
     Address,
     Arrival,
@@ -55,6 +56,7 @@ _FILES = {
     "video_note": "mp4",
     "document": "bin",
 }
+_TYPES = {"photo": "image/jpeg", "audio": "audio/mpeg"}
 
 
 def translate(update: Json, me: User) -> Arrival | None:
@@ -122,6 +124,7 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         calls = [entity for entity in body.entities if body.calls(entity, me)]
         text, mentioned = body.read(without=calls), bool(command or calls)
     replied, own = _replied_to(message), _attachments(message)
+    files = (*own, *_attachments(replied))
     return Inbound(
         id=str(message["message_id"]),
         bot=str(me.id),
@@ -133,7 +136,7 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         forwarded=bool(origin),
         quote=_quote(message, replied),
         partial="media_group_id" in message or _looks_cut(body.text),
-        attachments=(*own, *_attachments(replied)),
+        attachments=tuple(a.on_loan() if origin or a not in own else a for a in files),
         shared=(shared := _shared(message)),
         unreadable=None if own or shared else unreadable,
     )
@@ -214,8 +217,11 @@ def _attachments(message: Json) -> tuple[Attachment, ...]:
     if "file_id" not in file:
         return ()
     name = file.get("file_name") or f"{field}.{_FILES[field]}"
-    size = file.get("file_size", 0)
-    return (Attachment(id=file["file_id"], what=_UNREADABLE[field], name=name, size=size),)
+    is_voice = field in ("voice", "video_note")
+    label = labelled(_TYPES.get(field) or file.get("mime_type"), is_voice=is_voice)
+    measures = {"size": file.get("file_size", 0), "seconds": file.get("duration", 0)}
+    label |= {"what": _UNREADABLE[field]}
+    return (Attachment(id=file["file_id"], name=name, **measures, **label),)
 
 
 def _looks_cut(text: str) -> bool:

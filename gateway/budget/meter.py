@@ -71,7 +71,7 @@ class Budgets:
             most = hold.at_most
             prompt = Usage(input=most.prompt // 2)
             if most.usd is not None:  # output costs about five times as much as input
-                share = prompt.input / (most.prompt + 5 * most.output)
+                share = prompt.input / (most.prompt + 5 * most.output or 1)
                 prompt = prompt.model_copy(update={"usd": most.usd * share})
             charges = ledger.charging(hold.tab, hold.model, prompt, hold.day)
             await self._services.store.commit(*hold.releasing(key), *charges)

@@ -70,7 +70,7 @@ class SessionCommands:
         courier = self.services.couriers.get(chat.address.via)
         if not courier or len(text.encode(errors="replace")) > courier.channel.can.max_file:
             return Outcome(f"Saved as {code(str(file))}")
-        await asyncio.to_thread(_save, copy := library.home.state / "outgoing" / call.item.id, text)
+        await asyncio.to_thread(_save, copy := library.home.outgoing / call.item.id, text)
         post = Post(chat=chat, text="", file=File(path=str(copy), name=file.name))
         return Outcome(changes=[post.enqueue(call.item.id)])
 

@@ -1,4 +1,4 @@
-"""The nightly clean-up of old sessions and merged worktrees."""
+"""The nightly clean-up of old sessions, old attachments and merged worktrees."""
 
 import asyncio
 import logging
@@ -41,6 +41,7 @@ class Cleaner:
         except (InUse, OSError, StoreUnavailable) as error:
             log.warning("Old sessions could not be deleted today: %r", error)
         await self._remove_merged_worktrees()
+        await asyncio.to_thread(self.services.media.sweep)
         waiting = await store.items(lease.lane, 100)
         await store.commit(*(Finish(item.id) for item in waiting), lease=lease)
 

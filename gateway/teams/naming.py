@@ -19,12 +19,12 @@ def called(
     members: Mapping[str, Identity],
     aliases: Mapping[str, Sequence[str]],
     *,
-    is_for_us: bool = False,
+    loosely: bool = False,
 ) -> list[str]:
     """In the order in which they are named. To speak of somebody is not to call them.
 
     Args:
-        is_for_us: The bot is mentioned, so a name at the start needs no comma.
+        loosely: The bot is mentioned, or this is speech, so a name at the start needs no comma.
     """
     text = _CODE.sub(" ", _plain(text[:_LOOKED_AT]))
     if _EVERYONE.search(text):
@@ -37,7 +37,7 @@ def called(
     }
     name = f"(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True)))})(?![{WORD}])"
     several = rf"{name}(?:(?: ?[,&] ?| and |, and ){name})*"
-    ends = r"\s*(?:[,:，：、!?]|$)" + r"|\s" * is_for_us
+    ends = r"\s*(?:[,:，：、!?]|$)" + r"|[\s.]" * loosely
     addresses = (
         rf"(?<![{WORD}/.])@({name})(?!-)",
         rf"^\s*{_GREETING}({several})(?:{ends})",

@@ -22,7 +22,8 @@ async def addressed(services: Services, team: Team, message: Inbound) -> list[st
     if not message.forwarded:
         aliases = {m.id: [m.settings.name or "", bots.get(m.id, "")] for m in team.members}
         identities = await team.identities()
-        if named := naming.called(message.text, identities, aliases, is_for_us=message.mentioned):
+        is_loose = message.mentioned or bool(message.voice_notes)
+        if named := naming.called(message.text, identities, aliases, loosely=is_loose):
             return named
     quote = message.quote
     if quote and (by_bot := [m for m, name in bots.items() if name == quote.author]):

@@ -157,7 +157,7 @@ async def _read(conversation: StoredConversation, channel: object, at: Known, is
 
 def _copied(context: Context, can: Capabilities) -> File:
     """What is sent has to be what was cleared, however long delivery takes."""
-    folder = context.workspace.home.state.resolve() / "outgoing"
+    folder = context.workspace.home.outgoing.resolve()
     with open_cleared(context) as source:
         if not can.max_file:
             raise ToolError("Files cannot be sent there. Give the path in your reply.")

@@ -52,7 +52,8 @@ async def handoff_to_agent(context: Context, agent_id: str, message: Words) -> s
     )
     shown = wording.joined(said, f"→ **{escape(others[target].name)}**: {message}")
     post = await services.teams.voice(me, cause.origin, cause.message_id)
-    post = post.model_copy(update={"text": shown, "turn": conversation.turn, "afresh": True})
+    fields = {"text": shown, "turn": conversation.turn, "afresh": True, "aloud": conversation.aloud}
+    post = post.model_copy(update=fields)
     lines = [chatlog.Line(speaker=name, text=said, seen_by=(me.id,), agent=me.id)] * bool(said)
     handed = f"→ {others[target].name}: {message}"
     seen_by = (me.id, target)

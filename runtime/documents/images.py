@@ -5,6 +5,7 @@ import io
 from PIL import Image, ImageOps
 
 from runtime.documents import Unreadable
+from runtime.formats import is_picture
 
 _MAX_PIXELS = 80_000_000
 _MAX_SIDE = 1568
@@ -14,9 +15,21 @@ _MAX_BYTES = 400_000
 def for_a_model(data: bytes) -> bytes:
     """A PNG where that is small enough, as it keeps text sharp; otherwise a JPEG."""
     Image.MAX_IMAGE_PIXELS = None
-    opened = Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP", "TIFF"))
+    if not is_picture(data):
+        raise Unreadable("It is no picture." if data else "It is empty.")
+    if data[4:8] == b"ftyp":
+        import pi_heif
+
+        pi_heif.register_heif_opener()
+    try:
+        return _shrunk(Image.open(io.BytesIO(data)))
+    except (OSError, ValueError, EOFError, SyntaxError):
+        raise Unreadable("It is damaged, or cut off before its end.") from None
+
+
+def _shrunk(opened: Image.Image) -> bytes:
     if opened.width * opened.height > _MAX_PIXELS:
-        raise Unreadable(f"That picture is over the limit of {_MAX_PIXELS // 10**6} megapixels.")
+        raise Unreadable(f"It is over the limit of {_MAX_PIXELS // 10**6} megapixels.")
     opened.draft("RGB", (_MAX_SIDE, _MAX_SIDE))
     upright = ImageOps.exif_transpose(opened).convert("RGBA")
     upright.thumbnail((_MAX_SIDE, _MAX_SIDE))

@@ -89,14 +89,12 @@ def _messages(history: Sequence[Message]) -> list[Json]:
 def _blocks(message: Message) -> list[Json]:
     if isinstance(message, AssistantMessage):
         return [_block(part) for part in message.parts]
+    images = [{"type": "image", "source": {"type": "base64", **dict(i)}} for i in message.images]
     if isinstance(message, ToolResult):
-        images = [
-            {"type": "image", "source": {"type": "base64", **dict(i)}} for i in message.images
-        ]
         content = [{"type": "text", "text": message.text}, *images] if images else message.text
         result = {"type": "tool_result", "tool_use_id": message.call, "content": content}
         return [{**result, "is_error": True} if message.failed else result]
-    return [{"type": "text", "text": message.text}]
+    return [*images, {"type": "text", "text": message.text}]
 
 
 def _block(part: Part) -> Json:

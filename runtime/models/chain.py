@@ -7,6 +7,7 @@ from contextlib import aclosing
 from dataclasses import replace
 
 from config.clock import Clock, backoff
+from runtime.history import without_images
 from runtime.messages import AssistantMessage
 from runtime.models.base import (
     ModelError,
@@ -76,6 +77,8 @@ class Chain:
     async def _attempt(self, link: Link, request: Request) -> AsyncGenerator[StreamEvent]:
         model = await link.model()
         profile = await model.profile()
+        if not link.sees:
+            request = replace(request, messages=without_images(request.messages))
         if link is not self._links[0]:
             request = _fitted(request, profile, link.label)
         request = replace(request, max_output=self._meter.max_output if self._meter else None)

@@ -26,6 +26,10 @@ _MODEL = re.compile(
     r"model_not_found|model identifier|(invalid|unknown) model|not a valid model"
     r"|model\b.{0,80}\bnot (exist|found)|on-demand throughput"
 )
+_BLIND = re.compile(
+    r"support.{0,20}(image|vision)|(image|vision).{0,40}support|not a multimodal|mmproj"
+    r"|(process|load|decode|required for) image"
+)
 _STATUS_OF_TYPE = {
     "invalid_request_error": 400,
     "validationException": 400,
@@ -72,6 +76,11 @@ class Complaint(Exception):
             return "setup", "denied access{said}: check that the key may use this model"
         if status == 413 or _TOO_LONG.search(text):
             return "too_long", "cannot fit the conversation{said}: /new starts a fresh one"
+        if status != 429 and _BLIND.search(text):  # some servers say so with 404 or 500
+            return (
+                "invalid",
+                "cannot take an image{said}: set `images = false`, and a `vision` model",
+            )
         if status == 429:
             return "unavailable", "is rate limited{said}: try again shortly"
         if status >= 500 or status in (408, 409, 424, 425, 499):

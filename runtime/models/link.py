@@ -40,6 +40,7 @@ class Link:
         self, endpoint: Endpoint, home: Home, clock: Clock, importing: asyncio.Lock
     ) -> None:
         self.longest_silence = SELF_HOSTED_SILENCE if is_self_hosted(endpoint) else SILENCE
+        self.sees = endpoint.sees
         self.last_error: ModelError | None = None
         self.held_until = 0.0  # the server has asked not to be called before this
         self.avoided_until = 0.0  # and until this, any other endpoint is preferred

@@ -4,7 +4,16 @@ import hashlib
 import json
 from collections.abc import Set
 
-from runtime.messages import AssistantMessage, Json, Part, Reasoning, ToolCall, ToolResult, Usage
+from runtime.messages import (
+    AssistantMessage,
+    Image,
+    Json,
+    Part,
+    Reasoning,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
 from runtime.models.base import Request
 from runtime.models.drafts import CallDraft, Stop, TextDraft, storable
 from runtime.models.faults import Complaint
@@ -49,8 +58,10 @@ def prompt(request: Request, label: str, quirks: Set[str]) -> Json:
             text = f"Error: {message.text}" if message.failed else message.text
             call_id = _call_id(message.call, quirks)
             messages.append({"role": "tool", "tool_call_id": call_id, "content": text})
-            urls = (f"data:{image.media_type};base64,{image.data}" for image in message.images)
-            images += [{"type": "image_url", "image_url": {"url": url}} for url in urls]
+            images += map(_image, message.images)
+        elif message.images:
+            parts = [*map(_image, message.images), {"type": "text", "text": message.text}]
+            _append(messages, {"role": "user", "content": parts})
         else:
             _append(messages, {"role": "user", "content": message.text})
     messages += [{"role": "user", "content": images}] if images else []
@@ -67,8 +78,16 @@ def _append(messages: list[Json], message: Json) -> None:
     if message["role"] == "assistant":
         messages[-1] |= {**message, "content": "\n\n".join(filter(None, (earlier, later)))}
     else:
-        parts = [{"type": "text", "text": earlier}] if isinstance(earlier, str) else earlier
-        messages[-1]["content"] = [*parts, {"type": "text", "text": later}]
+        messages[-1]["content"] = [*_as_parts(earlier), *_as_parts(later)]
+
+
+def _as_parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _image(image: Image) -> Json:
+    url = f"data:{image.media_type};base64,{image.data}"
+    return {"type": "image_url", "image_url": {"url": url}}
 
 
 def _assistant(message: AssistantMessage, quirks: Set[str]) -> Json:

@@ -12,6 +12,7 @@ from config.rights import Rights
 from runtime.documents import DOCUMENTS
 from runtime.documents.converter import has_markitdown
 from runtime.files import text
+from runtime.formats import is_picture
 from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paging import Offset, page
@@ -22,7 +23,6 @@ Line = Annotated[int, Field(ge=1)]
 
 _MAX_TEXT = 50_000
 _MAX_LISTED = 20_000
-_IMAGE_MARKS = (b"\x89PNG\r\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 
 
 @tool(effect="read", rights=Rights.GUEST, check=reads)
@@ -37,7 +37,7 @@ async def read(context: Context, path: str, offset: Line = 1, limit: Line = 2_00
         return Output(await asyncio.to_thread(_listing, context, offset, limit))
     with await asyncio.to_thread(open_cleared, context) as file:
         start = await asyncio.to_thread(file.read, 4096)
-        if start.startswith(_IMAGE_MARKS) or (start[:4], start[8:12]) == (b"RIFF", b"WEBP"):
+        if is_picture(start):
             image = await context.kit.documents.image(file)
             return Output(f"The image {shown(context, cleared(context))}:", images=(image,))
         if start.startswith(b"%PDF-") or text.is_binary(start):

@@ -1,5 +1,6 @@
 """Discord's REST API and gateway. It honours no nonce, so only looking back settles a send."""
 
+import base64
 import json
 import re
 from datetime import UTC, datetime
@@ -8,6 +9,7 @@ from aiohttp import WSMsgType, web
 
 from channels.discord import PERMISSIONS
 from tests.fakes.platform import FakePlatform, Message, Refusal, reply
+from tests.media import seconds_of
 
 _EPOCH = 1_420_070_400_000
 _MESSAGE = "/channels/{channel}/messages/{message}"
@@ -124,6 +126,7 @@ class FakeDiscord(FakePlatform):
         place = message.thread or message.chat
         files = [
             {"filename": name, "size": len(data), "url": f"{self.url}/cdn/{message.id}/{name}"}
+            | ({"content_type": "audio/ogg", "waveform": "AA=="} if name == "voice" else {})
             for name, data in message.files.items()
         ]
         named = [self._user(user) for user in re.findall(r"<@(\d+)>", message.text)]
@@ -297,7 +300,16 @@ class FakeDiscord(FakePlatform):
         _need(channel != self.room or "Send Messages" in self.permissions, 403, 50013)
         _need(len(body["nonce"]) <= 25 and body["enforce_nonce"], 400, 50035)
         extra = {key: body[key] for key in body.keys() & {"message_reference"}}
-        return self._post(channel, body, files, extra=extra)
+        voice = self._voice(body, files) if body["flags"] & 1 << 13 else None
+        return self._post(channel, body, files, extra=extra, voice=voice)
+
+    def _voice(self, body, files):
+        (about,), (data,) = body["attachments"], files.values()
+        _need(not body["content"] and not body["components"], 400, 50159)
+        levels = base64.b64decode(about["waveform"])
+        is_true = abs(about["duration_secs"] - seconds_of(data, "ogg", "opus")) < 0.1
+        _need(is_true and 0 < len(levels) <= 256, 400, 50161)
+        return {"data": data, "levels": levels}
 
     def _post(self, channel, body, files, **fields):
         text, keyboard = self._content(body, files or "poll" in body)

@@ -1,5 +1,6 @@
 """A request to the fake model server, and the reasons for which real providers refuse one."""
 
+import base64
 import json
 import re
 from dataclasses import dataclass, field
@@ -54,6 +55,16 @@ class ModelRequest:
     @property
     def results(self):
         return [_text(block) for block in self.blocks("tool_result")]
+
+    @property
+    def images(self):
+        """Their bytes."""
+        inner = (b for result in self.blocks("tool_result") for b in _blocks(result["content"]))
+        blocks = [*self.blocks("image"), *self.blocks("image_url"), *inner]
+        sources = (
+            b.get("source", {}).get("data") or b.get("image_url", {}).get("url") for b in blocks
+        )
+        return [base64.b64decode(source.rpartition(",")[2]) for source in sources if source]
 
     @property
     def prefix(self):
@@ -171,6 +182,8 @@ def _content(request):
         yield "messages: text content blocks must contain non-whitespace text"
     if any(b.get("is_error") and not _text(b) for b in request.blocks("tool_result")):
         yield "messages: content cannot be empty if `is_error` is true"
+    if any(len(image) * 4 / 3 > 5 * 2**20 for image in request.images):
+        yield "messages: image exceeds 5 MB maximum"
     roles = [role for role, _ in request.turns]
     if set(roles) - {"user", "assistant"}:
         yield "messages: Unexpected role"

@@ -20,6 +20,7 @@ class Message:
     poll: list | None = None
     pinned: bool = False
     edits: int = 0
+    voice: dict | None = None
     persona: tuple | None = None  # its name and picture
     extra: dict = field(default_factory=dict)  # further fields on the wire
 

@@ -9,6 +9,7 @@ from aiohttp import WSMsgType, web
 
 from channels.slack import SCOPES
 from tests.fakes.platform import FakePlatform, Message, Refusal, reply
+from tests.media import seconds_of
 
 _SCOPE_OF = {"chat": "chat:write", "files": "files:write", "pins": "pins:write"}
 _SCOPE_OF |= {"reactions": "reactions:write", "users": "users:read"}
@@ -106,6 +107,7 @@ class FakeSlack(FakePlatform):
         link = f"{self.url}/file/{message.id}"
         files = [
             {"name": name, "size": len(data), "url_private_download": f"{link}/{name}"}
+            | ({"mimetype": "audio/mp4", "subtype": "slack_audio"} if name == "voice" else {})
             for name, data in message.files.items()
         ]
         return body | ({"files": files, "subtype": "file_share"} if files else {}) | message.extra
@@ -258,7 +260,9 @@ class FakeSlack(FakePlatform):
         key = f"{next(self._numbers)}-{filename}"
         return {"file_id": key, "upload_url": f"{self.url}/upload/{key}"}
 
-    def files_completeUploadExternal(self, files, channel_id, thread_ts=None):
+    def files_completeUploadExternal(self, files, channel_id, thread_ts=None, initial_comment=""):
         (file,) = json.loads(files) if isinstance(files, str) else files
         shared = {file["title"]: self._uploads[file["id"]]}
-        self._add(channel_id, self.bot, "", thread_ts, files=shared)
+        message = self._add(channel_id, self.bot, initial_comment, thread_ts, files=shared)
+        if file["title"].endswith(".mp3") and seconds_of(shared[file["title"]], "mp3", "mp3"):
+            message.voice = {"data": shared[file["title"]]}

@@ -16,6 +16,7 @@ from aiohttp import web
 
 from tests.fakes import telegram_rules as rules
 from tests.fakes.telegram_rules import Rejection, bad_request
+from tests.media import picture, seconds_of
 
 BOT = {"id": 4200000042, "is_bot": True, "first_name": "Roost", "username": "roost_bot"}
 
@@ -44,6 +45,7 @@ class Message:
     extra: dict = field(default_factory=dict)  # further fields of the Bot API's Message
     reactions: list = field(default_factory=list)
     files: dict = field(default_factory=dict)  # that the bot sent
+    voice: dict | None = None
     poll: list | None = None
     pinned: bool = False
     edits: int = 0
@@ -85,7 +87,7 @@ class FakeTelegram:
         self._changed = asyncio.Event()
 
     async def __aenter__(self):
-        app = web.Application()
+        app = web.Application(client_max_size=50 * 10**6)
         app.router.add_route("*", "/bot{token}/{method}", self._serve)
         app.router.add_get("/file/bot{token}/documents/{file_id}", self._download)
         self._runner = web.AppRunner(
@@ -136,17 +138,21 @@ class FakeTelegram:
         for chat in chats:
             self._chats.setdefault(chat, {})
 
-    def document(self, user, name, data, caption="", **how):
-        file_id = f"file{len(self._files)}"
-        self._files[file_id] = data
-        file = {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
-        return self.say(user, caption, document=file | {"file_name": name}, **how)
+    def document(self, user, name, data, caption="", mime_type=None, **how):
+        file = self._file(data) | {"file_name": name, "mime_type": mime_type}
+        return self.say(user, caption, document=file, **how)
 
-    def photo(self, user, caption="", album=None):
-        self._files["p"] = b"\xff\xd8\xff"
-        sizes = [{"file_id": "p", "file_unique_id": "p", "width": 90, "height": 90}]
+    def voice(self, user, data, caption="", field="voice", duration=1, **how):
+        return self.say(user, caption, **{field: self._file(data) | {"duration": duration}}, **how)
+
+    def photo(self, user, caption="", album=None, data=None, **how):
+        sizes = [self._file(picture() if data is None else data) | {"width": 90, "height": 90}]
         grouping = {"media_group_id": str(album)} if album else {}
-        return self.say(user, caption, photo=sizes, **grouping)
+        return self.say(user, caption, photo=sizes, **grouping, **how)
+
+    def _file(self, data):
+        self._files[file_id := f"file{len(self._files)}"] = data
+        return {"file_id": file_id, "file_unique_id": file_id, "file_size": len(data)}
 
     def press(self, user, message, label):
         """Tap the first button whose label begins with `label`."""
@@ -311,12 +317,23 @@ class FakeTelegram:
         message.reply_to = quoted.id if quoted else None
         return self._wire(message)
 
-    def _api_send_document(self, chat_id, document, message_thread_id=None, reply_parameters=None):
+    def _api_send_document(
+        self, chat_id, document, message_thread_id=None, reply_parameters=None, caption=""
+    ):
         topic = message_thread_id and int(message_thread_id)
         files = {document.filename: document.file.read()}
         return self._wire(
             self._add(self._chat(chat_id, topic), BOT, "", [], topic=topic, files=files)
         )
+
+    def _api_send_voice(self, chat_id, voice, duration, caption="", **place):
+        sent = self._api_send_document(chat_id, voice, **place)
+        message = self._find(int(chat_id), sent["message_id"])
+        (data,) = message.files.values()
+        if not -0.1 < float(duration) - seconds_of(data, "ogg", "opus") < 1.1:
+            raise bad_request("the duration is not that of the recording")
+        message.voice, message.text = {"data": data}, caption
+        return sent
 
     def _api_send_photo(self, chat_id, photo, **place):
         raise bad_request("PHOTO_INVALID_DIMENSIONS")

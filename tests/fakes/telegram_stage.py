@@ -28,6 +28,8 @@ class TelegramStage:
 
     def say(self, user, text, *, files=None, **how):
         for name, data in (files or {}).items():
+            if name == "voice":
+                return self._telegram.voice(user, data, text, **how)
             return self._telegram.document(user, name, data, text, **how)
         return self._telegram.say(user, text, **how)
 

@@ -1,9 +1,11 @@
-import io
+import hashlib
 import re
+from pathlib import Path
 
 import pytest
-from PIL import Image
 
+from config.clock import DAY
+from tests.fakes.clock import until
 from tests.harness import GROUP, GUEST, OWNER
 
 
@@ -48,16 +50,19 @@ async def test_a_download_is_retried_and_a_failure_is_told(roost, telegram, send
     assert "over the limit of 20 MB" in await send(OWNER, "b.bin", bytes(21 << 20))
 
 
-@pytest.mark.parametrize("provider", ["anthropic", "openai"])
-async def test_an_image_reaches_the_model_or_is_left_out_if_refused(
-    roost, owner, model, send, provider
-):
-    await roost.start(provider=provider)
-    Image.new("RGB", (9, 9)).save(picture := io.BytesIO(), "PNG")
-    model.calls("read", path=path_in(await send(OWNER, "a.png", picture.getvalue())))
-    await owner.asks("look")
-    assert "image/png" in str(model.requests[-1].body)
-    model.rejects(lambda request: "image/png" in str(request.body), 400, "no images here")
-    assert await owner.asks("and?") == "re: and?"
-    assert "could not be sent" in model.requests[-1].text
-    assert not model.refused
+async def test_a_file_is_kept_once_and_goes_when_it_is_old(roost, send):
+    await roost.start('[media]\nkeep_for = "2d"')
+    first, again = [path_in(await send(OWNER, name, b"same")) for name in ("a.txt", "b.txt")]
+    assert first == again and hashlib.sha256(b"same").hexdigest()[:16] in first
+    await roost.skip(DAY)
+    newer = path_in(await send(OWNER, "c.txt", b"newer"))
+    await roost.skip(1.9 * DAY)
+    await until(lambda: not Path(first).exists())
+    assert Path(newer).exists()
+
+
+async def test_a_full_quota_costs_the_chat_that_fills_it(roost, send):
+    await roost.start("[media]\nquota_mb = 1")
+    owners = path_in(await send(OWNER, "a.bin", bytes(100_000)))
+    sent = [path_in(await send(GUEST, "b.bin", bytes([n]) * 400_000)) for n in range(1, 5)]
+    assert [Path(each).exists() for each in (owners, *sent)] == [True, False, False, True, True]

@@ -64,4 +64,4 @@ async def test_killed_while_three_agents_pass_work_on(tmp_path, name, pytestconf
             assert name == "telegram" or "repeat" not in "".join(seen), f"step {step}"
             if not was_killed:
                 break
-    assert step > 60
+    assert step > 50

@@ -68,7 +68,7 @@ def test_who_is_called(text, members):
     st.lists(st.sampled_from(["@", "ada", "İ", "ſ", "Bo Ré", ",", " ", "and", "`", "🔎", "all"]))
 )
 def test_any_text_calls_only_members_and_each_once(parts):
-    found = called("".join(parts), TEAM, {"bo": ["İſ"]}, is_for_us=True)
+    found = called("".join(parts), TEAM, {"bo": ["İſ"]}, loosely=True)
     assert len(found) == len(set(found)) and set(found) <= TEAM.keys()
 
 

@@ -1,0 +1,1 @@
+"""Hearing voice notes, and answering with them."""

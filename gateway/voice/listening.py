@@ -1,0 +1,89 @@
+"""In a group, whom a voice note is for is known only once it has been transcribed."""
+
+import logging
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from channels.messages import Attachment, Inbound
+from config.clock import MINUTE
+from config.frozen import Frozen
+from config.ids import derived_id
+from gateway.agents import Agent
+from gateway.attachments import NotFetched, fetched
+from gateway.budget.ledger import Tab, tab_of
+from gateway.budget.meter import Budgets
+from gateway.items import InboxItem
+from gateway.services import Services
+from gateway.store import Enqueue, Finish, Lane, Lease, Revise
+from runtime.voice import VoiceError
+
+log = logging.getLogger(__name__)
+
+LISTENING = "listening"
+_LONGEST = 5 * MINUTE  # of what may well be for somebody else
+_MAX_TRIES = 3
+
+
+class Overheard(Frozen):
+    message: Inbound
+    tab: Tab
+    tries: int = 0
+    is_heard: bool = False
+
+
+def is_worth_hearing(message: Inbound, agent: Agent) -> bool:
+    own = agent.settings.voice.transcription
+    return bool(own.provider and own.in_groups and message.voice_notes)
+
+
+def hearing(message: Inbound, item: InboxItem) -> Enqueue:
+    body = Overheard(message=message, tab=tab_of(item)).model_dump_json()
+    return Enqueue(Lane(LISTENING, str(message.chat.address)), derived_id(item.id, LISTENING), body)
+
+
+@dataclass(frozen=True)
+class Listener:
+    services: Services
+    budgets: Budgets
+    admit: Callable[[Inbound], Awaitable[None]]
+
+    async def work(self, lease: Lease) -> None:
+        store = self.services.store
+
+        async def record(**progress: object) -> Overheard:
+            now = waiting.model_copy(update=progress)
+            await store.commit(Revise(item.id, now.model_dump_json()), lease=lease)
+            return now
+
+        for item in await store.items(lease.lane, 1):
+            waiting = Overheard.model_validate_json(item.body)
+            if not waiting.is_heard and waiting.tries < _MAX_TRIES:
+                await record(tries=waiting.tries + 1)
+                waiting = await record(message=await self._heard(waiting), is_heard=True)
+            await self.admit(waiting.message)
+            await store.commit(Finish(item.id), lease=lease)
+
+    async def _heard(self, waiting: Overheard) -> Inbound:
+        message = waiting.message
+        notes = {note: await self._words(waiting, note) for note in message.voice_notes}
+        attachments = [a.model_copy(update={"heard": notes.get(a)}) for a in message.attachments]
+        text = "\n".join(filter(None, [message.text, *notes.values()]))
+        return message.model_copy(update={"text": text, "attachments": tuple(attachments)})
+
+    async def _words(self, waiting: Overheard, note: Attachment) -> str | None:
+        """A failure is told only if the message turns out to be for an agent, by its turn."""
+        address, services = waiting.message.chat.address, self.services
+        agent, courier = (
+            services.teams.agents.get(waiting.tab.agent),
+            services.couriers.get(address.via),
+        )
+        if not (agent and courier) or note.seconds > _LONGEST:
+            return None
+        own = agent.settings.voice.transcription
+        own = own.model_copy(update={"longest": min(own.longest, _LONGEST)})
+        try:
+            data = await fetched(courier.channel, note, services.clock)
+            return await services.voices.transcribe(own, data, self.budgets.meter(waiting.tab))
+        except (NotFetched, VoiceError) as error:
+            log.info("A voice note in %s was not transcribed: %s", address, error)
+            return None

@@ -1,0 +1,58 @@
+"""What waits to be spoken. It is enqueued once its text has been delivered."""
+
+from typing import Self
+
+from channels.markdown.speech import without_tags
+from channels.messages import Chat, Persona
+from config.frozen import Frozen
+from config.ids import derived_id
+from config.rights import Rights
+from config.settings import VoiceReply
+from gateway.budget.ledger import Tab, tab_of
+from gateway.items import InboxItem
+from gateway.store import Enqueue, Lane
+
+SPEECH = "speech"
+HOW_TO_TAG = "Put [[tts]] in your reply to have it spoken too."
+MAX_SPOKEN = 20_000  # characters of one reply
+
+
+class Aloud(Frozen):
+    """Asks for a post to be spoken too."""
+
+    tab: Tab
+    rights: Rights
+    if_tagged: bool = False
+    text: str = ""  # Markdown
+
+    @classmethod
+    def by(cls, item: InboxItem, *, if_tagged: bool = False) -> Self:
+        return cls(tab=tab_of(item), rights=item.origin.rights, if_tagged=if_tagged)
+
+    def saying(self, text: str) -> Self | None:
+        is_wanted = text.strip() and (not self.if_tagged or without_tags(text) != text)
+        return self.model_copy(update={"text": text}) if is_wanted else None
+
+
+class Speech(Frozen):
+    aloud: Aloud
+    chat: Chat
+    persona: Persona | None = None
+    speaker: str | None = None
+    parts: tuple[str, ...] | None = None  # those that are left, once it has been split
+
+    def enqueue(self, post: str) -> Enqueue:
+        lane = Lane(SPEECH, str(self.chat.address))
+        return Enqueue(lane, derived_id(post, SPEECH), self.model_dump_json())
+
+
+def wanted_for(items: list[InboxItem], mode: VoiceReply) -> Aloud | None:
+    was_spoken_to = any(item.origin.by_voice and not item.origin.errand for item in items)
+    if mode == "off" or (mode == "inbound" and not was_spoken_to):
+        return None
+    return Aloud.by(items[0], if_tagged=mode == "tagged")
+
+
+def refusal_key(chat: Chat) -> str:
+    """Holds while the chat is known to take no voice messages, so that none is paid for."""
+    return f"no-voice:{chat.address}"

@@ -1,0 +1,30 @@
+"""Tells pictures and recordings by their first bytes, since labels lie."""
+
+import re
+
+_PICTURE = re.compile(
+    rb"\x89PNG\r\n|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP"
+    rb"|....ftyp(hei[cxms]|hev[cx]|m[is]f1|avif)",
+    re.DOTALL,
+)
+_SOUNDS = {
+    "ogg": rb"OggS\0",
+    "mp3": rb"ID3[\2-\4]|\xff[\xe3\xf2\xf3\xfa\xfb]",
+    "wav": rb"RIFF....WAVE",
+    "flac": rb"fLaC[\0\x80]",
+    "m4a": rb"....ftypM4[AB]",
+    "aac": rb"\xff[\xf1\xf9]",
+    "amr": rb"#!AMR",
+    "aiff": rb"FORM....AIF",
+}
+_FILMS = {"mp4": rb"....ftyp", "webm": rb"\x1a\x45\xdf\xa3"}
+
+
+def is_picture(start: bytes) -> bool:
+    return bool(_PICTURE.match(start))
+
+
+def sound_format(start: bytes, *, or_film: bool = False) -> str | None:
+    """Its usual file ending."""
+    marks = _SOUNDS | _FILMS if or_film else _SOUNDS
+    return next((name for name, mark in marks.items() if re.match(mark, start, re.DOTALL)), None)

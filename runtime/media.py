@@ -1,0 +1,71 @@
+"""Keeps what people send by the hash of its content, within a quota and for a time."""
+
+import hashlib
+import os
+import re
+import threading
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+from config.clock import Clock
+from config.settings import MediaSettings
+from config.text import write_atomic
+from workspaces.secrets import is_secret_name
+
+_KEPT = re.compile(r"[0-9a-f]{16}-")
+_SWEEPS = 20  # while a quota's worth is being added
+
+
+class Media:
+    """Each session has a folder, and no file is shared between two. Every method blocks."""
+
+    def __init__(self, root: Path, settings: MediaSettings, clock: Clock) -> None:
+        self._root, self._clock = root, clock
+        self._quota, self._keep_for = settings.quota_mb << 20, settings.keep_for
+        self._added = self._quota  # since the last sweep, which a restart has forgotten
+        self._lock = threading.Lock()
+
+    def keep(self, folder: Path, name: str, data: bytes) -> Path:
+        digest = hashlib.sha256(data).hexdigest()[:16]
+        with self._lock:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (file := next(folder.glob(f"{digest}-*"), None)):
+                self._added += len(data)
+                if self._added >= self._quota / _SWEEPS:
+                    self._make_room(len(data))
+                write_atomic(file := folder / _file_name(digest, name), data)
+            os.utime(file, (self._clock.now(),) * 2)
+        return file
+
+    def sweep(self) -> None:
+        with self._lock:
+            self._make_room(0)
+
+    def _make_room(self, needed: int) -> None:
+        """The fullest folder loses its oldest file, so one chat cannot push out another's."""
+        files: dict[Path, list[tuple[float, int, Path]]] = defaultdict(list)
+        for file in self._root.glob("*/*"):
+            with suppress(FileNotFoundError):
+                if not _KEPT.match(file.name):
+                    continue
+                status = file.stat()
+                if self._keep_for and status.st_mtime < self._clock.now() - self._keep_for:
+                    file.unlink()
+                else:
+                    files[file.parent].append((status.st_mtime, status.st_size, file))
+        sizes = {folder: sum(size for _, size, _ in each) for folder, each in files.items()}
+        for each in files.values():
+            each.sort(reverse=True)
+        while (total := sum(sizes.values())) and total + needed > self._quota:
+            fullest = max(sizes, key=sizes.__getitem__)
+            _, size, file = files[fullest].pop()
+            file.unlink(missing_ok=True)
+            sizes[fullest] -= size
+        self._added = 0
+
+
+def _file_name(digest: str, name: str) -> str:
+    """Safe in a path, a prompt and a shell. What someone sends on purpose is no secret."""
+    plain = re.sub(r"[^\w.-]+", "_", name)[-60:]
+    return f"{digest}-{plain}" + ".txt" * is_secret_name(f"{digest}-{plain}")

@@ -1,0 +1,61 @@
+"""ElevenLabs, through its SDK. Importing this takes seconds."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import httpx
+from elevenlabs import AsyncElevenLabs
+from elevenlabs.core import ApiError, RequestOptions
+
+from runtime.voice import Format, Recording, VoiceError
+from runtime.voice.faults import refusal, unreachable
+
+_FORMATS = {"opus": "opus_48000_32", "mp3": "mp3_44100_64"}
+_ONE_TRY = RequestOptions(max_retries=0)
+
+
+class Service:
+    def __init__(self, base_url: str | None, key: str | None) -> None:
+        if not (key := key or (None if base_url else os.environ.get("ELEVENLABS_API_KEY"))):
+            raise VoiceError("the voice service has no key", "Set `api_key` under [voice]")
+        self._http = httpx.AsyncClient(timeout=None)  # deadlines run on the injected clock
+        client = AsyncElevenLabs(base_url=base_url, api_key=key, httpx_client=self._http)
+        self._speech, self._listening = client.text_to_speech, client.speech_to_text
+
+    async def speak(self, text: str, voice: str, model: str, wanted: Format) -> bytes:
+        chunks = self._speech.convert(
+            voice,
+            text=text,
+            model_id=model,
+            output_format=_FORMATS[wanted],
+            request_options=_ONE_TRY,
+        )
+        with _explained():
+            return b"".join([chunk async for chunk in chunks])
+
+    async def transcribe(self, recording: Recording, model: str, language: str | None) -> str:
+        with _explained():
+            heard = await self._listening.convert(
+                model_id=model,
+                file=(f"recording.{recording.ending}", recording.data),
+                language_code=language,
+                tag_audio_events=False,
+                timestamps_granularity="none",
+                request_options=_ONE_TRY,
+            )
+        return str(getattr(heard, "text", None) or "")
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        body = error.body if isinstance(error.body, dict) else str(error.body)
+        raise refusal(error.status_code or 500, body, error.headers) from None
+    except httpx.HTTPError:
+        raise unreachable() from None
