@@ -32,6 +32,7 @@ def whisper(data: bytes, model: str, language: str | None, longest: float) -> Re
 
     samples = b"".join(map(sound.samples_of, sound.frames(data, _WHISPER_RATE, longest)))
     audio = numpy.frombuffer(samples, numpy.int16).astype(numpy.float32) / 2**15
+    audio = numpy.pad(audio, _WHISPER_RATE // 2)  # an abrupt start makes it invent words
     options = {"compute_type": "int8", "cpu_threads": max((os.cpu_count() or 2) - 1, 1)}
     try:
         try:
@@ -41,7 +42,7 @@ def whisper(data: bytes, model: str, language: str | None, longest: float) -> Re
     except Exception as error:  # noqa: BLE001 (the hub's client raises many kinds)
         fix = "voice.transcription.model is a name like small, or a converted model's folder"
         raise _unloadable(error, fix) from None
-    segments, _ = loaded.transcribe(audio, language, beam_size=1, vad_filter=True)
+    segments, _ = loaded.transcribe(audio, language, beam_size=3, vad_filter=True)
     return {}, "".join(segment.text for segment in segments).encode()
 
 

@@ -14,8 +14,8 @@ from tests.fakes.telegram_stage import TelegramStage
 from tests.fakes.voice import FakeVoice
 from tests.harness import GROUP, GUEST, OWNER, is_idle, write_config
 from tests.media import picture, recording
+from tests.speech_models import steady_voice, whisper_tiny
 from tests.teamwork import team_config, who
-from tests.whisper_model import whisper_tiny
 
 PROVIDERS = pytest.mark.parametrize("provider", ["elevenlabs", "openai"])
 
@@ -289,7 +289,8 @@ def test_any_damage_to_an_ogg_file_gives_a_length_or_a_reason():
 async def test_a_real_round_trip_with_no_key(command, home, telegram, model):
     folder = await asyncio.to_thread(whisper_tiny)
     toml = f'[voice]\nprovider = "local"\ntranscription.model = "{folder}"\nreply = "always"'
-    write_config(home, telegram, model, toml)
+    write_config(home, telegram, model, f'{toml}\nvoice = "steady.onnx"')
+    await asyncio.to_thread(steady_voice, home.root / "steady.onnx")
     sentences = ["What is the weather like today?", "The sun is shining over the garden."]
     for sentence in sentences:
         model.says(sentence)
@@ -303,5 +304,5 @@ async def test_a_real_round_trip_with_no_key(command, home, telegram, model):
         telegram.voice(OWNER, bubble.voice["data"])
     await until(lambda: is_idle(home, telegram), limit=300)
     for sentence, request in zip(sentences, model.requests[1:], strict=True):
-        wanted, heard = (set(re.findall(r"\w+", t.lower())) for t in (sentence, request.latest))
-        assert len(wanted - heard) <= 1  # Piper never says a thing the same way twice
+        heard = request.latest.splitlines()[-1]
+        assert re.findall(r"\w+", heard.lower()) == re.findall(r"\w+", sentence.lower())

@@ -1,28 +1,35 @@
-"""OpenAI's whisper-tiny in the form that faster-whisper loads.
-
-The usual converter needs PyTorch, a gigabyte that nothing else here does.
-"""
+"""The real models that the tests speak and listen with."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+from huggingface_hub import hf_hub_download
 
 _CACHE = Path(__file__).parents[1] / ".pytest_cache" / "whisper-tiny"
 
 
 def whisper_tiny():
-    """Its folder. Blocks."""
+    """Its folder, for faster-whisper. The usual converter would need a gigabyte of PyTorch."""
     if not _CACHE.exists():
         _convert(draft := _CACHE.with_suffix(".draft"))
         draft.rename(_CACHE)
     return _CACHE
 
 
+def steady_voice(path):
+    """A Piper voice without its random variation."""
+    name = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+    model, config = (hf_hub_download("rhasspy/piper-voices", name + end) for end in ("", ".json"))
+    settings = json.loads(Path(config).read_text())
+    settings["inference"] |= {"noise_scale": 0, "noise_w": 0}
+    path.symlink_to(model)
+    Path(f"{path}.json").write_text(json.dumps(settings))
+
+
 def _convert(folder):
     from ctranslate2.specs import WhisperSpec
-    from huggingface_hub import hf_hub_download
 
     def file(name):
         return Path(hf_hub_download("openai/whisper-tiny", name))
