@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from channels.markdown.speech import spoken
 from config.clock import HOUR
 from config.paths import Home
 from runtime.voice import sound, worker
@@ -19,7 +20,7 @@ from tests.fakes.telegram import FakeTelegram
 from tests.harness import OWNER, Command, write_config
 from tests.speech_models import whisper_tiny
 
-TEXT = b"The garden needs water every morning. In the evening we pick the beans and walk home."
+TEXT = spoken((Path(__file__).parents[1] / "docs" / "architecture.md").read_text())[:900].encode()
 BYSTANDERS = range(2000, 4000)  # each writes once, so that no rate limit is measured
 
 
@@ -57,6 +58,7 @@ async def measure(home, recording):
             while not telegram.texts(OWNER):
                 times.append(await reply_time())
             show(f"meanwhile, {len(times)} replies", times)
+            assert telegram.texts(OWNER) == ["Done."], telegram.texts(OWNER)
             words = max(len(request.latest.split()) for request in model.requests)
             took, grown = time.perf_counter() - began, gateway.memory_info().rss - idle
             print(

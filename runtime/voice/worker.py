@@ -42,7 +42,9 @@ def whisper(data: bytes, model: str, language: str | None, longest: float) -> Re
     except Exception as error:  # noqa: BLE001 (the hub's client raises many kinds)
         fix = "voice.transcription.model is a name like small, or a converted model's folder"
         raise _unloadable(error, fix) from None
-    segments, _ = loaded.transcribe(audio, language, beam_size=3, vad_filter=True)
+    # Going by its own earlier text, or retrying at every temperature, can make it loop for minutes.
+    steady = {"condition_on_previous_text": False, "temperature": (0, 0.4), "best_of": 1}
+    segments, _ = loaded.transcribe(audio, language, beam_size=3, vad_filter=True, **steady)
     return {}, "".join(segment.text for segment in segments).encode()
 
 
