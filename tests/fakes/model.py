@@ -1,4 +1,4 @@
-"""A strict model server on loopback that speaks Anthropic Messages, Bedrock and OpenAI chat."""
+"""A strict model server on loopback that speaks the APIs of Anthropic, Bedrock and OpenAI."""
 
 import asyncio
 import inspect
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from aiohttp import web
 
-from tests.fakes import model_streams
+from tests.fakes import model_responses, model_streams
 from tests.fakes.model_requests import ModelRequest, refusals
 from tests.fakes.model_streams import Call, Gate, Reply
 
@@ -18,6 +18,7 @@ _APIS = {
     "/v1/messages": "anthropic",
     "/invoke-with-response-stream": "bedrock",
     "/chat/completions": "openai",
+    "/responses": "openai",
 }
 
 
@@ -58,6 +59,7 @@ class FakeModel:
     async def __aenter__(self):
         app = web.Application(client_max_size=32 * 2**20)
         app.router.add_post("/{path:.*}", self._handle)
+        app.router.add_get("/responses", _no_websockets)
         self._runner = web.AppRunner(
             app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
@@ -118,6 +120,8 @@ class FakeModel:
         if api is None:
             raise web.HTTPNotFound
         peer, body = http.transport.get_extra_info("peername"), json.loads(await http.read())
+        if is_responses := http.path.endswith("/responses"):
+            body = model_responses.as_chat(body)
         request = ModelRequest(api, http.path, http.headers.copy(), body, peer)
         self.requests.append(request)
         if not self._knows(http.headers):
@@ -136,6 +140,8 @@ class FakeModel:
             return await _stream(
                 http, api, step.events, cut=step.cut, content_type=step.content_type
             )
+        if is_responses:
+            return await _stream(http, api, model_responses.events(request, step), cut=step.cut)
         events = model_streams.events(request, step, self._signed)
         return await _stream(http, api, events, cut=step.cut)
 
@@ -163,6 +169,10 @@ class FakeModel:
         if inspect.isawaitable(answer):
             answer = await answer
         return Reply((answer,) if isinstance(answer, str) else tuple(answer))
+
+
+async def _no_websockets(_):
+    raise web.HTTPUpgradeRequired
 
 
 def _error(request, status, message, headers=None):

@@ -108,7 +108,7 @@ def _anthropic(request, reply, parts, signed):
 
     usage = {"input_tokens": request.tokens, "output_tokens": 1}
     message = {"role": "assistant", "model": request.model, "content": [], "usage": usage}
-    yield {"type": "message_start", "message": message}
+    yield {"type": "message_start", "message": message | {"id": f"msg_{secrets.token_hex(12)}"}}
     if reply.thinking is not None:
         signature = secrets.token_urlsafe(24)
         signed.add((request.model, reply.thinking, signature))
