@@ -37,8 +37,7 @@ QueueMode = Literal["collect", "followup", "steer"]
 DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
-RuntimeName = Literal["roost"]
-RUNTIMES: tuple[str, ...] = get_args(RuntimeName)
+RuntimeName = Literal["roost", "claude-code", "codex"]
 Money = Annotated[Amount, Field(ge=0, le=10**7)]
 Tokens = Annotated[Whole, Field(ge=0, le=10**15)]
 

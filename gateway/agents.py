@@ -2,12 +2,14 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 from config.paths import Home
-from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
+from config.settings import AgentSettings, Endpoint, ModelSettings, RuntimeName, Settings
 from gateway.items import Origin
 from runtime.models.names import label_of
+from runtime.programs.kinds import KINDS
 from runtime.turn import Persona
 from workspaces.persona import Identity, read_identity
 from workspaces.workspace import Workspace
@@ -20,8 +22,23 @@ WORD = r"A-Za-z0-9_À-ɏͰ-ӿ"
 class Agent:
     id: str
     settings: AgentSettings
-    model: ModelSettings
+    configured: ModelSettings
     home: Home
+
+    @property
+    def runtime(self) -> RuntimeName:
+        return self.settings.runtime
+
+    @cached_property
+    def model(self) -> ModelSettings:
+        kind = KINDS.get(self.runtime)
+        return kind.models_among(self.configured) if kind else self.configured
+
+    def on(self, runtime: RuntimeName | None) -> "Agent":
+        """As it works on a task that names a runtime."""
+        if runtime in (None, self.runtime):
+            return self
+        return replace(self, settings=self.settings.model_copy(update={"runtime": runtime}))
 
     @property
     def persona(self) -> Persona:

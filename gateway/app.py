@@ -61,7 +61,7 @@ from gateway.upkeep import Upkeep
 from gateway.workers import Workers
 from runtime.loop import Loop
 from runtime.models.base import Model, ModelError
-from runtime.models.pool import Models
+from runtime.programs.pool import runtimes
 from runtime.search.index import Index
 from runtime.search.meaning import Meaning
 from runtime.search.messages import MessageSearch
@@ -97,8 +97,7 @@ async def running(
     async with AsyncExitStack() as stack:
         store = await SqliteStore.open(home.state, clock)
         stack.push_async_callback(store.close)
-        models = Models(home, clock)
-        stack.push_async_callback(models.close)
+        models = await stack.enter_async_context(runtimes(home, clock))
         shell = Shell(home, os.environ)
         stack.push_async_callback(shell.close)
         index = Index(home.index)
@@ -172,7 +171,9 @@ async def running(
                 ]
             stack.push_async_callback(_stop, workers, _TURN_GRACE)
             _spawn(stack, keep_time(services, routines, clock.now()))
-            _spawn(stack, _warm_up(models.get(agents[settings.default_agent].model)))
+            for agent in agents.values():
+                if agent.id == settings.default_agent or agent.runtime != "roost":
+                    _spawn(stack, _warm_up(models[agent.runtime].get(agent.model)))
         for link, channel in channels.items():
             accept = partial(admission.accept, account=link.partition(":")[2] or "default")
             _spawn(stack, links.receive(link, channel, accept, menu, clock))

@@ -103,7 +103,7 @@ class Inbox:
             joining = await self._with_the_same_rights(_sharing_a_turn([head, *later], mode))
             return joining[1:]
 
-        agent = self._agents[head.agent]
+        agent = self._agents[head.agent].on(head.origin.task.runtime if head.origin.task else None)
         batch = Batch(lease, agent, items, session, preferences, rights, newcomers)
         # If one of several suspects brings the process down, the others must not share the blame.
         try:

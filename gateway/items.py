@@ -6,7 +6,7 @@ from channels.messages import Attachment, Chat, Quote, Sender
 from config.frozen import Frozen
 from config.ids import derived_id
 from config.rights import Rights
-from config.settings import Mode
+from config.settings import Mode, RuntimeName
 from gateway.errands import Errand
 from gateway.store import Enqueue, Item, Lane, Revise
 from runtime.messages import ToolCall
@@ -26,6 +26,7 @@ class Assignment(Frozen):
     depth: int = 0  # counts delegations, but not messages
     role: str | None = None  # None for a message to another agent
     limits: tuple[tuple[str, ...], ...] = ()  # the tools of each role along the way
+    runtime: RuntimeName | None = None  # None: the agent's own
     model: str | None = None
     worktree: Worktree | None = None
 

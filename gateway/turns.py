@@ -29,7 +29,7 @@ from gateway.teams.situation import situated
 from gateway.upkeep import SAVING_TOOLS, chores_after
 from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
 from runtime.models.base import Retrying, TextDelta
-from runtime.models.pool import Models
+from runtime.programs.pool import Runtimes
 from runtime.tools.context import Toolkit
 from runtime.transcript import Entry, Transcript, TurnEnd, Withdrawn
 from runtime.turn import Runtime, Turn
@@ -45,7 +45,7 @@ _PUTTING_BACK = 2.0
 @dataclass(frozen=True)
 class Turns:
     services: Services
-    models: Models
+    models: Runtimes
     runtime: Runtime
     toolkits: Mapping[str, Toolkit]  # by agent
     budgets: Budgets
@@ -151,7 +151,7 @@ class _Run:
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
-            model=turns.models.get(agent.model_for(choice), self._meter),
+            model=turns.models[agent.runtime].get(agent.model_for(choice), self._meter),
             workspace=workspace,
             rights=rights,
             kit=turns.toolkits[agent.id],

@@ -25,7 +25,7 @@ from runtime import compaction, history
 from runtime.fitting import room_in
 from runtime.messages import Usage
 from runtime.models.base import Model, ModelError
-from runtime.models.pool import Models
+from runtime.programs.pool import Runtimes
 from runtime.tools.context import Toolkit
 from runtime.transcript import Entry, Input, Snapshot, Transcript, TurnEnd, TurnStart
 from runtime.turn import Runtime, Turn
@@ -79,7 +79,7 @@ def chores_after(
 @dataclass(frozen=True)
 class Upkeep:
     services: Services
-    models: Models
+    models: Runtimes
     runtime: Runtime
     toolkits: Mapping[str, Toolkit]
     budgets: Budgets
@@ -250,7 +250,8 @@ class Upkeep:
         head = batch.items[0]
         is_unattended = head.kind in ("review", "rollover")
         meter = self.budgets.meter(tab_of(head, head.kind if is_unattended else ""))
-        return self.models.get(batch.agent.model_for(batch.preferences.model), meter)
+        models = self.models[batch.agent.runtime]
+        return models.get(batch.agent.model_for(batch.preferences.model), meter)
 
 
 async def _unless(

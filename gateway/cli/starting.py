@@ -44,7 +44,8 @@ def settings_with_model(home: Home, *, may_ask: bool) -> Settings:
     """Settings in which every agent has a model, downloaded already if it is a local one."""
     settings = read_settings(home)
     home.create()
-    if settings.model is None and not all(agent.model for agent in settings.agents.values()):
+    needy = [agent for agent in settings.agents.values() if agent.runtime == "roost"]
+    if settings.model is None and not all(agent.model for agent in needy):
         from runtime.models.discovery import discover
 
         if found := asyncio.run(discover(os.environ)):
@@ -56,7 +57,7 @@ def settings_with_model(home: Home, *, may_ask: bool) -> Settings:
             say("No model is set up, so Roost will run a small one on this machine.")
         settings = settings.model_copy(update={"model": found or ModelSettings(provider="local")})
 
-    used = filter(None, (agent.model or settings.model for agent in settings.agents.values()))
+    used = filter(None, (agent.model or settings.model for agent in needy))
     endpoints: list[Endpoint] = [each for model in used for each in (model, *model.fallbacks)]
     for endpoint in {e.name: e for e in endpoints if e.provider == "local"}.values():
         _prepare_local(endpoint, home)

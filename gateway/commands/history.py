@@ -12,7 +12,7 @@ from runtime import history
 from runtime.fitting import BYTES_PER_TOKEN
 from runtime.messages import AssistantMessage, ToolResult
 from runtime.models.base import ModelError
-from runtime.models.pool import Models
+from runtime.programs.pool import Runtimes
 from runtime.transcript import Compaction, Entry, Snapshot
 
 _PARTS = {AssistantMessage: "My replies and calls", ToolResult: "Tool output"}
@@ -22,7 +22,7 @@ _PARTS = {AssistantMessage: "My replies and calls", ToolResult: "Tool output"}
 class HistoryCommands:
     store: Store
     sessions: Sessions
-    models: Models
+    models: Runtimes
 
     @property
     def commands(self) -> tuple[Command, ...]:
@@ -55,7 +55,8 @@ class HistoryCommands:
             return Outcome("Nothing yet: this conversation has not begun.")
         try:
             entries = await self.sessions.entries(session)
-            profile = await self.models.get(call.agent.model_for(preferences.model)).profile()
+            models = self.models[call.agent.runtime]
+            profile = await models.get(call.agent.model_for(preferences.model)).profile()
         except (TranscriptUnreadable, ModelError):
             raise Declined("I cannot tell just now; see /status.") from None
         parts = {

@@ -32,6 +32,7 @@ class InformationCommands:
         identity = await call.agent.identity()
         lines = [
             f"Model: `{label_of(call.agent.model_for(preferences.model))}`",
+            *[f"Runtime: {call.agent.runtime}"] * (call.agent.runtime != "roost"),
             f"Session: `{call.key}`",
             *(self._figures(session) if session else ()),
             f"Queue: {mode}; {'working' if len(stored) > waiting else 'idle'}, {waiting} waiting",

@@ -2,13 +2,14 @@
 
 import asyncio
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from config.clock import DAY
 from config.ids import derived_id
-from config.settings import RUNTIMES, RoleSettings
+from config.settings import RoleSettings, RuntimeName
+from gateway.agents import Agent
 from gateway.commands.stopping import withdrawing
 from gateway.conversation import StoredConversation
 from gateway.items import Assignment, halt_key, stop_key
@@ -22,6 +23,7 @@ from runtime.asks import Awaited, Waiting
 from runtime.history import shortened
 from runtime.models.names import label_of
 from runtime.permissions.actions import Action, Concern
+from runtime.programs.kinds import KINDS, installed_runtimes
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from workspaces import worktrees
@@ -37,8 +39,13 @@ async def delegation_capabilities(context: Context) -> str:
     agent, rules = conversation.agent, conversation.agent.settings.delegation
     roles = (
         f"- {name}: {role.description} Tools: {', '.join(role.tools or ['all'])}. "
-        f"On {role.runtime or agent.settings.runtime}, {label_of(agent.model_for(role.model))}."
+        f"On {role.runtime or agent.runtime}, "
+        f"{label_of(agent.on(role.runtime).model_for(role.model))}."
         for name, role in roles_in(conversation.services.teams.settings).items()
+    )
+    runtimes = (
+        f"- {name}: {', '.join(map(label_of, agent.on(name).endpoints))}"
+        for name in await asyncio.to_thread(installed_runtimes)
     )
     gated = [
         *rules.ask_about,
@@ -49,8 +56,8 @@ async def delegation_capabilities(context: Context) -> str:
         [
             "Roles:",
             *roles,
-            f"Runtimes: {', '.join(RUNTIMES)}",
-            f"Models: {', '.join(map(label_of, agent.endpoints))}",
+            "Runtimes, with their models:",
+            *runtimes,
             f"Limits: {rules.max_tasks} at once, {rules.max_depth} deep, "
             f"{_PER_MESSAGE} for one message",
             f"An owner is asked about: {', '.join(gated)}",
@@ -61,15 +68,11 @@ async def delegation_capabilities(context: Context) -> str:
 def _needs_a_yes(
     context: Context, prompt: str, role: str, runtime: str, model: str, isolation: str, **_: object
 ) -> Action | None:
-    conversation = conversation_of(context)
-    agent, rules, chosen = (
-        conversation.agent,
-        conversation.agent.settings.delegation,
-        _role(context, role),
-    )
-    runtime = runtime or chosen.runtime or agent.settings.runtime
-    if runtime not in RUNTIMES:
-        raise ToolError(f"There is no such runtime. Choose one of: {', '.join(RUNTIMES)}.")
+    chosen = _role(context, role)
+    agent = _worker(context, runtime or chosen.runtime)
+    rules, runtime = agent.settings.delegation, agent.runtime
+    if (kind := KINDS.get(agent.runtime)) and not kind.find():
+        raise ToolError(kind.absence)
     label = label_of(agent.model_for(model or chosen.model))
     targets = (role.lower(), runtime, label.lower(), label.lower().partition("/")[2])
     reasons = {
@@ -115,7 +118,9 @@ async def delegate_task(
         await _check_room(conversation)
         key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{assignment.id}"
         own: dict[str, object] = {"role": role, "depth": assignment.depth + 1}
-        own |= {"model": model or chosen.model or await conversation.model()}
+        runs_on = _worker(context, runtime or chosen.runtime).runtime
+        inherited = await conversation.model() if runs_on == conversation.agent.runtime else None
+        own |= {"runtime": runs_on, "model": model or chosen.model or inherited}
         own |= {"limits": (*assignment.limits, *filter(None, [chosen.tools]))}
         own |= {"worktree": origin.task and origin.task.worktree}
         if task_id:
@@ -124,6 +129,8 @@ async def delegate_task(
             own |= {
                 name: getattr(earlier.assignment, name) for name in ("role", "limits", "worktree")
             }
+            if not (runtime or model) and (before := earlier.assignment).runtime != runs_on:
+                own |= {"runtime": before.runtime, "model": before.model}
         elif isolation == "worktree":
             own |= {"worktree": await _worktree(context, assignment.id)}
         task = Task(
@@ -179,6 +186,14 @@ def _role(context: Context, name: str) -> RoleSettings:
     if name.lower() not in roles:
         raise ToolError(f"There is no such role. Choose one of: {', '.join(roles)}.")
     return roles[name.lower()]
+
+
+def _worker(context: Context, runtime: str | None) -> Agent:
+    agent = conversation_of(context).agent
+    for name in get_args(RuntimeName):
+        if name == (runtime or agent.runtime).lower():
+            return agent.on(name)
+    raise ToolError(f"There is no such runtime. Choose one of: {', '.join(get_args(RuntimeName))}.")
 
 
 async def _check_room(conversation: StoredConversation) -> None:

@@ -1,0 +1,155 @@
+"""Claude Code, through the Claude Agent SDK."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from typing import Any
+
+import claude_agent_sdk as sdk
+from mcp import types
+from mcp.server import Server
+
+from runtime.messages import AssistantMessage, Json, Message, Text, ToolCall, ToolResult, ToolSpec
+from runtime.models.anthropic_format import AnthropicDraft
+from runtime.models.base import Request, Retrying, StreamEvent, TextDelta, Working
+from runtime.models.faults import Complaint
+from runtime.programs import claude_launch, claude_tools
+from runtime.programs.base import Launch, SignedOut
+from runtime.programs.pipe import Ended, Pipe
+
+_KEEP_WHOLE = {"anthropic/maxResultSizeChars": 500_000}  # or long results would go to a file
+
+
+class Program:
+    def __init__(self, launch: Launch) -> None:
+        self._launch, self._pipe = launch, Pipe(launch.scratch)
+        self._tools: list[ToolSpec] = []
+        self._results: dict[str, asyncio.Future[ToolResult]] = defaultdict(asyncio.Future)
+        self._calls: list[str] = []  # the last reply's, as the program names them
+        self._taken_ids: set[str] = set()
+        self._waits = False
+        name = claude_launch.SERVER
+        server = Server(name, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
+        options = sdk.ClaudeAgentOptions(
+            mcp_servers={name: {"type": "sdk", "name": name, "instance": server}},
+            verbatim_prompts=True,  # or "@path" in a message would read that file
+        )
+        self._client = sdk.ClaudeSDKClient(options, _Transport(self._pipe))
+
+    @property
+    def can_go_on(self) -> bool:
+        return self._waits and self._pipe.is_open
+
+    async def start(self, request: Request) -> None:
+        self._tools = [claude_tools.offered(spec) for spec in request.tools]
+        self._taken_ids = {each.call for each in request.messages if isinstance(each, ToolResult)}
+        argv, cwd, content = await asyncio.to_thread(claude_launch.prepare, self._launch, request)
+        await self._pipe.open(argv, claude_launch.variables(self._launch, request), cwd)
+        try:
+            await self._client.connect()
+        except Exception as error:  # the SDK raises that very class, for a timeout say
+            raise Ended(str(error)) from error
+        self._events = self._client.receive_messages()
+        await self._say(content)
+
+    async def tell(self, messages: Sequence[Message]) -> None:
+        await self._say(claude_launch.prompt_of(messages)[-1]["content"])
+
+    def give(self, results: Sequence[ToolResult]) -> None:
+        for call, result in zip(self._calls, results, strict=True):
+            self._results[call].set_result(result)
+
+    async def reply(self) -> AsyncGenerator[StreamEvent]:
+        draft, self._waits, self._calls = AnthropicDraft(), False, []
+        while not draft.over:
+            event = await self._next_event()
+            if event is None:
+                raise Ended("it ended its turn without an answer")
+            if event["type"] == "message_start":
+                draft, self._calls = AnthropicDraft(), []
+                yield Retrying()
+            elif event.get("content_block", {}).get("type") == "tool_use":
+                self._calls.append(event["content_block"]["id"])
+            yield TextDelta(text) if (text := draft.feed(event)) else Working()
+
+        parts = [part for part in draft.parts(self._taken_ids) if isinstance(part, Text | ToolCall)]
+        calls, names = [p for p in parts if isinstance(p, ToolCall)], {t.name for t in self._tools}
+        # After any other reply it would call the model again by itself.
+        if draft.stop == "done" and calls:
+            self._waits = all(call.name in names and not call.malformed for call in calls)
+        elif draft.stop == "done" and parts:
+            self._waits = await self._next_event() is None
+        ours = (claude_tools.as_ours(p) if isinstance(p, ToolCall) else p for p in parts)
+        yield AssistantMessage(parts=tuple(ours), usage=draft.usage(), stop=draft.stop)
+
+    async def close(self) -> None:
+        self._pipe.kill()
+        await self._client.disconnect()
+        await self._pipe.reap()
+
+    async def _say(self, content: list[Json]) -> None:
+        async def once() -> AsyncIterator[Json]:
+            message = {"role": "user", "content": content}
+            yield {"type": "user", "message": message, "parent_tool_use_id": None}
+
+        await self._client.query(once())
+
+    async def _next_event(self) -> Json | None:
+        """Of the model's stream. None at the end of the program's turn."""
+        async for message in self._events:
+            match message:
+                case sdk.StreamEvent():
+                    return message.event
+                case sdk.AssistantMessage(error="authentication_failed") if not self._launch.key:
+                    raise SignedOut
+                case sdk.ResultMessage(is_error=True):
+                    said = message.result or " ".join(message.errors or ())
+                    raise Complaint(said, message.api_error_status)
+                case sdk.ResultMessage():
+                    return None
+        raise Ended("its output ended")
+
+    async def _list_tools(self, *_: object) -> types.ListToolsResult:
+        tools = (
+            types.Tool(
+                name=t.name, description=t.description, input_schema=t.parameters, _meta=_KEEP_WHOLE
+            )
+            for t in self._tools
+        )
+        return types.ListToolsResult(tools=list(tools))
+
+    async def _call_tool(
+        self, _: object, call: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        name = str(dict(call.meta or {})["claudecode/toolUseId"])
+        result = await asyncio.shield(self._results[name])
+        del self._results[name]
+        images = (types.ImageContent(data=i.data, mime_type=i.media_type) for i in result.images)
+        text = types.TextContent(text=result.text if result.text.strip() else "(empty)")
+        return types.CallToolResult(content=[text, *images], is_error=result.failed)
+
+
+class _Transport(sdk.Transport):
+    """The SDK's own would give the program the gateway's whole environment."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+
+    async def connect(self) -> None:
+        """It is open already."""
+
+    async def write(self, data: str) -> None:
+        self._pipe.write(data)
+
+    async def read_messages(self) -> AsyncIterator[dict[str, Any]]:
+        while True:
+            yield await self._pipe.read()
+
+    def is_ready(self) -> bool:
+        return self._pipe.is_open
+
+    async def end_input(self) -> None:
+        self._pipe.kill()
+
+    async def close(self) -> None:
+        self._pipe.kill()

@@ -1,0 +1,130 @@
+"""Codex's forms of a conversation: messages in, and replies and errors out."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from runtime.messages import (
+    AssistantMessage,
+    Json,
+    Message,
+    Part,
+    Text,
+    ToolCall,
+    ToolResult,
+    Usage,
+)
+from runtime.models.base import TextDelta, Working
+from runtime.models.drafts import CallDraft, TextDraft
+from runtime.models.faults import Complaint
+from runtime.models.outgoing import sendable
+
+_STATUSES = {
+    "contextWindowExceeded": 413,
+    "usageLimitExceeded": 402,
+    "unauthorized": 401,
+    "badRequest": 400,
+}
+
+
+def prompt_of(messages: Sequence[Message]) -> list[Json]:
+    """As items of OpenAI's Responses API."""
+    return [item for message in sendable(messages, "") for item in _items(message)]
+
+
+def _image_urls(result: ToolResult) -> list[str]:
+    return [f"data:{image.media_type};base64,{image.data}" for image in result.images]
+
+
+def _items(message: Message) -> Iterator[Json]:
+    if isinstance(message, AssistantMessage):
+        for part in message.parts:
+            if isinstance(part, ToolCall):
+                call = {"name": part.name, "arguments": json.dumps(part.arguments)}
+                yield {"type": "function_call", "call_id": part.id, **call}
+            elif isinstance(part, Text):
+                said = [{"type": "output_text", "text": part.text}]
+                phase = "commentary" if message.calls else "final_answer"
+                yield {"type": "message", "role": "assistant", "content": said, "phase": phase}
+        return
+    content = [{"type": "input_text", "text": message.text}]
+    if isinstance(message, ToolResult):
+        content += ({"type": "input_image", "image_url": url} for url in _image_urls(message))
+        output = content if message.images else message.text
+        yield {"type": "function_call_output", "call_id": message.call, "output": output}
+    else:
+        yield {"type": "message", "role": "user", "content": content}
+
+
+def answer_of(result: ToolResult) -> Json:
+    content = [{"type": "inputText", "text": result.text or "(empty)"}]
+    content += ({"type": "inputImage", "imageUrl": url} for url in _image_urls(result))
+    return {"success": not result.failed, "contentItems": content}
+
+
+class CodexDraft:
+    """One reply, put together from the app server's notifications."""
+
+    def __init__(self) -> None:
+        self.over = False
+        self._shown, self._said = TextDraft(), list[str]()
+        self._calls: list[CallDraft] = []
+        self._counts: Json | None = None
+
+    @property
+    def call_ids(self) -> list[str]:
+        return [call.id for call in self._calls]
+
+    def feed(self, method: str, params: Json) -> TextDelta | Working | None:
+        """A call that has shown any sign of life is charged for, so only the model's count."""
+        if method == "item/agentMessage/delta":
+            return TextDelta(text) if (text := self._shown.feed(params["delta"])) else Working()
+        if method == "rawResponse/completed":
+            self.over, self._counts = True, params.get("usage")
+        match params["item"] if method == "rawResponseItem/completed" else None:
+            case {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}:
+                self._calls.append(CallDraft(id, name, [arguments]))
+            case {"role": "assistant", "content": content}:
+                self._said.append("".join(part.get("text", "") for part in content))
+            case {"type": "reasoning"}:
+                pass
+            case _:
+                return None
+        return Working()
+
+    def reply(self, taken_ids: set[str]) -> AssistantMessage:
+        text = TextDraft()
+        text.feed("\n\n".join(self._said))
+        calls = filter(None, (call.call("done", taken_ids) for call in self._calls))
+        return AssistantMessage(parts=(*text.parts(), *calls), usage=self._usage())
+
+    def _usage(self) -> Usage | None:
+        if not (counts := self._counts):
+            return None
+        read, written = counts["cachedInputTokens"], counts.get("cacheWriteInputTokens", 0)
+        fresh, output = max(counts["inputTokens"] - read - written, 0), counts["outputTokens"]
+        return Usage(input=fresh, output=output, cache_read=read, cache_write=written)
+
+
+def as_ours(reply: AssistantMessage) -> AssistantMessage:
+    """Codex keeps the name of its shell tool for itself, but its models call it from habit."""
+
+    def renamed(part: Part) -> Part:
+        match part:
+            case ToolCall(name="exec_command", arguments={"cmd": command, **others}):
+                arguments = {"command": command, "workdir": others.get("workdir") or "."}
+                return ToolCall(id=part.id, name="exec", arguments=arguments)
+        return part
+
+    return reply.model_copy(update={"parts": tuple(map(renamed, reply.parts))})
+
+
+def complaint_of(error: Json) -> Complaint:
+    match error.get("codexErrorInfo"):
+        case dict(info):
+            return Complaint(error["message"], next(iter(info.values())).get("httpStatusCode"))
+        case name if name in _STATUSES:
+            return Complaint(error["message"], _STATUSES[name])
+    try:  # a refusal's body is passed on as it came
+        return Complaint(json.loads(error["message"]), 400)
+    except ValueError:
+        return Complaint(error["message"])
