@@ -86,6 +86,8 @@ class Program:
         self._pipe.kill()
         await self._client.disconnect()
         await self._pipe.reap()
+        if self._pipe.pid:
+            await asyncio.to_thread(claude_launch.tidy, self._launch, self._pipe.pid)
 
     async def _say(self, content: list[Json]) -> None:
         async def once() -> AsyncIterator[Json]:

@@ -23,6 +23,7 @@ _FLAGS = (
     *("--include-partial-messages", "--no-session-persistence", "--disable-slash-commands"),
     *("--tools=", "--setting-sources=", "--strict-mcp-config"),
     *("--permission-mode=dontAsk", f"--allowedTools=mcp__{SERVER}"),
+    '--settings={"crossSessionInbound": "refuse"}',  # messages from the owner's other sessions
     f"--mcp-config={json.dumps({'mcpServers': {SERVER: {'type': 'sdk', 'name': SERVER}}})}",
 )
 _OFF = (
@@ -80,6 +81,12 @@ def variables(launch: Launch, request: Request) -> dict[str, str]:
         "ANTHROPIC_BASE_URL": launch.url and launch.url.removesuffix("/v1"),
     }
     return harmless_variables() | _VARIABLES | {k: str(value) for k, value in own.items() if value}
+
+
+def tidy(launch: Launch, pid: int) -> None:
+    """A process that is killed stays in the program's list of those that run. Blocks."""
+    for file in launch.folder.glob(f"sessions/{pid}.*"):
+        file.unlink(missing_ok=True)
 
 
 def _session_lines(messages: Sequence[Json]) -> Iterator[str]:

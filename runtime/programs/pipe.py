@@ -30,6 +30,10 @@ class Pipe:
     def is_open(self) -> bool:
         return bool(self._children) and self._children[0].returncode is None
 
+    @property
+    def pid(self) -> int | None:
+        return self._children[0].pid if self._children else None
+
     async def open(self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> None:
         own = dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), str(self._scratch))
         with await asyncio.to_thread(self._errors.open, "wb") as errors:

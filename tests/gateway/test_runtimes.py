@@ -152,6 +152,7 @@ async def test_waiting_and_idle_programs_are_shut_down(runtime, roost, owner, mo
     await roost.skip(MINUTE)
     await until(lambda: not programs(home))
     await until(lambda: not list((home.state / "runtimes").glob("running/*")))
+    assert not list((home.state / "runtimes").glob("*/sessions/*"))
     kept = [file for file in (home.state / "runtimes").rglob("*") if file.is_file()]
     assert not [file for file in kept if b"tally.txt" in file.read_bytes()]
 
