@@ -38,8 +38,7 @@ DmScope = Literal["owner", "main", "per-peer", "per-channel-peer", "per-account-
 Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
 VoiceReply = Literal["off", "always", "inbound", "tagged"]
-RuntimeName = Literal["roost"]
-RUNTIMES: tuple[str, ...] = get_args(RuntimeName)
+RuntimeName = Literal["roost", "claude-code", "codex"]
 Money = Annotated[Amount, Field(ge=0, le=10**7)]
 Tokens = Annotated[Whole, Field(ge=0, le=10**15)]
 

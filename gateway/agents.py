@@ -2,13 +2,14 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from config.paths import Home
-from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
+from config.settings import AgentSettings, Endpoint, ModelSettings, RuntimeName, Settings
 from gateway.items import Origin
 from runtime.models.names import label_of
+from runtime.programs.kinds import KINDS
 from runtime.turn import Persona
 from runtime.voice import TERMS
 from workspaces.persona import Identity, read_identity
@@ -22,8 +23,23 @@ WORD = r"A-Za-z0-9_À-ɏͰ-ӿ"
 class Agent:
     id: str
     settings: AgentSettings
-    model: ModelSettings
+    configured: ModelSettings
     home: Home
+
+    @property
+    def runtime(self) -> RuntimeName:
+        return self.settings.runtime
+
+    @cached_property
+    def model(self) -> ModelSettings:
+        kind = KINDS.get(self.runtime)
+        return kind.models_among(self.configured) if kind else self.configured
+
+    def on(self, runtime: RuntimeName | None) -> "Agent":
+        """As it works on a task that names a runtime."""
+        if runtime in (None, self.runtime):
+            return self
+        return replace(self, settings=self.settings.model_copy(update={"runtime": runtime}))
 
     @property
     def persona(self) -> Persona:
@@ -63,11 +79,12 @@ class Agent:
     @cached_property
     def vision(self) -> ModelSettings | None:
         """The model that looks at images on request."""
-        seeing = [each for each in (self.model.vision, *self.endpoints) if each and each.sees]
+        own = self.configured  # it is asked directly, whatever the agent's runtime
+        seeing = [each for each in (own.vision, own, *own.fallbacks) if each and each.sees]
         if not seeing:
             return None
-        others = () if self.model.vision else tuple(seeing[1:])
-        return self.model.model_copy(update={**dict(seeing[0]), "fallbacks": others})
+        first = {name: getattr(seeing[0], name) for name in Endpoint.model_fields}
+        return own.model_copy(update=first | {"fallbacks": () if own.vision else (*seeing[1:],)})
 
     def find_model(self, name: str) -> Endpoint | None:
         """The configured model that goes by `name`, with or without its provider."""

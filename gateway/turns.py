@@ -31,7 +31,7 @@ from gateway.upkeep import SAVING_TOOLS, chores_after
 from gateway.voice import speech
 from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
 from runtime.models.base import Retrying, TextDelta
-from runtime.models.pool import Models
+from runtime.programs.pool import Runtimes
 from runtime.tools.context import Toolkit
 from runtime.transcript import Entry, Transcript, TurnEnd, Withdrawn
 from runtime.turn import Runtime, Turn
@@ -47,7 +47,7 @@ _PUTTING_BACK = 2.0
 @dataclass(frozen=True)
 class Turns:
     services: Services
-    models: Models
+    models: Runtimes
     runtime: Runtime
     toolkits: Mapping[str, Toolkit]  # by agent
     budgets: Budgets
@@ -171,13 +171,15 @@ class _Run:
             turn=self._id,
             unposted=lambda: wording.unposted(self._transcript),
             aloud=self._blank.aloud,
-            vision=partial(turns.models.get, agent.vision, self._meter) if agent.vision else None,
+            vision=partial(turns.models["roost"].get, agent.vision, self._meter)
+            if agent.vision
+            else None,
         )
         choice = model_choice(self._head.origin, self._batch.preferences)
         turn = Turn(
             transcript=self._transcript,
             persona=agent.persona,
-            model=turns.models.get(agent.model_for(choice), self._meter),
+            model=turns.models[agent.runtime].get(agent.model_for(choice), self._meter),
             workspace=workspace,
             rights=rights,
             kit=turns.toolkits[agent.id],

@@ -5,7 +5,9 @@ import gc
 import importlib
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from types import ModuleType
 from typing import Protocol
 
 from config.clock import MINUTE, Clock
@@ -28,32 +30,57 @@ _CLASSES: dict[Provider, str] = {
 }
 
 
-class _Client(Model, Protocol):
+class Client(Model, Protocol):
     def cost(self, usage: Usage) -> float | None:
         """In dollars, if its price is known. Ask for its profile first."""
 
     async def close(self) -> None: ...
 
 
+class Maker(Protocol):
+    """A way of reaching endpoints."""
+
+    def build(self, endpoint: Endpoint) -> Client:
+        """Blocks."""
+
+    def longest_silence(self, endpoint: Endpoint) -> float: ...
+
+
+@dataclass(frozen=True)
+class Direct:
+    home: Home
+    clock: Clock
+
+    def build(self, endpoint: Endpoint) -> Client:
+        provider = endpoint.provider
+        kind = getattr(load_module(f"runtime.models.{provider}"), _CLASSES[provider])
+        client: Client = kind(endpoint, *((self.home, self.clock) if provider == "local" else ()))
+        return client
+
+    def longest_silence(self, endpoint: Endpoint) -> float:
+        return SELF_HOSTED_SILENCE if is_self_hosted(endpoint) else SILENCE
+
+
 class Link:
     def __init__(
-        self, endpoint: Endpoint, home: Home, clock: Clock, importing: asyncio.Lock
+        self, endpoint: Endpoint, maker: Maker, clock: Clock, importing: asyncio.Lock
     ) -> None:
-        self.longest_silence = SELF_HOSTED_SILENCE if is_self_hosted(endpoint) else SILENCE
+        self.longest_silence = maker.longest_silence(endpoint)
         self.sees = endpoint.sees
         self.last_error: ModelError | None = None
         self.held_until = 0.0  # the server has asked not to be called before this
         self.avoided_until = 0.0  # and until this, any other endpoint is preferred
-        self._endpoint, self._home, self._clock, self._importing = endpoint, home, clock, importing
-        self._loading: asyncio.Task[_Client] | None = None
-        self._client: _Client | None = None
+        self._endpoint, self._maker, self._clock = endpoint, maker, clock
+        self._importing = importing
+        self._loading: asyncio.Task[Client] | None = None
+        self._client: Client | None = None
 
     @property
     def label(self) -> str:
         """A local model's name is settled only once it is loaded."""
         return self._client.label if self._client else label_of(self._endpoint)
 
-    async def model(self) -> _Client:
+    async def model(self) -> Client:
         if self._client:
             return self._client
         if self._loading is None or self._loading.done():
@@ -76,21 +103,16 @@ class Link:
         if self._client:
             await self._client.close()
 
-    async def _load(self) -> _Client:
+    async def _load(self) -> Client:
         async with self._importing:
-            self._client = await asyncio.to_thread(self._build)
+            self._client = await asyncio.to_thread(self._maker.build, self._endpoint)
         return self._client
 
-    def _build(self) -> _Client:
-        provider = self._endpoint.provider
-        name = f"runtime.models.{provider}"
-        if name not in sys.modules:
-            with _collector_paused():
-                importlib.import_module(name)
-        build = getattr(importlib.import_module(name), _CLASSES[provider])
-        extras = (self._home, self._clock) if provider == "local" else ()
-        client: _Client = build(self._endpoint, *extras)
-        return client
+
+def load_module(name: str) -> ModuleType:
+    """One that imports an SDK. Blocks."""
+    with nullcontext() if name in sys.modules else _collector_paused():
+        return importlib.import_module(name)
 
 
 @contextmanager

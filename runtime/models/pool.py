@@ -7,13 +7,13 @@ from config.paths import Home
 from config.settings import Endpoint, ModelSettings
 from runtime.models.base import Model
 from runtime.models.chain import Chain
-from runtime.models.link import Link
+from runtime.models.link import Direct, Link, Maker
 from runtime.models.metering import Meter
 
 
 class Models:
-    def __init__(self, home: Home, clock: Clock) -> None:
-        self._home, self._clock = home, clock
+    def __init__(self, home: Home, clock: Clock, maker: Maker | None = None) -> None:
+        self._maker, self._clock = maker or Direct(home, clock), clock
         self._links: dict[tuple[object, ...], Link] = {}
         self._importing = asyncio.Lock()
 
@@ -29,5 +29,5 @@ class Models:
     def _link(self, endpoint: Endpoint) -> Link:
         key = tuple(getattr(endpoint, name) for name in Endpoint.model_fields)
         if key not in self._links:
-            self._links[key] = Link(endpoint, self._home, self._clock, self._importing)
+            self._links[key] = Link(endpoint, self._maker, self._clock, self._importing)
         return self._links[key]

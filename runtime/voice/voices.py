@@ -1,7 +1,6 @@
 """Speaking and transcribing for all agents: limits, retries, charges and formats."""
 
 import asyncio
-import importlib
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
@@ -14,6 +13,7 @@ from config.settings import TranscriptionSettings, VoiceService, VoiceSettings
 from runtime.formats import sound_format
 from runtime.messages import Usage
 from runtime.models.base import ModelError
+from runtime.models.link import load_module
 from runtime.models.metering import Charge, Meter
 from runtime.models.outgoing import CHARS_PER_TOKEN
 from runtime.voice import DAMAGED, TERMS, Format, Provider, Recording, VoiceError, too_long
@@ -132,7 +132,7 @@ class Voices:
         key = service.api_key.get_secret_value() if service.api_key else None
 
         def load() -> Provider:
-            module = importlib.import_module(f"runtime.voice.{service.provider}")
+            module = load_module(f"runtime.voice.{service.provider}")
             built: Provider = module.Service(service.base_url, key)
             return built
 
