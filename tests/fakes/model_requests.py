@@ -61,9 +61,8 @@ class ModelRequest:
         """Their bytes."""
         inner = (b for result in self.blocks("tool_result") for b in _blocks(result["content"]))
         blocks = [*self.blocks("image"), *self.blocks("image_url"), *inner]
-        sources = (
-            b.get("source", {}).get("data") or b.get("image_url", {}).get("url") for b in blocks
-        )
+        sources = (block.get("source") or block.get("image_url") for block in blocks)
+        sources = (s.get("data") or s["url"] if isinstance(s, dict) else s for s in sources)
         return [base64.b64decode(source.rpartition(",")[2]) for source in sources if source]
 
     @property
