@@ -327,7 +327,8 @@ class _Run:
         await self._commit(*changes)
         if (task := self._head.origin.task) and task.role and ending.reason != "parked":
             await services.store.signal(halt_key(self._key))
-        log.info("%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+        level = logging.DEBUG if ending.reason == "done" else logging.INFO
+        log.log(level, "%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
         old = self._session

@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import signal
+import sys
 from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any, TypeVar
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from config.clock import Clock
 from config.paths import Home
@@ -20,6 +22,8 @@ T = TypeVar("T")
 
 
 def run(home: Home, *, with_chat: bool) -> None:
+    # httpx, which Telegram's SDK imports, would load a command line of its own: 8 MB of nothing.
+    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)

@@ -27,7 +27,8 @@ class Database:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
         self._loop = asyncio.get_running_loop()
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._jobs: queue.SimpleQueue[list[_Job] | None] = queue.SimpleQueue()
+        self._gathered: list[_Job] = []
         self._thread = threading.Thread(target=self._serve, name="store", daemon=True)
         self._thread.start()
 
@@ -40,10 +41,18 @@ class Database:
     ) -> asyncio.Future[T]:
         """`then` gets the result on the event loop, even if the caller has been cancelled."""
         job = _Job(run, writes, then, self._loop.create_future())
-        self._jobs.put(job)
+        if not self._gathered:
+            self._loop.call_soon(self._hand_over)
+        self._gathered.append(job)
         return job.future
 
+    def _hand_over(self) -> None:
+        """Once for each round of the event loop, since waking the thread costs more than a job."""
+        self._jobs.put(self._gathered)
+        self._gathered = []
+
     async def close(self) -> None:
+        self._hand_over()
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
 
@@ -53,8 +62,7 @@ class Database:
             taken = [self._jobs.get()]
             while not self._jobs.empty():
                 taken.append(self._jobs.get())
-            jobs = [job for job in taken if job]
-            closing = len(jobs) < len(taken)
+            jobs, closing = [job for some in taken for job in some or ()], None in taken
             if writes := [job for job in jobs if job.writes]:
                 self._attempt(writes)
             for job in jobs:

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 
 import aiohttp
 import httpx2
+import pydantic_core
 
 from config.settings import Endpoint
 from runtime.messages import AssistantMessage, Json, Usage
@@ -198,7 +199,10 @@ class RemoteModel(ABC):
 
 def _encoded(body: Json) -> bytes:
     """A lone surrogate, which a person's text or a file may hold, is sent as a question mark."""
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        return pydantic_core.to_json(body)  # several times as fast
+    except pydantic_core.PydanticSerializationError:
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
