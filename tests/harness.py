@@ -112,7 +112,15 @@ class Roost:
         await stopping
 
     async def settle(self, step=0.02):
-        await self.clock.until(lambda: is_idle(self.home, self.telegram), step)
+        await self.clock.until(self.is_idle, step)
+
+    async def is_idle(self):
+        """As the function of that name, at a tenth of the cost."""
+        if self.telegram.pending:
+            return False
+        running = {f"outbox:{name}" for name in self.gateway.couriers}
+        waiting = await self.gateway.store.backlog()
+        return not any(queue in running or not queue.startswith("outbox:") for queue in waiting)
 
     async def received(self):
         """Wait until all that was said has been stored."""

@@ -8,7 +8,7 @@ import pytest
 from config.clock import DAY
 from tests.fakes.clock import until
 from tests.fakes.model import Call, echo
-from tests.harness import OWNER, is_idle
+from tests.harness import OWNER
 from tests.tooling import running_in
 
 FILLER = "and so on " * 150
@@ -118,7 +118,7 @@ async def test_five_hundred_turns_in_a_small_window_are_never_refused(roost, mod
             )
             terminal.say(f"{turn} {words}", None)
             await terminal.until_answered()
-            await until(lambda: is_idle(roost.home, roost.telegram))
+            await until(roost.is_idle)
 
     await terminal.run_during(talk())
     assert not model.refused
