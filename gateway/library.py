@@ -14,6 +14,7 @@ from gateway import chatlog
 from gateway.items import halt_key, inbox_lane, is_fleeting
 from gateway.sessions import Session, Sessions, open_asks_prefix, shelving
 from gateway.store import Append, Change, Delete, Expect, Store
+from runtime.media import KEPT
 from runtime.messages import AssistantMessage
 from runtime.search.messages import MessageSearch, Shelf
 from runtime.transcript import Input, TurnStart, parse
@@ -152,7 +153,14 @@ def _named(folder: Path, lines: list[str]) -> set[str]:
 
 def _delete_files(folder: Path, session: Session, named: set[str], since: float) -> None:
     for file in filter(Path.is_file, (export_file(folder, session), *(folder / n for n in named))):
-        file.unlink()
+        if not (KEPT.match(file.name) and _was_sent_again(file, session)):
+            file.unlink()
     for finished in (folder / "logs").glob("*.log"):
         if since <= finished.stat().st_mtime <= session.updated_at:
             finished.unlink()
+
+
+def _was_sent_again(file: Path, session: Session) -> bool:
+    """Under the same name, in a later session."""
+    status = file.stat()
+    return status.st_nlink == 1 and status.st_mtime > session.updated_at + 1

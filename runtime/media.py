@@ -13,7 +13,7 @@ from config.settings import MediaSettings
 from config.text import write_atomic
 from workspaces.secrets import is_secret_name
 
-_KEPT = re.compile(r"[0-9a-f]{16}-")
+KEPT = re.compile(r"[0-9a-f]{16}-")
 _SWEEPS = 20  # while a quota's worth is being added
 
 
@@ -30,11 +30,15 @@ class Media:
         digest = hashlib.sha256(data).hexdigest()[:16]
         with self._lock:
             folder.mkdir(parents=True, exist_ok=True)
-            if not (file := next(folder.glob(f"{digest}-*"), None)):
+            file = folder / _file_name(digest, name)
+            if twin := next(folder.glob(f"{digest}-*"), None):
+                with suppress(OSError):  # it has that name already, or links do not work here
+                    os.link(twin, file)
+            if not file.exists():
                 self._added += len(data)
                 if self._added >= self._quota / _SWEEPS:
                     self._make_room(len(data))
-                write_atomic(file := folder / _file_name(digest, name), data)
+                write_atomic(file, data)
             os.utime(file, (self._clock.now(),) * 2)
         return file
 
@@ -47,13 +51,14 @@ class Media:
         files: dict[Path, list[tuple[float, int, Path]]] = defaultdict(list)
         for file in self._root.glob("*/*"):
             with suppress(FileNotFoundError):
-                if not _KEPT.match(file.name):
+                if not KEPT.match(file.name):
                     continue
                 status = file.stat()
                 if self._keep_for and status.st_mtime < self._clock.now() - self._keep_for:
                     file.unlink()
                 else:
-                    files[file.parent].append((status.st_mtime, status.st_size, file))
+                    size = status.st_size // status.st_nlink
+                    files[file.parent].append((status.st_mtime, size, file))
         sizes = {folder: sum(size for _, size, _ in each) for folder, each in files.items()}
         for each in files.values():
             each.sort(reverse=True)

@@ -53,7 +53,7 @@ async def test_a_download_is_retried_and_a_failure_is_told(roost, telegram, send
 async def test_a_file_is_kept_once_and_goes_when_it_is_old(roost, send):
     await roost.start('[media]\nkeep_for = "2d"')
     first, again = [path_in(await send(OWNER, name, b"same")) for name in ("a.txt", "b.txt")]
-    assert first == again and hashlib.sha256(b"same").hexdigest()[:16] in first
+    assert Path(first).samefile(again) and hashlib.sha256(b"same").hexdigest()[:16] in first
     await roost.skip(DAY)
     newer = path_in(await send(OWNER, "c.txt", b"newer"))
     await roost.skip(1.9 * DAY)

@@ -177,8 +177,10 @@ async def test_sessions_are_listed_shown_exported_archived_and_deleted(
 ):
     await roost.start()
     telegram.document(OWNER, "old.txt", b"x", "parsnip")
+    telegram.document(OWNER, "both.txt", b"y")
     await roost.settle()
     await owner.asks("/new")
+    telegram.document(OWNER, "both.txt", b"y")
     telegram.document(OWNER, "new.txt", b"x", "leek")
     await roost.settle()
     new, old = re.findall(r"(\w{8}) agent:main:main", await owner.asks("/sessions"))
@@ -191,7 +193,7 @@ async def test_sessions_are_listed_shown_exported_archived_and_deleted(
     await owner.asks("/undo")
 
     assert "Deleted" in await owner.asks(f"/sessions delete {old}")
-    assert [f.name[7:] for f in (roost.home.root / "media").rglob("*.*")] == ["new.txt"]
+    assert {f.name[17:] for f in roost.home.all_media.rglob("*.*")} == {"new.txt", "both.txt"}
     assert len(roost.transcripts()) == 1
     assert b"re: parsnip" not in b"".join(f.read_bytes() for f in roost.home.state.glob("index*"))
     await owner.asks(f"/sessions archive {new}")
