@@ -26,6 +26,14 @@ class Home:
         return self.root / ".env"
 
     @property
+    def mcp_file(self) -> Path:
+        return self.root / "mcp.json"
+
+    @property
+    def mcp_state(self) -> Path:
+        return self.state / "mcp"
+
+    @property
     def state(self) -> Path:
         return self.root / "state"
 
@@ -51,7 +59,7 @@ class Home:
 
     @property
     def secrets(self) -> tuple[Path, ...]:
-        return self.config_file, self.env_file, self.root / "mcp.json", self.state
+        return self.config_file, self.env_file, self.mcp_file, self.state
 
     @property
     def personal(self) -> tuple[Path, ...]:

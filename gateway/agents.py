@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from config.paths import Home
 from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
@@ -27,6 +28,11 @@ class Agent:
     def persona(self) -> Persona:
         name = self.settings.name or ("Roost" if self.id == "main" else self.id.title())
         return Persona(name, self.home.agent(self.id))
+
+    @property
+    def folder(self) -> Path:
+        """Its project, or else its home."""
+        return self.settings.workspace or self.home.agent(self.id)
 
     async def identity(self) -> Identity:
         return await asyncio.to_thread(read_identity, self.persona.folder, self.persona.name)

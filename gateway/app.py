@@ -27,6 +27,7 @@ from gateway.commands.history import HistoryCommands
 from gateway.commands.information import InformationCommands
 from gateway.commands.jobs import JobCommands
 from gateway.commands.knowledge import KnowledgeCommands, skill_menu
+from gateway.commands.mcp import McpCommands
 from gateway.commands.permissions import PermissionCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.spending import SpendingCommands
@@ -39,6 +40,7 @@ from gateway.health import Monitor
 from gateway.inbox import Inbox
 from gateway.items import ERRANDS, INBOX
 from gateway.library import Library
+from gateway.mcp import McpDesk
 from gateway.outbox import outbox_queue
 from gateway.pairing import Pairing
 from gateway.people import Roster
@@ -121,7 +123,10 @@ async def running(
             store, clock, roster, sessions, router, Teams(settings, agents), library, couriers
         )
         tools = plugins.tools()
-        toolkits = toolkits_of(settings, tools, shell, NoteSearch(index, meaning), clock)
+        mcp = McpDesk(services, home, agents, lasting=platforms)
+        stack.push_async_callback(mcp.close)
+        notes = NoteSearch(index, meaning)
+        toolkits = toolkits_of(settings, tools, shell, notes, clock, mcp.shelves)
         heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
         commands = Commands(
             ConversationCommands(store, sessions).commands
@@ -134,6 +139,7 @@ async def running(
             + JobCommands(Desk(services, heartbeats), toolkits).commands
             + SpendingCommands(store, budgets).commands
             + TeamCommands(services).commands
+            + McpCommands(mcp, services).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
@@ -146,8 +152,9 @@ async def running(
 
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
         url = await stack.enter_async_context(
-            serving(settings.gateway, token, monitor, menu, hooks.handle)
+            serving(settings.gateway, token, monitor, menu, hooks.handle, mcp.signed_in)
         )
+        mcp.serve_at(url)
         for channel in channels.values():
             stack.push_async_callback(channel.close)
         senders = [

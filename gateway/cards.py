@@ -17,6 +17,7 @@ _VERBS = {
     "read": "Read this file?",
     "write": "Change this file?",
     "delegation": "Start this task?",
+    "tool": "Use this tool?",
 }
 _FOLDER = "Read this folder, and the files in it?"  # a grant for it also covers `grep`
 _MAX_REASONS = 5  # for one stage

@@ -1,11 +1,13 @@
 """The gateway's side of a session, as tools and the permission rules see it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from channels.markdown import escape
+from config.clock import DAY
+from config.frozen import Frozen
 from config.ids import new_id
 from config.rights import Rights
 from config.settings import Mode
@@ -20,6 +22,12 @@ from runtime.permissions.actions import Action
 from workspaces.workspace import Workspace
 
 _RUNNING = "running:"
+_LOADED_FOR = 365 * DAY  # they end with their session; this only clears the record away
+
+
+class _Loaded(Frozen):
+    version: int = 1
+    tools: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,15 @@ class StoredConversation:
         origin, markdown = self.cause.origin, "\n".join(map(escape, text.splitlines()))
         post = Post(chat=origin.chat, text=markdown, tone="notice", board=f"{board}:{self.request}")
         await self.services.commit(post.enqueue(new_id()))
+
+    async def loaded_tools(self) -> Sequence[str]:
+        records = await self.services.store.read(f"loaded:{self.session}")
+        return [t for r in records.values() for t in _Loaded.model_validate_json(r.value).tools]
+
+    async def keep_loaded(self, tools: Sequence[str]) -> None:
+        """In the store, since a compaction puts the transcript before it out of sight."""
+        record = _Loaded(tools=tuple(tools)).model_dump_json()
+        await self.services.commit(Put(f"loaded:{self.session}", record, _LOADED_FOR))
 
     async def mode(self) -> Mode:
         own = self.cause.origin.mode

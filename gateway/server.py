@@ -12,6 +12,7 @@ from channels.base import Hooked, MenuEntry, Served
 from config.errors import SetupError
 from config.settings import GatewaySettings
 from gateway.health import Monitor
+from runtime.mcp import CALLBACK
 
 _PROBES = ("/healthz", "/readyz")
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}
@@ -24,10 +25,11 @@ async def serving(
     monitor: Monitor,
     menu: Sequence[MenuEntry],
     hook: Handler,
+    signed_in: Handler,
 ) -> AsyncIterator[str]:
     """Yields the address at which this machine reaches the server."""
     runner = web.AppRunner(
-        _application(token, monitor, menu, hook), access_log=None, shutdown_timeout=0.5
+        _application(token, monitor, menu, hook, signed_in), access_log=None, shutdown_timeout=0.5
     )
     await runner.setup()
     try:
@@ -46,7 +48,7 @@ async def serving(
 
 
 def _application(
-    token: str, monitor: Monitor, menu: Sequence[MenuEntry], hook: Handler
+    token: str, monitor: Monitor, menu: Sequence[MenuEntry], hook: Handler, signed_in: Handler
 ) -> web.Application:
     expected = f"Bearer {token}".encode()
     hooks: dict[str, Handler] = {
@@ -55,7 +57,7 @@ def _application(
         if isinstance(channel, Hooked)
     }
     hooks["/hooks/{name}"] = hook
-    open_routes = {*_PROBES, *hooks}
+    open_routes = {*_PROBES, *hooks, CALLBACK}
 
     @web.middleware
     async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -83,6 +85,7 @@ def _application(
     app.add_routes(web.get(path, probe) for path in _PROBES)
     app.add_routes([web.get("/status", status), web.get("/commands", commands)])
     app.add_routes(web.post(path, hook) for path, hook in hooks.items())
+    app.router.add_get(CALLBACK, signed_in, allow_head=False)
     for name, channel in monitor.channels.items():
         if isinstance(channel, Served):
             app.router.add_route("*", f"/channels/{name}", channel.handle)

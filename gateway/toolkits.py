@@ -2,13 +2,15 @@
 
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import filter as matching
 
 from config.clock import Clock
 from config.names import suggest
 from config.settings import Settings
 from runtime.documents.converter import Documents
+from runtime.mcp import search
+from runtime.mcp.shelf import Shelf
 from runtime.search.notes import NoteSearch
 from runtime.shell import Shell
 from runtime.tools.base import Tool
@@ -19,12 +21,17 @@ log = logging.getLogger(__name__)
 
 
 def toolkits_of(
-    settings: Settings, tools: Sequence[Tool], shell: Shell, notes: NoteSearch, clock: Clock
+    settings: Settings,
+    tools: Sequence[Tool],
+    shell: Shell,
+    notes: NoteSearch,
+    clock: Clock,
+    mcp: Mapping[str, Shelf],
 ) -> dict[str, Toolkit]:
     names, web, documents = [tool.name for tool in tools], Web(os.environ), Documents()
     lists = [own.tools for own in settings.agents.values()]
     for pattern in {p for each in lists for p in (*each.deny, *each.enable, *(each.allow or ()))}:
-        if not matching(names, pattern):
+        if "__" not in pattern and not matching([*names, search.NAME], pattern):
             log.warning(
                 '[tools] names "%s", which is no tool. %s', pattern, suggest(pattern, names)
             )
@@ -39,6 +46,7 @@ def toolkits_of(
             documents,
             notes,
             settings.gateway.zone,
+            mcp=mcp[agent_id],
         )
         for agent_id, own in settings.agents.items()
     }

@@ -7,6 +7,8 @@ from pydantic import Field
 from config.frozen import Frozen
 from runtime.permissions.actions import Action, Concern
 
+ANSWER = "The answer: "  # what the text of an answer to a question begins with
+
 
 class Approval(Frozen):
     type: Literal["approval"] = "approval"

@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import groupby
 
 from config.ids import derived_id
-from runtime.asks import Approval, Awaited, Waiting
+from runtime.asks import ANSWER, Approval, Awaited, Waiting
 from runtime.history import INTERRUPTED, shortened
 from runtime.messages import ToolCall, ToolResult
 from runtime.permissions import policy
@@ -75,10 +75,14 @@ async def _settle(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool
 
 async def _attempt(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Output:
     exchange, started = turn.transcript.exchange, CallStarted(call=call.id)
-    if started in exchange:
-        raise ToolError(f"{INTERRUPTED} Check before you try again.")
     answers = (entry for entry in reversed(exchange) if isinstance(entry, Answered))
     answer = next((answer for answer in answers if answer.call == call.id), None)
+    was_asked = answer and not (answer.allowed or answer.denied)
+    if answer and was_asked and (asker := tools.get(call.name)) and asker.resume:
+        async with _contained(await _usable(turn, call, tools), turn):
+            return await asker.resume(_context(turn, call), answer.text.removeprefix(ANSWER))
+    if started in exchange:
+        raise ToolError(f"{INTERRUPTED} Check before you try again.")
     if answer and answer.denied:
         raise ToolError(answer.text)
     if answer and not answer.allowed:
@@ -99,7 +103,8 @@ async def _attempt(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Out
 
 async def _usable(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool:
     if not (tool := tools.get(call.name)):
-        raise ToolError(f"There is no tool {call.name} here. Tools: {', '.join(tools) or 'none'}.")
+        names = ", ".join(name for name, each in tools.items() if not each.deferred)
+        raise ToolError(f"There is no tool {call.name} here. Tools: {names or 'none'}.")
     if call.malformed:
         raise ToolError("The arguments were not a valid JSON object.")
     rights = await turn.current_rights()

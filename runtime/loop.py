@@ -33,7 +33,7 @@ class Loop:
 
     async def run(self, turn: Turn) -> AsyncGenerator[Event]:
         offered = await tools_for(turn, self._tools)
-        tools = {tool.name: tool for tool in offered if not turn.only or tool.name in turn.only}
+        tools = _usable(turn, offered)
         try:
             profile = await turn.model.profile()
             # A conversation that is under way keeps its prompt, which the provider has cached.
@@ -51,6 +51,9 @@ class Loop:
                     break
                 if turn.transcript.replies:
                     await turn.steer()
+                    if not turn.only and (now := await tools_for(turn, self._tools)) != offered:
+                        offered, tools = now, _usable(turn, now)
+                        prompt = await snapshot(turn, offered, profile)
                 async with aclosing(_ask(turn, prompt, profile)) as events:
                     async for streamed in events:
                         yield streamed
@@ -58,6 +61,10 @@ class Loop:
             ending = TurnEnd(reason=_REASONS.get(error.fault, "model_failed"), detail=str(error))
         await turn.transcript.append(ending)
         yield ending
+
+
+def _usable(turn: Turn, offered: Sequence[Tool]) -> dict[str, Tool]:
+    return {tool.name: tool for tool in offered if not turn.only or tool.name in turn.only}
 
 
 async def _ask(turn: Turn, prompt: Snapshot, profile: Profile) -> AsyncGenerator[Event]:

@@ -34,6 +34,7 @@ async def snapshot(turn: Turn, tools: Sequence[Tool], profile: Profile) -> Snaps
     level = (
         f"{turn.rights}, private" if turn.private else f"{turn.rights}, {turn.workspace.audience}"
     )
+    tools = [tool for tool in tools if not tool.deferred]
     specs = () if profile.chat_only else tuple(tool.spec for tool in tools)
     marks = () if profile.chat_only else (tool.fingerprint for tool in tools)
     situation, workspace = f"{_situation(turn)}\n\n{turn.briefing}".strip(), turn.workspace

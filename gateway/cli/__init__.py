@@ -11,6 +11,7 @@ from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
+from gateway.cli.mcp import mcp
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.teams import agents, groups
 
@@ -104,6 +105,7 @@ for group in (
     budget,
     channels,
     cron,
+    mcp,
     memory,
     permissions,
     sessions,

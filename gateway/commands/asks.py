@@ -11,7 +11,7 @@ from gateway.asks import Ask
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.items import InboxItem
 from gateway.store import Change, Store
-from runtime.asks import Approval, Question
+from runtime.asks import ANSWER, Approval, Question
 from runtime.permissions.policy import may_be_remembered
 
 Need = TypeVar("Need", Approval, Question)
@@ -80,7 +80,7 @@ class AskCommands:
             return Outcome(changes=[ask.unchanged(), *ask.ticking(int(choice))])
         else:
             chosen = need.options[int(choice) - 1]
-        return _closing(ask, chosen, ask.answer(f"The answer: {chosen}", call.item), call, [])
+        return _closing(ask, chosen, ask.answer(ANSWER + chosen, call.item), call, [])
 
     async def _open(self, ask_id: str, call: Call, kind: type[Need]) -> tuple[Ask, Need]:
         ask = next(iter(await asks.find(self.store, ask_id)), None)

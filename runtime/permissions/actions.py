@@ -34,8 +34,8 @@ class Stage(Frozen):
 
 
 class Action(Frozen):
-    kind: Literal["command", "read", "write", "delegation"]
-    subject: str  # the command line, or the resolved path
+    kind: Literal["command", "read", "write", "delegation", "tool"]
+    subject: str  # the command line, the resolved path, or an MCP tool's name
     folder: str = ""  # where a command runs
     stages: tuple[Stage, ...] = ()  # together they show the whole command line, in order
     concerns: tuple[Concern, ...] = ()

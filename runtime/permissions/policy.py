@@ -60,7 +60,7 @@ def may_be_remembered(action: Action) -> bool:
 
 
 def _refusal(action: Action, workspace: Workspace, rights: Rights) -> Concern | None:
-    if rights is Rights.GUEST:
+    if rights is Rights.GUEST and action.kind != "tool":
         if action.kind == "read" and Path(action.subject).parent == workspace.media.resolve():
             return None
         return Concern(kind="forbidden", reason="is not one of this chat's attachments")

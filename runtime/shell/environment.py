@@ -44,18 +44,21 @@ def shell_of(environ: Mapping[str, str]) -> str:
     return next(filter(None, found), "/bin/sh")
 
 
-def variables(
-    environ: Mapping[str, str], workspace: Workspace, passed: Iterable[str], *, confined: bool
-) -> dict[str, str]:
-    kept = {
+def harmless(environ: Mapping[str, str]) -> dict[str, str]:
+    return {
         name: value
         for name, value in environ.items()
         if _HARMLESS.fullmatch(name) and not _CREDENTIALS.search(value)
     }
+
+
+def variables(
+    environ: Mapping[str, str], workspace: Workspace, passed: Iterable[str], *, confined: bool
+) -> dict[str, str]:
     own = {"SHELL": shell_of(environ), "TMPDIR": str(workspace.temporary), "TERM": "dumb"}
     if confined:
         own |= {name: str(workspace.scratch / folder) for name, folder in _MOVED.items()}
     elif agent := environ.get("SSH_AUTH_SOCK"):
         own["SSH_AUTH_SOCK"] = agent
     chosen = {name: environ[name] for name in passed if name in environ}
-    return {"PATH": os.defpath} | kept | _UNATTENDED | own | chosen
+    return {"PATH": os.defpath} | harmless(environ) | _UNATTENDED | own | chosen

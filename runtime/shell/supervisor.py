@@ -19,7 +19,7 @@ from contextlib import suppress
 
 _GRACE = 0.5  # seconds between TERM and KILL
 _GIVE_UP = 5  # on processes that now belong to another user
-_SET_CHILD_SUBREAPER = 36
+SET_CHILD_SUBREAPER = 36
 _CHUNK = 1 << 20
 _CUT = b"\n[... output left out here ...]\n"
 
@@ -149,7 +149,7 @@ def main() -> None:
     line, _, keys = received.partition(b"\n")
     orders = json.loads(line)
     if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+        ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.set_inheritable(orders["log"], False)
     log = Log(orders["log"], orders["cap"])
     pid, output = _start(orders["argv"], orders["environment"], orders["pty"])

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -45,6 +45,9 @@ class Tool:
     off_by_default: bool
     private: bool
     timeout: float
+    # For a tool that asks questions on its way: it gets each answer, and carries the call on.
+    resume: Callable[[Context, str], Awaitable[Output]] | None = None
+    deferred: bool = False  # it can be called, but its schema is not in the prompt
 
     @property
     def name(self) -> str:

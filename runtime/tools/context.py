@@ -1,6 +1,6 @@
 """What a tool is handed as its first argument."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -16,6 +16,7 @@ from workspaces.workspace import Workspace
 
 if TYPE_CHECKING:
     from runtime.documents.converter import Documents
+    from runtime.mcp.shelf import Shelf
     from runtime.search.notes import NoteSearch
     from runtime.shell import Shell
     from runtime.web.client import Web
@@ -35,6 +36,7 @@ class Toolkit:
     notes: "NoteSearch"
     zone: ZoneInfo
     rounds: Rounds = field(default_factory=Rounds)
+    mcp: "Shelf | None" = None
     # These two are for one turn.
     abilities: frozenset[str] = frozenset()  # what its situation allows, as the gateway names it
     limits: tuple[tuple[str, ...], ...] = ()  # further lists that a tool has to be on
@@ -66,6 +68,11 @@ class Conversation(Protocol):
 
     async def show(self, board: str, text: str) -> None:
         """Post plain text, or edit what was posted under this name for the same request."""
+
+    async def loaded_tools(self) -> Sequence[str]:
+        """Those that `tool_search` has brought into this session."""
+
+    async def keep_loaded(self, tools: Sequence[str]) -> None: ...
 
     async def mode(self) -> Mode: ...
 

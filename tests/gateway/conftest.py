@@ -4,10 +4,12 @@ import pytest
 
 from config.paths import Home
 from tests.fakes.discord import FakeDiscord
+from tests.fakes.mcp import FakeMcp
 from tests.fakes.model import FakeModel
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, Command, Roost
+from tests.mcp_bench import McpBench
 
 
 @pytest.fixture
@@ -46,6 +48,17 @@ async def roost(home, telegram, model, clock, caplog):
     await roost.stop()
     crashes = [record for record in caplog.get_records("call") if record.exc_info]
     assert not crashes, crashes[0].exc_text
+
+
+@pytest.fixture
+async def remote():
+    async with FakeMcp() as remote:
+        yield remote
+
+
+@pytest.fixture
+def mcp(remote, roost, open_chats):
+    return McpBench(roost)
 
 
 @pytest.fixture

@@ -1,0 +1,106 @@
+"""What `roost mcp` reads and changes in the two mcp.json files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from config import mcp
+from config.errors import SetupError
+from config.names import suggest
+from config.paths import Home
+from config.settings import Settings
+from gateway.cli.common import workspace_of
+from runtime.mcp import definitions, listing
+from runtime.mcp.definitions import Definition, Definitions
+from runtime.mcp.server import listing_file
+from runtime.mcp.tools import is_off, named
+
+
+@dataclass(frozen=True)
+class Files:
+    settings: Settings
+    home: Home
+    folder: Path  # the workspace
+    file: Path  # the one to change
+
+    @classmethod
+    def of(cls, agent: str | None) -> "Files":
+        settings, workspace = workspace_of(agent)
+        home = workspace.home
+        folder = workspace.project or home.agent(workspace.agent)
+        return cls(settings, home, folder, mcp.project_file(folder) if agent else home.mcp_file)
+
+    def defined(self) -> Definitions:
+        return definitions.definitions(self.home, self.folder)
+
+    def find(self, name: str) -> Definition:
+        found = self.defined()
+        by_name = {each.name: each for each in found.servers}
+        if name not in by_name:
+            missing = f"There is no such server. {suggest(name, by_name)}"
+            raise SetupError("\n".join(found.problems) or missing)
+        return by_name[name]
+
+    def row(self, each: Definition) -> dict[str, Any]:
+        """The tools are those that it had when it was last connected."""
+        state = "on" if each.approved else "unapproved"
+        known, tools = listing.Listing(), []
+        if settings := each.settings:
+            known = listing.load(listing_file(self.home, each)) or known
+            every = named(each.name, known).items()
+            tools = [name for name, t in every if not is_off(name, t, settings.disabled_tools)]
+        return {
+            "name": each.name,
+            "file": str(each.file),
+            "state": "broken" if each.problem else state if settings else "off",
+            "problem": each.problem or None,
+            "tools": tools,
+            "left_out": known.left_out,
+        }
+
+    def add(self, name: str, entry: dict[str, Any]) -> Path:
+        if name in mcp.read_entries(self.file):
+            raise SetupError(f"{self.file} has that name already. Remove it first.")
+        if problem := definitions.defined(self.home, self.file, self.folder, name, entry).problem:
+            raise SetupError(f"Not added: {problem}")
+        self._write(name, entry, approved=True)
+        return self.file
+
+    def remove(self, name: str) -> Definition:
+        entries = mcp.read_entries(self.file)
+        if name not in entries:
+            raise SetupError(f"{self.file} has no such server. {suggest(name, entries)}")
+        mcp.write_entry(self.file, name, None)
+        return definitions.defined(self.home, self.file, self.folder, name, entries[name])
+
+    def switch(self, name: str, tool: str | None, *, on: bool) -> str:
+        found, entries = self.find(name), mcp.read_entries(self.file)
+        if self.file == self.home.mcp_file and name not in entries:
+            raise SetupError(f"That server is defined in {found.file}. Add --agent.")
+        try:
+            off = list(mcp.switches_of(entries.get(name, {})).disabled_tools)
+        except ValueError as error:
+            raise SetupError(f"In {self.file}, {error}") from None
+        entry = dict(entries.get(name, {}))
+        if tool:
+            known = found.settings and listing.load(listing_file(self.home, found))
+            tools = named(name, known) if known else {}
+            tool = tools[tool].name if tool in tools else tool
+            if tools and tool not in off and not any(is_off(*t, [tool]) for t in tools.items()):
+                choices = [each.name for each in tools.values()]
+                raise SetupError(f"{name} has no such tool. {suggest(tool, choices)}")
+            entry["disabledTools"] = [each for each in off if each != tool] + [tool] * (not on)
+        else:
+            entry.pop("enabled", None)
+            entry["disabled"] = not on
+        self._write(name, entry, approved=found.approved)
+        if on and not tool and not self.find(name).settings:
+            return "It is still off: the other mcp.json says so, or `roost mcp list` has a problem."
+        return f"Switched {'on' if on else 'off'} in {self.file}."
+
+    def _write(self, name: str, entry: dict[str, Any], *, approved: bool) -> None:
+        """What an owner writes with this command needs no further approval."""
+        if approved and self.file != self.home.mcp_file:
+            written = definitions.defined(self.home, self.file, self.folder, name, entry)
+            definitions.approve(self.home, written)
+        mcp.write_entry(self.file, name, entry)

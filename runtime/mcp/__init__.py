@@ -1,0 +1,16 @@
+"""The MCP client. `link`, `transports` and `oauth` import the SDK, so they load on first use."""
+
+CALLBACK = "/mcp/signed-in/{issuer_hash}"  # the route that a sign-in sends the browser back to
+MAX_MESSAGE = 16_000_000  # bytes, from a server
+
+
+class Unavailable(Exception):
+    """A server cannot be used just now. The message follows its name, and holds no secret."""
+
+
+class SignInNeeded(Unavailable):
+    pass
+
+
+class SessionExpired(Unavailable):
+    """The server has forgotten the connection, so it has not acted on the request."""

@@ -1,0 +1,181 @@
+"""One open connection. It speaks plain JSON, and fails only with `Unavailable` or `ToolError`."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import httpx2
+from mcp import Client, MCPError, types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
+from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
+from mcp.shared.exceptions import (
+    ConnectionClosedError,
+    SessionNotFoundError,
+    UrlElicitationRequiredError,
+)
+from pydantic import BaseModel, ValidationError
+
+from runtime.mcp import SessionExpired, SignInNeeded, Unavailable
+from runtime.mcp.definitions import Definition
+from runtime.mcp.listing import MAX_TOOLS, Listing, listing_of
+from runtime.mcp.oauth import SignIn
+from runtime.mcp.transports import Transport
+from runtime.messages import Json
+from runtime.tools.base import ToolError
+
+# Its records can quote messages and addresses with keys in them. Failures are reported from here.
+logging.getLogger("mcp").setLevel(logging.CRITICAL)
+
+_MAX_PAGES = 200
+_MAX_RESOURCES = 1_000
+_ROOST = types.Implementation(name="roost", version=version("roost-gateway"))
+
+
+class Link:
+    def __init__(
+        self,
+        definition: Definition,
+        kind: str,
+        sign_in: SignIn | None,
+        log: Path,
+        elicit: Callable[[Json], Awaitable[Json]],
+    ) -> None:
+        self.news = asyncio.Event()  # the tools have changed, or the connection has ended
+        self.ended = False
+        self.was_refused = False  # in a way that another kind of transport may not be
+        self._sign_in, self._elicit = sign_in, elicit
+        self._is_local = kind == "stdio"
+        self._log = log
+        self._transport = Transport(definition, kind, sign_in.auth if sign_in else None, log)
+        self._client = Client(
+            self._transport.opened(self.end),
+            mode="legacy" if kind == "sse" else "auto",
+            client_info=_ROOST,
+            message_handler=self._hear,
+            elicitation_callback=self._ask,
+            validate_tool_results=False,
+            cache=None,
+        )
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        try:
+            with self._translated():
+                async with self._client:
+                    listening = asyncio.create_task(self._listen())
+                    try:
+                        yield
+                    finally:
+                        listening.cancel()
+                        await asyncio.wait([listening])
+        except ToolError as error:
+            raise Unavailable(f"it answered: {error}") from None
+
+    def end(self) -> None:
+        self.ended = True
+        self.news.set()
+
+    async def listing(self) -> Listing:
+        can = self._client.server_capabilities
+        try:
+            tools = await self._pages(self._client.list_tools, "tools", MAX_TOOLS + 1)
+        except ToolError:
+            if can.tools:  # some have tools and do not say so, hence the try
+                raise
+            tools = []
+        return await asyncio.to_thread(listing_of, tools, resources=bool(can.resources))
+
+    async def call(self, tool: str, arguments: Json, on_progress: Callable[[], None]) -> Json:
+        async def progress(progress: float, total: float | None, message: str | None) -> None:
+            on_progress()
+
+        with self._translated():
+            return _plain(await self._client.call_tool(tool, arguments, progress_callback=progress))
+
+    async def read(self, uri: str) -> list[Json]:
+        with self._translated():
+            return [_plain(each) for each in (await self._client.read_resource(uri)).contents]
+
+    async def resources(self) -> list[Json]:
+        found = await self._pages(self._client.list_resources, "resources", _MAX_RESOURCES)
+        with suppress(ToolError):  # not every server knows of templates
+            templates = self._client.list_resource_templates
+            found += await self._pages(templates, "resource_templates", _MAX_RESOURCES)
+        return found
+
+    async def _pages(self, fetch: Callable[..., Any], field: str, most: int) -> list[Json]:
+        found: list[Json] = []
+        cursors: list[str | None] = [None]
+        with self._translated():
+            while len(cursors) <= _MAX_PAGES and len(found) < most:
+                page = await fetch(cursor=cursors[-1])
+                found += map(_plain, getattr(page, field)[: most - len(found)])
+                if not page.next_cursor or page.next_cursor in cursors:
+                    break
+                cursors.append(page.next_cursor)
+        return found
+
+    async def _hear(self, message: object) -> None:
+        if isinstance(message, types.ToolListChangedNotification):
+            self.news.set()
+
+    async def _listen(self) -> None:
+        """In the newer protocol, changes come only to those who ask."""
+        tools = self._client.server_capabilities.tools
+        if tools and tools.list_changed:
+            with suppress(ListenNotSupportedError, SubscriptionLost, MCPError, OAuthError):
+                async with self._client.listen(tools_list_changed=True) as changes:
+                    async for _ in changes:
+                        self.news.set()
+
+    async def _ask(self, context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        return types.ElicitResult.model_validate(await self._elicit(_plain(params)))
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001 (each transport has its own, often in groups)
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            raise self._explained(error) from None
+
+    def _explained(self, error: Exception) -> Exception:
+        status = self._transport.status
+        self.was_refused = status in (400, 404, 405)
+        if isinstance(error, Unavailable | ToolError):
+            return error
+        if isinstance(error, AuthorizationRequiredError) and self._sign_in:
+            self._sign_in.challenge = error.challenge
+            return SignInNeeded("an owner has to sign in.")
+        if isinstance(error, OAuthError):
+            return Unavailable(f"its sign-in does not work: {error}.")
+        if isinstance(error, SessionNotFoundError) or self._transport.expired:
+            return SessionExpired("it has ended the session.")
+        if isinstance(error, UrlElicitationRequiredError):
+            steps = (f"{each.message} {each.url}" for each in error.elicitations)
+            return ToolError(f"The person has to do this first: {' '.join(steps)}")
+        if isinstance(error, ConnectionClosedError) and self._is_local:
+            return Unavailable(f"its process has ended. What it printed is in {self._log}.")
+        if isinstance(error, ConnectionClosedError | httpx2.TransportError):
+            cause = error.__cause__ if isinstance(error, MCPError) else error
+            why = f" ({str(cause)[:200] or type(cause).__name__})" if cause else ""
+            return Unavailable(f'the connection failed{why}. Check "url", and that it is up.')
+        if status in (401, 403):
+            return Unavailable(f'it refused access, with HTTP {status}. Check "headers".')
+        if status and not (isinstance(error, MCPError) and error.code == types.INVALID_PARAMS):
+            return Unavailable(f'it answered HTTP {status}. Check "url", and that it is up.')
+        if isinstance(error, MCPError):
+            return ToolError(error.message[:2_000])
+        if isinstance(error, ValidationError):
+            return Unavailable("its answer does not follow the protocol.")
+        detail = error.strerror if isinstance(error, OSError) else None
+        return Unavailable(f"it failed with {detail or type(error).__name__}.")
+
+
+def _plain(value: BaseModel) -> Json:
+    return value.model_dump(mode="json", by_alias=True, exclude_none=True)

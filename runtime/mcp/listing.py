@@ -1,0 +1,117 @@
+"""What a server offers. It is kept on disk, so that no prompt waits for a server or changes
+because one is down."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from config.frozen import Frozen
+from config.ids import derived_id
+from config.text import write_atomic
+from runtime.history import shortened
+from runtime.messages import Json
+
+MAX_TOOLS = 1_000
+_MAX_DESCRIPTION, _MAX_SCHEMA = 4_000, 50_000
+_MAX_NAME, _MAX_PREFIX = 64, 24
+_CHOICES = ("anyOf", "oneOf", "allOf")
+
+
+class Listed(Frozen):
+    name: str
+    description: str
+    parameters: Json
+    read_only: bool = False
+    destructive: bool = False
+
+
+class Listing(Frozen):
+    version: Literal[1] = 1
+    tools: tuple[Listed, ...] = ()
+    resources: bool = False
+    left_out: tuple[str, ...] = ()  # each with its reason
+
+
+def listing_of(tools: Iterable[Json], *, resources: bool) -> Listing:
+    """From tools as they are on the wire. Sorted, since some servers shuffle theirs."""
+    listed, left_out = [], []
+    for name, tool in sorted({tool["name"]: tool for tool in tools}.items()):
+        hints, schema = tool.get("annotations", {}), _accepted(tool["inputSchema"])
+        description = tool.get("description") or tool.get("title") or name
+        if len(json.dumps(schema)) > _MAX_SCHEMA:
+            left_out.append(f"{name[:100]}: its schema is over {_MAX_SCHEMA:,} characters")
+        elif tool.get("execution", {}).get("taskSupport") == "required":
+            left_out.append(f"{name[:100]}: it runs only as an MCP task")
+        else:
+            destructive = bool(hints.get("destructiveHint"))
+            entry = Listed(
+                name=name,
+                description=shortened(description, _MAX_DESCRIPTION),
+                parameters=schema,
+                read_only=bool(hints.get("readOnlyHint")) and not destructive,
+                destructive=destructive,
+            )
+            listed.append(entry)
+    if len(listed) > MAX_TOOLS:
+        left_out.append(f"all after the first {MAX_TOOLS:,}")
+    return Listing(tools=tuple(listed[:MAX_TOOLS]), resources=resources, left_out=tuple(left_out))
+
+
+def load(file: Path) -> Listing | None:
+    """One that is damaged, or of another version, is made again."""
+    try:
+        return Listing.model_validate_json(file.read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def save(file: Path, listing: Listing) -> None:
+    file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    write_atomic(file, listing.model_dump_json().encode(), 0o600)
+
+
+def prefix_of(server: str) -> str:
+    """No `__` inside it or `_` at its end, so that no two servers can make the same name."""
+    plain = re.sub(r"[^A-Za-z0-9-]+", "_", server).strip("_")
+    if len(plain) > _MAX_PREFIX or plain != server.replace(" ", "_").replace(".", "_"):
+        plain = f"{plain[: _MAX_PREFIX - 5].strip('_') or 'mcp'}-{derived_id(server)[:4]}"
+    return plain
+
+
+def names_of(server: str, tools: Iterable[str]) -> dict[str, str]:
+    """For each tool, a name that providers accept. One that is fine as it is comes first."""
+    names: dict[str, str] = {}
+    taken, prefix = set[str](), prefix_of(server)
+    plain = {tool: re.sub(r"[^A-Za-z0-9_-]", "_", tool) for tool in tools}
+    for tool in sorted(plain, key=lambda tool: plain[tool] != tool):
+        name = f"{prefix}__{plain[tool]}"
+        if len(name) > _MAX_NAME or name in taken:
+            name = f"{name[: _MAX_NAME - 9]}_{derived_id(tool)[:8]}"
+        taken.add(name)
+        names[tool] = name
+    return names
+
+
+def _accepted(schema: Json) -> Json:
+    """Providers want a plain object at the top, and refuse the whole request over anything else."""
+    kept = {k: v for k, v in schema.items() if k not in ("$schema", "not", "enum", *_CHOICES)}
+    choices = (
+        each for key in _CHOICES if isinstance(schema.get(key), list) for each in schema[key]
+    )
+    properties: Json = {}
+    for part in (*choices, schema):
+        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
+            properties |= part["properties"]
+    if not isinstance(kept.get("required"), list):
+        kept.pop("required", None)
+    return kept | {"type": "object", "properties": _with_items(properties)}
+
+
+def _with_items(schema: Json) -> Json:
+    """OpenAI refuses an array that does not say what it holds."""
+    mended = {k: _with_items(v) if isinstance(v, dict) else v for k, v in schema.items()}
+    return {"items": {}} | mended if mended.get("type") == "array" else mended

@@ -1,0 +1,99 @@
+"""`tool_search`: an index of names in place of many schemas, and the way to bring one in."""
+
+import asyncio
+import math
+import re
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+
+from config.clock import MINUTE
+from config.rights import Rights
+from runtime.messages import Json, ToolSpec
+from runtime.tools.base import Tool, ToolError
+from runtime.tools.context import Context
+from runtime.tools.described import Described
+
+NAME = "tool_search"
+
+_MAX_INDEX = 4_000  # characters
+_MAX_MATCHES, _MAX_NAMED = 5, 20
+_MAX_LOADED = 64  # OpenAI takes 128 tools in all
+_MAX_QUERY = 2_000
+_ABOUT = """\
+Load MCP tools, each named SERVER__TOOL, so that you can call them. Give names, or keywords."""
+_PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]}
+
+
+def tool_search(
+    indexed: Sequence[Tool], starting: Sequence[str], ready: Callable[[], Awaitable[Sequence[Tool]]]
+) -> Tool:
+    """`ready` gives all the tools, once the servers that are `starting` have listed theirs."""
+
+    async def search(context: Context, arguments: Json) -> str:
+        query = " ".join(str(arguments.get(key) or "") for key in ("query", "name"))[:_MAX_QUERY]
+        if not query.strip():
+            raise ToolError("Give a query: tools' names, or keywords.")
+        if not (found := await asyncio.to_thread(_matches, query, await ready())):
+            return "No tool matches. Try other words, or a name from the list."
+        names = [tool.name for tool in found]
+        loaded = dict.fromkeys([*await context.conversation.loaded_tools(), *names])
+        await context.conversation.keep_loaded(list(loaded)[-_MAX_LOADED:])
+        lines = (f"- {t.name}: {' '.join(t.spec.description.split())[:150]}" for t in found)
+        return "\n".join(["You can now call:", *lines])
+
+    lines = [
+        _ABOUT,
+        *_index(indexed),
+        *(f"{name}: starting; search by keyword" for name in starting),
+    ]
+    return Described(
+        search,
+        "repeatable",
+        Rights.GUEST,
+        check=None,
+        available=None,
+        together=False,
+        off_by_default=False,
+        private=False,
+        timeout=3 * MINUTE,
+        given=ToolSpec(name=NAME, description="\n".join(lines), parameters=_PARAMETERS),
+    )
+
+
+def _index(tools: Sequence[Tool]) -> list[str]:
+    """When not all names fit, each server gets a fair share of the room."""
+    by_server = defaultdict(list)
+    for tool in tools:
+        server, _, name = tool.name.partition("__")
+        by_server[server].append(name)
+    lines, room = dict[str, str](), _MAX_INDEX
+    for server, names in sorted(by_server.items(), key=lambda each: len(" ".join(each[1]))):
+        share, line = room // (len(by_server) - len(lines)), " ".join([f"{server}:", *names])
+        if len(line) > share:
+            line = line[: max(share, len(server) + 2)].rpartition(" ")[0]
+            line += f" and {len(names) - line.count(' ')} more"
+        lines[server], room = line, room - len(line)
+    return [lines[server] for server in by_server]
+
+
+def _matches(query: str, tools: Sequence[Tool]) -> list[Tool]:
+    terms = set(re.findall(r"[\w-]+", query.lower()))
+    named = [tool for tool in tools if tool.name.lower() in terms]
+    short = {tool.name: tool.name.lower().partition("__")[2] for tool in tools}
+    if not named and terms <= set(short.values()):
+        named = [tool for tool in tools if short[tool.name] in terms]
+    if named:
+        return named[:_MAX_NAMED]
+    texts = [(_words(tool.name), _words(tool.spec.description[:500])) for tool in tools]
+    scores = [float(short[tool.name] in terms) for tool in tools]
+    for word in _words(query):
+        weights = [3 * (word in name) or word in about for name, about in texts]
+        rarity = math.log(1 + len(tools) / max(sum(map(bool, weights)), 1))
+        scores = [score + weight * rarity for score, weight in zip(scores, weights, strict=True)]
+    best = sorted(range(len(tools)), key=lambda number: -scores[number])[:_MAX_MATCHES]
+    return [tools[number] for number in best if scores[number]]
+
+
+def _words(text: str) -> set[str]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()
+    return {re.sub(r"(?<=...)(ing|ed|es|e|s)$", "", w) for w in re.findall(r"[^\W_]+", spaced)}

@@ -1,0 +1,141 @@
+"""The three ways to reach a server."""
+
+import asyncio
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from pathlib import Path
+from typing import Any, Self, TextIO
+
+import httpx2
+from mcp.client.sse import sse_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
+from mcp.client.streamable_http import streamable_http_client
+
+from config.names import shown
+from runtime import shell
+from runtime.mcp import MAX_MESSAGE, Unavailable
+from runtime.mcp.definitions import Definition
+from runtime.shell.environment import harmless
+
+_TETHER = sys.executable, "-E", "-S", str(Path(shell.__file__).with_name("tether.py"))
+_PATIENCE = httpx2.Timeout(30, read=None)  # each request has a time limit of its own
+
+
+class Transport:
+    """For one connection. It notes what the SDK does not pass on."""
+
+    def __init__(
+        self, definition: Definition, kind: str, auth: httpx2.Auth | None, log: Path
+    ) -> None:
+        assert definition.settings
+        self._settings, self._folder = definition.settings, definition.folder
+        self._kind, self._auth, self._log = kind, auth, log
+        self.status = 0  # of the latest refusal
+        self.expired = False
+
+    @asynccontextmanager
+    async def opened(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
+        async with AsyncExitStack() as stack:
+            if self._kind == "stdio":
+                parameters, log = await asyncio.to_thread(self._command)
+                streams = stdio_client(parameters, stack.enter_context(log))
+            elif self._kind == "sse":
+                http = await asyncio.to_thread(self._http)
+                streams = sse_client(
+                    self._settings.url,
+                    httpx_client_factory=lambda headers=None, timeout=None, auth=None: http,
+                    max_sse_event_size=MAX_MESSAGE,
+                )
+            else:
+                streams = streamable_http_client(
+                    self._settings.url,
+                    http_client=await stack.enter_async_context(
+                        await asyncio.to_thread(self._http)
+                    ),
+                    max_sse_event_size=MAX_MESSAGE,
+                    keep_open_on_network_error=True,
+                )
+            read, write = await stack.enter_async_context(streams)
+            yield _Watched(read, on_end), write
+
+    def _command(self) -> tuple[StdioServerParameters, TextIO]:
+        settings = self._settings
+        env = {"PATH": os.defpath} | harmless(os.environ) | settings.env
+        if not (folder := self._folder / Path(settings.cwd).expanduser()).is_dir():
+            raise Unavailable(f'it cannot start in {folder}, which is no folder. Set "cwd".')
+
+        def found(command: str) -> str | None:
+            is_path = os.sep in command
+            name = str(folder / Path(command).expanduser()) if is_path else command
+            return shutil.which(name, path=env["PATH"])
+
+        argv = [settings.command]
+        if not found(settings.command):  # some programs take a whole command line here
+            argv = shlex.split(settings.command) or argv
+        if not (program := found(argv[0])):
+            raise Unavailable(
+                f"its command, {shown(argv[0])}, was not found. Install it, or give its full path."
+            )
+        self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        log = os.fdopen(os.open(self._log, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "w")
+        args = [*_TETHER[1:], str(MAX_MESSAGE), program, *argv[1:], *settings.args]
+        return StdioServerParameters(command=_TETHER[0], args=args, env=env, cwd=folder), log
+
+    def _http(self) -> httpx2.AsyncClient:
+        """It loads certificates, and so blocks."""
+        return httpx2.AsyncClient(
+            headers=self._settings.headers,
+            auth=self._auth,
+            timeout=_PATIENCE,
+            limits=httpx2.Limits(max_connections=None),
+            event_hooks={"response": [self._look_at]},
+        )
+
+    async def _look_at(self, response: httpx2.Response) -> None:
+        request, status = response.request, response.status_code
+        self.status = status if status >= 400 else 0
+        # The specification says 404, but many servers answer 400.
+        if status in (400, 404) and request.method == "POST":
+            self.expired |= "mcp-session-id" in request.headers
+        is_events = response.headers.get("content-type", "").startswith("text/event-stream")
+        if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _Capped(response.stream)
+
+
+class _Capped(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for chunk in self._stream:
+            if (size := size + len(chunk)) > MAX_MESSAGE:
+                raise httpx2.ReadError(f"a message was over the limit of {MAX_MESSAGE:,} bytes")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+class _Watched:
+    """Tells when a server has gone, which otherwise only the next call would find out."""
+
+    def __init__(self, stream: Any, on_end: Callable[[], None]) -> None:
+        self._stream, self._on_end = stream, on_end
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def __aiter__(self) -> Any:
+        return self._stream.__aiter__()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._on_end()
+        await self._stream.aclose()

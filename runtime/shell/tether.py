@@ -1,0 +1,84 @@
+"""Runs a server that speaks JSON lines, and ends it and all that it started when the gateway ends.
+
+Like the supervisor, this is a program of its own. The server reads our standard input directly;
+we only watch for its other end to close. Our standard error is a file, which is kept small.
+"""
+
+import ctypes
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runtime.shell.supervisor import SET_CHILD_SUBREAPER, Family, Log
+else:  # by way of the package, it would load half of Roost
+    from supervisor import SET_CHILD_SUBREAPER, Family, Log
+
+_MAX_LOG = 1 << 20
+_LOOK_EVERY = 2_000  # milliseconds; for systems that do not report a closed pipe
+_GRACE = 500  # milliseconds for the server to end by itself
+
+
+def _pass_on(output: IO[bytes], limit: int, log: Log) -> None:
+    """Banners and stray prints go to the log. A message over the limit ends the server."""
+    with suppress(OSError), open(1, "wb", closefd=False) as gateway:
+        while line := output.readline(limit + 1):
+            if len(line) > limit:
+                log.add(f"\nRoost: a message was over the limit of {limit:,} bytes.\n".encode())
+                break
+            if line.lstrip().startswith(b"{") and b'"jsonrpc"' in line:
+                gateway.write(line)
+                gateway.flush()
+            else:
+                log.add(line[: _MAX_LOG // 16])
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _keep(errors: IO[bytes], log: Log) -> None:
+    while data := os.read(errors.fileno(), _MAX_LOG // 16):
+        log.add(data)
+
+
+def main() -> None:
+    limit, argv, gateway = int(sys.argv[1]), sys.argv[2:], os.getppid()
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    pipe, log = subprocess.PIPE, Log(2, _MAX_LOG)
+    server = subprocess.Popen(argv, stdout=pipe, stderr=pipe, start_new_session=True)
+    family, watch = Family(server.pid), select.poll()
+    pumps = (
+        threading.Thread(target=_pass_on, args=(server.stdout, limit, log), daemon=True),
+        threading.Thread(target=_keep, args=(server.stderr, log), daemon=True),
+    )
+    try:
+        for pump in pumps:
+            pump.start()
+        watch.register(0, select.POLLHUP)
+        watch.register(signals, select.POLLIN)
+        while family.reap() and family.code is None and os.getppid() == gateway:
+            events = dict(watch.poll(_LOOK_EVERY))
+            if 0 in events:
+                watch.unregister(0)
+                watch.poll(_GRACE)
+                break
+            if events and signal.SIGTERM in os.read(signals, 1024):
+                break
+    finally:
+        family.end()
+    for pump in pumps:
+        pump.join(_GRACE / 1000)
+    os._exit(0)  # a pump may still hold a pipe's lock
+
+
+if __name__ == "__main__":
+    main()

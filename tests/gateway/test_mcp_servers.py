@@ -1,0 +1,229 @@
+import asyncio
+import json
+import re
+import stat
+import subprocess
+import sys
+
+import aiohttp
+import psutil
+import pytest
+
+from config.clock import MINUTE
+from tests.fakes import mcp_tools
+from tests.fakes.clock import until
+from tests.fakes.mcp import STDIO
+from tests.harness import OWNER, get, write_config
+from tests.mcp_bench import write_servers
+
+
+def servers_under(pid=None):
+    """Each is two processes, with its tether."""
+    found = []
+    for process in psutil.Process(pid).children(recursive=True):
+        try:
+            found += [process] * (mcp_tools.__file__ in process.cmdline())
+        except psutil.Error:
+            continue
+    return found
+
+
+def is_gone(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def link_in(person):
+    texts = (f"{message.text} {message!r}" for message in person.roost.telegram.shown(person.chat))
+    return [found for text in texts for found in re.findall(r"http\S+/authorize\?\S+", text)[:1]]
+
+
+async def follow(link, **how):
+    async with aiohttp.request("GET", link, **how) as response:
+        return response.status, response.headers.get("Location")
+
+
+async def test_twenty_heartbeats_share_one_process_and_none_is_left(mcp, roost, model, home):
+    await mcp.start("[heartbeat]\nevery = '10m'", local=STDIO)
+    (home.agent("main") / "HEARTBEAT.md").write_text("- Look")
+    pids = set()
+    for _ in range(20):
+        model.calls("local__about")
+        model.says("HEARTBEAT_OK")
+        await roost.skip(10 * MINUTE)
+        pids.add(json.loads(mcp.result)["pid"])
+    assert len(model.requests) == 40 and len(pids) == 1 and len(servers_under()) == 2
+    await roost.stop()
+    assert not servers_under()
+
+
+async def test_a_server_gets_only_the_variables_that_are_named_for_it(mcp, home, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-gateway")
+    home.create()
+    home.env_file.write_text("MINE=from the file\nOTHER=sk-other")
+    await mcp.start(local=STDIO | {"env": {"TOKEN": "${MINE}", "PORT": 80}})
+    env = json.loads(await mcp.call("local__about"))["env"]
+    assert (env["TOKEN"], env["PORT"]) == ("from the file", "80")
+    assert "sk-gateway" not in str(env) and "sk-other" not in str(env)
+
+
+async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
+    await mcp.start(local=STDIO)
+    first = psutil.Process(json.loads(await mcp.call("local__about"))["pid"])
+    first.kill()
+    await until(lambda: not servers_under())
+    assert await mcp.call("local__echo", text="back") == "echo: back"
+    assert "its process has ended" in await mcp.call("local__exit")
+    assert "out of soup" in (home.logs / "mcp-local.log").read_text()
+    assert "its process has ended" in await mcp.call("local__give", size=17_000_000)
+    assert "over the limit" in (home.logs / "mcp-local.log").read_text()
+    assert await mcp.call("local__echo", text="again") == "echo: again"
+
+
+@pytest.mark.parametrize("status", [404, 400])
+async def test_an_expired_session_is_renewed_within_the_next_call(mcp, remote, status):
+    await mcp.start(web={"url": remote.url})
+    remote.sessions, remote.forgotten = set(), status
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+    assert remote.calls == ["echo"] and len(remote.sessions) == 1
+
+
+async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roost, owner):
+    await mcp.start(web={"url": remote.url, "timeout": 600_000})
+    for count in (1, 2):
+        model.calls("web__hang")
+        owner.says("go")
+        await roost.clock.until(lambda: len(remote.calls) == count)  # noqa: B023
+        await (roost.skip(601) if count == 1 else owner.asks("/stop"))
+        await until(lambda: remote.cancelled == count)  # noqa: B023
+    assert "no answer in 600 s" in mcp.result
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+
+
+async def test_dead_and_silent_servers_delay_nothing_and_are_reported(mcp, roost, home, owner):
+    silent = {"command": "sleep", "args": ["600"]}
+    absent, wrong = {"command": "no-such-program"}, {"comand": "x"}
+    write_servers(home.mcp_file, silent=silent, absent=absent, wrong=wrong)
+    await roost.start()
+    owner.says("hello")
+    await until(lambda: "re: hello" in owner.sees)  # and the clock has not moved
+    await owner.hears("no-such-program, was not found")
+    await owner.hears('Did you mean "command"?')
+    await owner.hears("did not answer within", step=5)
+    assert "absent: its command" in await owner.asks("/mcp")
+    await owner.asks("hello")
+    assert sum("was not found" in text for text in owner.sees) == 2  # the notice, and /mcp
+
+
+async def test_a_server_that_is_down_leaves_the_prompt_as_it_was(mcp, remote, model, roost):
+    await mcp.start(web={"url": remote.url})
+    await mcp.offered()
+    before = model.requests[-1].prefix
+    await remote.__aexit__()
+    assert "the connection failed" in await mcp.call("web__echo")
+    await roost.restart()
+    assert "the connection failed" in await mcp.call("web__echo")
+    assert model.requests[-1].prefix[: len(before)] == before
+
+
+async def test_a_search_waits_for_a_server_that_is_new(mcp, roost, home, model):
+    await roost.start()
+    write_servers(home.mcp_file, local=STDIO)
+    assert "local__echo" in await mcp.call("tool_search", query="echo")
+    assert "tool_search" in model.requests[0].tools and "local__echo" in model.requests[1].tools
+    home.mcp_file.unlink()
+    assert await mcp.offered() == []
+    await until(lambda: not servers_under())
+
+
+async def test_a_workspaces_server_waits_for_approval_of_its_content(
+    mcp, roost, owner, colleague, tmp_path
+):
+    file = tmp_path / "shop" / ".roost" / "mcp.json"
+    write_servers(file, own=STDIO)
+    await roost.start(f'[agents.main]\nworkspace = "{tmp_path / "shop"}"')
+    card = await owner.hears("Start this MCP server?")
+    assert mcp_tools.__file__ in card.text
+    approving = re.search(r"/mcp approve \w+", await owner.asks("/mcp"))[0]
+    await colleague.asks(approving)
+    assert await mcp.offered() == [] and not servers_under()
+    await owner.taps("Approve", card)
+    await mcp.listed(1)
+    await roost.restart()
+    assert await mcp.call("own__echo", text="hi") == "echo: hi"
+
+    write_servers(file, own=STDIO | {"env": {"NEW": "1"}})
+    assert await mcp.offered() == []
+    await until(lambda: not servers_under())
+    assert any('"NEW"' in text for text in owner.sees)
+    assert "Nothing has that id" in await owner.asks(approving)
+
+
+async def test_an_owner_signs_in_from_the_chat_and_tokens_are_refreshed(
+    mcp, remote, roost, home, owner
+):
+    remote.tokens = set()
+    write_servers(home.mcp_file, web={"url": remote.url})
+    await roost.start()
+    await owner.hears("Sign in to the MCP server")
+    assert (await get(home, "/mcp/signed-in/x?code=1&state=2", token=False))[0] == 400
+    assert (await follow(link_in(owner)[0]))[0] == 200
+    await mcp.listed(1)
+    await roost.restart()
+    remote.tokens.clear()
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+    assert remote.grants == ["authorization_code", "refresh_token"]
+    token = next(iter(remote.tokens)).encode()
+    holders = [f for f in home.root.rglob("*") if f.is_file() and token in f.read_bytes()]
+    assert [stat.S_IMODE(file.stat().st_mode) for file in holders] == [0o600]
+
+
+async def test_a_sign_in_on_another_device_is_finished_by_pasting(mcp, remote, roost, owner):
+    await mcp.start(web={"url": remote.url})
+    remote.tokens = set()
+    assert "an owner has to sign in" in await mcp.call("web__echo")
+    await owner.hears("Sign in to the MCP server")
+    await owner.asks("/mcp login web")
+    await roost.clock.until(lambda: len(link_in(owner)) == 2)
+    _, address = await follow(link_in(owner)[1], allow_redirects=False)
+    await owner.asks(f"/mcp login {address}")
+    await owner.hears("Signed in to")
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+
+
+async def test_nothing_outlives_a_killed_gateway(command, home, telegram, model):
+    write_config(home, telegram, model)
+    write_servers(home.mcp_file, local=STDIO | {"args": [*STDIO["args"], "--stubborn"]})
+    gateway = await command.serve()
+    await until(lambda: list(home.mcp_state.glob("tools/*.json")), limit=60)
+    model.calls("local__echo", text="hi")
+    telegram.say(OWNER, "go")
+    await until(lambda: model.requests and model.requests[-1].results == ["echo: hi"])
+    family = psutil.Process(gateway.pid).children(recursive=True)
+    assert len(family) == 3
+    gateway.kill()
+    await until(lambda: all(map(is_gone, family)))
+
+
+async def test_with_no_server_the_sdk_is_never_imported(home, telegram, model):
+    write_config(home, telegram, model)
+    script = f"""if True:
+        import asyncio, sys, pathlib
+        from config.clock import Clock
+        from config.paths import Home
+        from gateway.app import running
+        from gateway.cli.starting import read_settings
+        from channels.terminal.ask import ask
+        async def main(home):
+            async with running(read_settings(home), home, Clock()) as gateway:
+                async def connect():
+                    return gateway.contact.url, gateway.contact.token
+                await ask(connect, "hello", agent=None, as_json=False)
+                print([m for m in sys.modules if m.startswith(("mcp", "json5"))])
+        asyncio.run(main(Home(pathlib.Path({str(home.root)!r}))))
+    """
+    argv = [sys.executable, "-c", script]
+    done = await asyncio.to_thread(subprocess.run, argv, capture_output=True, text=True)
+    assert done.stdout == "re: hello\n[]\n", done.stderr
