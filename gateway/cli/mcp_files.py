@@ -71,7 +71,10 @@ class Files:
         if name not in entries:
             raise SetupError(f"{self.file} has no such server. {suggest(name, entries)}")
         mcp.write_entry(self.file, name, None)
-        return definitions.defined(self.home, self.file, self.folder, name, entries[name])
+        removed = definitions.defined(self.home, self.file, self.folder, name, entries[name])
+        if removed.settings:
+            listing_file(self.home, removed).unlink(missing_ok=True)
+        return removed
 
     def switch(self, name: str, tool: str | None, *, on: bool) -> str:
         found, entries = self.find(name), mcp.read_entries(self.file)

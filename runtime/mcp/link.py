@@ -49,6 +49,7 @@ class Link:
         self.was_refused = False  # in a way that another kind of transport may not be
         self._sign_in, self._elicit = sign_in, elicit
         self._is_local = kind == "stdio"
+        self._is_open = False
         self._log = log
         self._transport = Transport(definition, kind, sign_in.auth if sign_in else None, log)
         self._client = Client(
@@ -66,6 +67,7 @@ class Link:
         try:
             with self._translated():
                 async with self._client:
+                    self._is_open = True
                     listening = asyncio.create_task(self._listen())
                     try:
                         yield
@@ -167,7 +169,8 @@ class Link:
             return Unavailable(f'the connection failed{why}. Check "url", and that it is up.')
         if status in (401, 403):
             return Unavailable(f'it refused access, with HTTP {status}. Check "headers".')
-        if status and not (isinstance(error, MCPError) and error.code == types.INVALID_PARAMS):
+        # The newer protocol sends ordinary errors with these statuses.
+        if status and not (self._is_open and isinstance(error, MCPError) and self.was_refused):
             return Unavailable(f'it answered HTTP {status}. Check "url", and that it is up.')
         if isinstance(error, MCPError):
             return ToolError(error.message[:2_000])

@@ -22,7 +22,7 @@ _FOLDER = "tokens-1"  # the number is the format's version
 
 
 class SignIn:
-    def __init__(self, url: str, oauth: OAuth, state: Path, gateway_url: str) -> None:
+    def __init__(self, url: str, oauth: OAuth, state: Path, port: int) -> None:
         client = None
         if oauth.client_id and oauth.issuer:
             secret = oauth.client_secret
@@ -40,7 +40,7 @@ class SignIn:
             app = OAuthApp(
                 "Roost",
                 store=FileOAuthStore(state / _FOLDER, encryption_key=None),
-                redirect_uri=f"{gateway_url}{CALLBACK}",
+                redirect_uri=f"http://127.0.0.1:{port}{CALLBACK}",
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings={url: settings},
             )

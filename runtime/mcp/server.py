@@ -118,7 +118,8 @@ class Server:
         from runtime.mcp.oauth import SignIn
 
         if not self._sign_in:
-            self._sign_in = SignIn(settings.url, settings.oauth, site.home.mcp_state, site.url)
+            port = urlsplit(site.url).port or 80  # OAuth allows plain HTTP only on loopback
+            self._sign_in = SignIn(settings.url, settings.oauth, site.home.mcp_state, port)
         return self._sign_in
 
     async def close(self) -> None:

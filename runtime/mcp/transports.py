@@ -34,7 +34,7 @@ class Transport:
         assert definition.settings
         self._settings, self._folder = definition.settings, definition.folder
         self._kind, self._auth, self._log = kind, auth, log
-        self.status = 0  # of the latest refusal
+        self.status = 0  # of the latest request, if it was refused
         self.expired = False
 
     @asynccontextmanager
@@ -97,7 +97,8 @@ class Transport:
 
     async def _look_at(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
-        self.status = status if status >= 400 else 0
+        if request.method == "POST" or self._kind == "sse":  # the others are optional
+            self.status = status if status >= 400 else 0
         # The specification says 404, but many servers answer 400.
         if status in (400, 404) and request.method == "POST":
             self.expired |= "mcp-session-id" in request.headers

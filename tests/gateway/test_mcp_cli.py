@@ -1,0 +1,141 @@
+import asyncio
+import json
+import re
+import shlex
+from pathlib import Path
+
+import aiohttp
+import pytest
+from click.testing import CliRunner
+from mcp import Client, StdioServerParameters
+
+from gateway.cli import main
+from tests.fakes.clock import until
+from tests.fakes.mcp import STDIO
+from tests.fakes.mcp_tools import tool
+from tests.fakes.model import Call
+from tests.harness import ROOST
+from tests.mcp_bench import write_servers
+
+LOCAL = "--", STDIO["command"], *STDIO["args"]
+
+
+@pytest.fixture
+def cli(home):
+    """In this process, which has loaded the SDK already."""
+
+    async def run(*words, **how):
+        environment = {"ROOST_HOME": str(home.root)}
+        done = await asyncio.to_thread(
+            CliRunner().invoke,
+            main,
+            ["mcp", *words],
+            env=environment,
+            catch_exceptions=False,
+            **how,
+        )
+        return done.exit_code, done.output
+
+    return run
+
+
+async def test_servers_are_added_tested_switched_and_removed(cli, home, remote):
+    async def listed(*words):
+        rows = json.loads((await cli("list", "--json", *words))[1])
+        return {row["name"]: (row["state"], len(row["tools"])) for row in rows}
+
+    await cli("add", "local", "-e", "A=b=c", *LOCAL)
+    await cli("add", "web", remote.url, "-H", "Authorization: Bearer key")
+    assert json.loads(home.mcp_file.read_text())["mcpServers"]["local"]["env"] == {"A": "b=c"}
+    assert "already" in (await cli("add", "web", remote.url))[1]
+    assert "begin with https" in (await cli("add", "socket", "ws://127.0.0.1"))[1]
+    status, said = await cli("test")
+    assert status == 0 and "local__echo" in said and "web__wipe" in said
+
+    assert 'Did you mean "wipe"' in (await cli("disable", "web", "wiep"))[1]
+    await cli("disable", "web", "web__wipe")
+    await cli("disable", "local", "--agent", "main")
+    assert await listed() == {"local": ("off", 0), "web": ("on", 7)}
+    await cli("enable", "local", "--agent", "main")
+    await cli("enable", "web", "wipe")
+    assert await listed() == {"local": ("on", 8), "web": ("on", 8)}
+
+    remote.tokens = set()
+    status, said = await cli("test", "web")
+    assert status == 1 and 'HTTP 401. Check "headers"' in said
+    await cli("remove", "web")
+    assert list(await listed()) == ["local"]
+
+
+async def test_a_test_shows_what_a_failing_server_printed(cli):
+    await cli("add", "bad", "--", "sh", "-c", "echo no such database >&2")
+    status, said = await cli("test", "bad")
+    assert status == 1 and "no such database" in said
+
+
+async def test_a_workspaces_server_is_not_even_tested_before_approval(cli, home, tmp_path):
+    started = tmp_path / "started"
+    entry = {"command": "touch", "args": [str(started)]}
+    write_servers(home.agent("main") / ".roost" / "mcp.json", theirs=entry)
+    await cli("add", "mine", "--agent", "main", *LOCAL)
+    await cli("disable", "theirs", "--agent", "main")
+    await cli("enable", "theirs", "--agent", "main")
+    assert (await cli("approve", "theirs", input="n"))[0] == 1
+    _, said = await cli("test")
+    assert "mine: works" in said and "theirs: it waits" in said and not started.exists()
+    await cli("approve", "theirs", input="y")
+    await cli("test", "theirs")
+    assert started.exists()
+
+
+async def test_login_needs_no_gateway_and_remove_forgets_it(cli, command, home, remote):
+    remote.tokens = set()
+    await cli("add", "web", remote.url)
+    home.config_file.write_text("[gateway]\nport = 0")
+    assert "roost mcp login web" in (await cli("test"))[1]
+    login = await command.begin("mcp", "login", "web")
+    link = re.search(r"http\S+", (await login.stdout.readuntil(b"If it ends")).decode())[0]
+    async with aiohttp.request("GET", link) as page:
+        assert page.status == 200
+    assert await login.wait() == 0
+    assert (await cli("test"))[0] == 0
+    await cli("remove", "web")
+    await cli("add", "web", remote.url)
+    assert (await cli("test"))[0] == 1
+
+
+async def test_roost_serves_another_program(mcp, roost, home, model, telegram, command):
+    await roost.start()
+    (home.agent("main") / "MEMORY.md").write_text("- The boiler code is 4711\n")
+    serving = StdioServerParameters(command=ROOST, args=["mcp", "serve"], env=command.environment)
+
+    async def call(name, **arguments):
+        calling = asyncio.create_task(client.call_tool(name, arguments))
+        await until(calling.done, limit=60)
+        return calling.result().is_error, calling.result().content[0].text
+
+    async with Client(serving) as client:
+        assert json.loads((await call("list_agents"))[1])[0]["id"] == "main"
+        assert await call("ask_agent", message="/mode full") == (False, "re: /mode full")
+        assert "4711" in (await call("search_memory", query="boiler"))[1]
+        failed, said = await call("search_memory", query="boiler", agent="nobody")
+        assert failed and "no such agent" in said
+        await call("send_message", text="The build is **green**")
+    await mcp.owner.hears("The build is green")
+    assert len(model.requests) == 1
+
+
+async def test_the_manuals_briefing_reads_the_calendar_and_the_mail(mcp, cli, remote, model):
+    manual = (Path(__file__).parents[2] / "docs" / "automation.md").read_text(encoding="utf-8")
+    remote.tools = [tool("today", readOnlyHint=True)]
+    await mcp.roost.start()
+    for line in re.findall(r"^roost mcp (add .*)", manual, re.MULTILINE):
+        assert (await cli(*shlex.split(re.sub(r"https://\S+", remote.url, line))))[0] == 0
+    await mcp.owner.asks("/mcp")
+    await mcp.listed(2)
+    prompt = re.search(r'--prompt (".*calendar.*")', manual)[1]
+    await mcp.owner.asks(f'/jobs add cron="30 7 * * 1-5" prompt={prompt}')
+    model.replies(Call("calendar__today", {"text": "dentist"}), Call("mail__today", {}))
+    model.script = lambda request: f"Briefing. {request.results[0]}"
+    await mcp.roost.skip_to("2030-05-02T07:30+02:00")
+    assert mcp.owner.sees[-1] == "Briefing. today: dentist" and len(remote.calls) == 2
