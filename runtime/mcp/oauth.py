@@ -35,6 +35,8 @@ class SignIn:
                 client=client,
                 issuer=oauth.issuer,
                 scopes=oauth.scopes or (() if is_unattended else None),
+                # Such a document lists one redirect address for all issuers.
+                allow_fixed_redirect_uri=bool(oauth.client_metadata_url),
                 grant=client_credentials if is_unattended else None,
             )
             app = OAuthApp(

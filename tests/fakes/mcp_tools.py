@@ -39,7 +39,8 @@ class Tools:
     async def handle(self, message, send):
         """`send` takes whatever goes to the client, the answer last."""
         if "method" not in message:
-            self._answers.pop(message["id"]).set_result(message["result"])
+            if not (answer := self._answers.pop(message["id"])).cancelled():
+                answer.set_result(message.get("result") or message["error"])
         elif "id" not in message:
             self.cancelled += message["method"] == "notifications/cancelled"
         else:
