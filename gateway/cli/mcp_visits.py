@@ -1,6 +1,7 @@
 """The `roost mcp` commands that connect to a server themselves. They need no gateway."""
 
 import asyncio
+import logging
 import threading
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -18,6 +19,8 @@ from gateway.cli.mcp_files import Files
 from runtime.mcp import CALLBACK, SignInNeeded, Unavailable
 from runtime.mcp.definitions import Definition
 from runtime.mcp.server import Server, Site
+
+logging.getLogger("runtime.mcp").addHandler(logging.NullHandler())  # these commands say it better
 
 _SIGNING_IN = 30 * MINUTE
 _LOOK_EVERY = 0.25
