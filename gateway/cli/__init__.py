@@ -12,6 +12,7 @@ from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
+from gateway.cli.mcp import mcp
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.teams import agents, groups
 
@@ -106,6 +107,7 @@ for group in (
     channels,
     cron,
     login,
+    mcp,
     memory,
     permissions,
     sessions,
