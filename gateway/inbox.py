@@ -24,7 +24,7 @@ from gateway.teams import tasks
 from gateway.turns import ALONE_AFTER, Turns
 from gateway.upkeep import Upkeep
 from gateway.wording import literal
-from runtime.asks import Question
+from runtime.asks import ANSWER, Question
 
 log = logging.getLogger(__name__)
 
@@ -203,7 +203,7 @@ def _relaying(message: InboxItem, questions: list[asks.Ask], now: float) -> list
     for ask in reversed(questions):
         if isinstance(ask.need, Question) and ask.is_answered_by(message, now):
             text = ask.need.read(message.text)
-            answer = ask.answer(f"The answer: {text}", message).enqueue(ask.key)
+            answer = ask.answer(ANSWER + text, message).enqueue(ask.key)
             told = message.revise(
                 text=f"{_RELAYED} {literal(ask.need.text[:200])}]\n{message.text}"
             )

@@ -9,7 +9,7 @@ from gateway import asks, chatlog, wording
 from gateway.attachments import Attachments
 from gateway.items import InboxItem
 from gateway.store import Lease, Store
-from runtime.asks import Question
+from runtime.asks import ANSWER, Question
 from runtime.messages import AssistantMessage
 from runtime.transcript import Answered, Asked, Entry, Input, Transcript, TurnStart
 
@@ -98,7 +98,7 @@ def _is_among(item: InboxItem, entries: list[Entry]) -> bool:
 
 
 def _as_typed_answer(said: Input, asked: Asked, awaited: list[Asked]) -> list[Entry]:
-    text = f"The answer: {said.text}"
+    text = ANSWER + said.text
     if asked in awaited:
         return [Answered(item=said.item, call=asked.call.id, text=text)]
     return [said.model_copy(update={"text": wording.about(asked.call) + text})]

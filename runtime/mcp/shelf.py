@@ -36,7 +36,7 @@ class Shelf:
         self._pool, self._folder = pool, folder
         self._made: dict[str, _Made] = {}  # by server
 
-    async def tools(self, turn: Turn, *, defer: bool) -> list[Tool]:
+    async def tools(self, turn: Turn) -> list[Tool]:
         await self._pool.refresh()
         usable = [
             (definition, server)
@@ -59,7 +59,7 @@ class Shelf:
         tools, new = permitted(), [server for _, server in usable if server.is_new]
         are_many = sum(t.spec.description != READER.description for t in tools) > _MAX_IN_PROMPT
         is_denied = any(fnmatchcase(search.NAME, pattern) for pattern in turn.kit.tools.deny)
-        if not defer or is_denied or not (are_many or new):
+        if is_denied or not (are_many or new):
             return tools
         starting = [prefix_of(server.name) for server in new]
         finder = search.tool_search(tools if are_many else (), starting, ready)

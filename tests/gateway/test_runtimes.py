@@ -13,6 +13,7 @@ from PIL import Image
 from config.clock import MINUTE
 from runtime.programs.places import MAX_PROGRAMS
 from tests.fakes.clock import until
+from tests.fakes.mcp_tools import tool
 from tests.fakes.model import Call
 from tests.harness import GROUP, write_config
 from tests.teamwork import STEPS, handoff, team_config, who
@@ -402,3 +403,12 @@ async def test_a_photo_reaches_the_model(runtime, roost, owner, model, telegram)
     telegram.photo(owner.user, "look")
     await roost.settle()
     assert len(model.requests[-1].images) == 1
+
+
+@pytest.mark.parametrize("runtime", PROGRAMS)
+async def test_mcp_tools_are_found_and_called(runtime, mcp, remote, model):
+    remote.tools = [tool(f"t{number}") for number in range(30)]
+    await mcp.start(f"[agents.main]\n{on(runtime, model)}", web={"url": remote.url})
+    model.calls("tool_search", query="web__t7")
+    assert "t7: hi" in await mcp.call("web__t7", text="hi")
+    assert [name for name in model.requests[-1].tools if "__" in name] == ["web__t7"]
