@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
-from channels.messages import Address, Arrival, Attachment, Outbound, Piece, Said
+from channels.messages import Address, Arrival, Attachment, Outbound, Piece, Said, Step
 from config.clock import Clock
 from config.frozen import Frozen
 from config.settings import ChannelSettings
@@ -30,6 +30,7 @@ class Capabilities:
     max_file: int = 0  # bytes that can be sent
     polls: bool = False
     personas: bool = False  # can post under other names; if not, the gateway adds a name line
+    pages: bool = False  # can show a web page
     voice: Literal["opus", "mp3"] | None = None  # the format of a voice message
     waveforms: bool = False  # one has to come with its waveform
     follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
@@ -117,6 +118,16 @@ class Expressive(Protocol):
     async def typing(self, at: Address) -> None: ...
 
     async def react(self, at: Address, message_id: str, emoji: str) -> None: ...
+
+
+@runtime_checkable
+class Observing(Protocol):
+    """A channel that shows more of a turn than its words."""
+
+    async def observe(self, at: Address, step: Step) -> None: ...
+
+    async def took_back(self, at: Address, message_id: str, *, keeps_it: bool) -> None:
+        """The agent has forgotten what followed that message, and perhaps the message too."""
 
 
 @runtime_checkable

@@ -1,6 +1,6 @@
 """What passes between a platform and the gateway, in terms that fit every platform."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from config.frozen import Frozen
 
@@ -163,6 +163,7 @@ class File(Frozen):
     path: str
     name: str
     voice: Voice | None = None  # to be played in the chat
+    page_height: int | None = None  # of a web page, which is to be shown in the chat
 
 
 class Poll(Frozen):
@@ -183,6 +184,19 @@ class Persona(Frozen):
         return f"{self.emoji} {self.name}"
 
 
+class Step(Frozen):
+    """A tool call, for a channel that shows them."""
+
+    id: str
+    tool: str
+    gist: str
+    arguments: dict[str, Any]
+    state: Literal["running", "waiting", "done", "failed"]
+    result: str = ""
+    log: str | None = None  # the file that a command writes its output to
+    persona: Persona | None = None
+
+
 Tone = Literal["answer", "preview", "notice", "error"]
 
 
@@ -196,6 +210,7 @@ class Outbound(Frozen):
     file: File | None = None  # with either of these, `piece` only describes it
     poll: Poll | None = None
     persona: Persona | None = None
+    ask: str | None = None  # the open question or approval that this is the card of
 
     def with_name_line(self) -> Self:
         """For where a message cannot be from its persona. The gateway leaves room for the line."""

@@ -11,7 +11,7 @@ from config.errors import SetupError
 from config.mistakes import Mistakes
 from config.names import nearest, shown, suggest
 from config.paths import Home
-from config.settings import TERMINAL, ChannelSettings, Settings, VoiceSettings
+from config.settings import TERMINAL, WEB, ChannelSettings, Settings, VoiceSettings
 from config.tidying import InstalledChannels, Tidier
 
 __all__ = ["load", "read_env"]
@@ -69,9 +69,9 @@ def load(
         tables = {name: channel(name, model) for name, model in tidier.channels.items()}
         data["channels"] = {name: table for name, table in tables.items() if table}
     settings = validate(Settings, data)
-    _check_references(data, [*channel_settings, TERMINAL], mistakes)
+    _check_references(data, [*channel_settings, TERMINAL, WEB], mistakes)
     _check_teams(data, list(channel_settings), mistakes)
-    _check_identity_links(data, [*channel_settings, TERMINAL], mistakes)
+    _check_identity_links(data, [*channel_settings, TERMINAL, WEB], mistakes)
 
     problems += mistakes.messages(home.config_file, text)
     if problems or settings is None:

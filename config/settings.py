@@ -30,7 +30,8 @@ from config.values import (
     local_zone,
 )
 
-TERMINAL = "terminal"  # the channel that is always there, and has no table
+# The channels that are always there, and have no table. Only an owner can reach them.
+TERMINAL, WEB, API = BUILT_IN = "terminal", "web", "api"
 
 Provider = Literal["anthropic", "bedrock", "openai", "local"]
 QueueMode = Literal["collect", "followup", "steer"]
@@ -59,6 +60,7 @@ class GatewaySettings(Table):
     host: Host = "127.0.0.1"
     port: Whole = Field(default=8765, ge=0, le=65535)
     token: Secret | None = None
+    public_url: Url | None = None
     timezone: Zone | None = None
     max_turns: Whole = Field(default=128, ge=1, le=10_000)
     max_hops: Whole = Field(default=8, ge=1, le=100)

@@ -51,6 +51,19 @@ class Admission:
         """A voice note from a group again, once it has been listened to."""
         await self._admit(message, is_heard=True)
 
+    async def command(self, message: Inbound) -> str:
+        """Carry out an owner's command and return its reply, or raise `Declined`."""
+        found = self.commands.find(message.text)
+        standing = await self.services.roster.standing(message.chat, message.sender)
+        assert found and standing.rights is Rights.OWNER
+        outcome = await found[0].run(await self._call(message, standing, found[1]))
+        released = [change for held in outcome.released for change in await self._release(held)]
+        if not await self.services.store.commit(*outcome.changes, *released):
+            raise Declined("That has just been settled elsewhere.")
+        for topic in outcome.signals:
+            await self.services.store.signal(topic)
+        return outcome.reply
+
     def _as_command(self, press: Press) -> Inbound:
         """A button holds a command, so a tap can do nothing that its sender could not type."""
         return Inbound(

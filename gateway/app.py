@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from aiohttp import web
+
 from channels.base import Channel, MenuEntry
 from channels.terminal.channel import TerminalChannel
 from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
-from config.settings import TERMINAL, Settings
+from config.settings import API, TERMINAL, WEB, Settings
 from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
@@ -52,7 +54,7 @@ from gateway.scheduling.hooks import Hooks
 from gateway.scheduling.jobs import heartbeats_of
 from gateway.scheduling.runner import Runner
 from gateway.scheduling.scheduler import Routine, keep_time
-from gateway.server import serving
+from gateway.server import application, serving
 from gateway.services import Basics, Services
 from gateway.sessions import Sessions
 from gateway.store import Store, StoreUnavailable
@@ -64,8 +66,17 @@ from gateway.upkeep import Upkeep
 from gateway.voice.listening import LISTENING, Listener
 from gateway.voice.speaking import Speaker
 from gateway.voice.speech import SPEECH
+from gateway.web.access import Access
+from gateway.web.api_channel import ApiChannel
+from gateway.web.channel import WebChannel
+from gateway.web.chats import Chats
+from gateway.web.completions import Completions
+from gateway.web.console import Console
+from gateway.web.equipment import Equipment
+from gateway.web.history import History
 from gateway.workers import Workers
 from runtime.loop import Loop
+from runtime.mcp import CALLBACK
 from runtime.media import Media
 from runtime.models.base import Model, ModelError
 from runtime.programs.pool import runtimes
@@ -96,6 +107,8 @@ class Gateway:
     menu: Sequence[MenuEntry]
     shell: Shell
     couriers: Mapping[str, Courier]
+    access: Access
+    site: web.Application
 
 
 @asynccontextmanager
@@ -115,17 +128,20 @@ async def running(
         token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
 
         built, broken = await links.build(settings, store, clock) if platforms else ({}, {})
-        channels: dict[str, Channel] = {TERMINAL: TerminalChannel(clock), **built}
+        media = Media(home.all_media, settings.media, clock)
+        in_the_web, by_api = WebChannel(store, clock, home, media), ApiChannel()
+        watched: dict[str, Channel] = {TERMINAL: TerminalChannel(clock), **built}
+        channels: dict[str, Channel] = {**watched, WEB: in_the_web, API: by_api}
         can = {link: channel.can for link, channel in channels.items()}
         couriers = {name: Courier(channel, store, clock) for name, channel in channels.items()}
         roster, sessions = Roster(settings, store), Sessions(settings, store)
-        pairing, monitor = Pairing(store, roster), Monitor(store, clock, channels, broken)
+        pairing, monitor = Pairing(store, roster), Monitor(store, clock, watched, broken)
         router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
         budgets = Budgets(settings, Basics(store, clock, roster))
         stack.push_async_callback(budgets.close)
         meaning = Meaning(settings.memory, index, clock, budgets.meter(Tab()))
         library = Library(store, sessions, home, MessageSearch(index, meaning))
-        voices, media = Voices(home, clock), Media(home.all_media, settings.media, clock)
+        voices = Voices(home, clock)
         stack.push_async_callback(voices.close)
         teams = Teams(settings, agents)
         services = Services(
@@ -160,10 +176,22 @@ async def running(
         inbox = Inbox(services, agents, taker, upkeep)
         hooks = Hooks(settings, services, agents, heartbeats)
 
+        access = Access(settings.gateway, token, store, clock)
+        self_guarding = [
+            web.post("/hooks/{name}", hooks.handle),
+            web.get(CALLBACK, mcp.signed_in, allow_head=False),
+        ]
+        guarded = [
+            *Chats(services, admission, in_the_web, access).routes,
+            *Console(services, admission, budgets, list(heartbeats.values())).routes,
+            *History(services).routes,
+            *Equipment(services, mcp).routes,
+            *Completions(services, admission, by_api).routes,
+        ]
+        site = application(access, monitor, menu, self_guarding, guarded)
+
         # Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up.
-        url = await stack.enter_async_context(
-            serving(settings.gateway, token, monitor, menu, hooks.handle, mcp.signed_in)
-        )
+        access.url = url = await stack.enter_async_context(serving(settings.gateway, site))
         mcp.serve_at(url)
         for channel in channels.values():
             stack.push_async_callback(channel.close)
@@ -200,7 +228,7 @@ async def running(
             _spawn(stack, links.receive(link, channel, accept, menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
-        yield Gateway(here, store, roster, pairing, menu, shell, couriers)
+        yield Gateway(here, store, roster, pairing, menu, shell, couriers, access, site)
 
 
 def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:

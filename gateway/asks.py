@@ -7,6 +7,7 @@ from channels.messages import Chat
 from config.clock import DAY
 from config.frozen import Frozen
 from config.rights import Rights
+from config.settings import TERMINAL
 from gateway import cards, grants
 from gateway.conversation import chat_key_of
 from gateway.items import Answer, InboxItem, Origin
@@ -130,7 +131,11 @@ class Ask(Frozen):
             asker = (origin.task and origin.task.role) or self.cause.agent
             text = f"`{asker}` asks:\n\n{text}"
         if self.shown_in.transient:
-            text, buttons = f"{text}\n\n{cards.from_a_shell(self.id, need)}", ()
+            in_a_shell = self.shown_in.address.channel == TERMINAL
+            text, buttons = (
+                f"{text}\n\n{cards.how_to_answer(self.id, need, in_a_shell)}".strip(),
+                (),
+            )
         closing_tone = "error" if self.shown_in.transient else "answer"  # a script sees it fail
         return Post(
             chat=self.shown_in,
@@ -139,6 +144,7 @@ class Ask(Frozen):
             reply_to=reply_to,
             buttons=buttons,
             board=self.id,
+            ask=self.id,
             speaker=self.cause.agent if origin.team else None,
         )
 

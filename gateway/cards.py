@@ -25,20 +25,35 @@ _MAX_LABEL = 40
 
 
 def approval(ask: str, need: Approval, origin: Origin) -> Card:
-    action = need.action
-    blocks = [f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"]
-    if origin.errand:
-        blocks[0] += f" For the {origin.errand.kind} “{escape(origin.errand.title)}”."
-    if origin.task:
-        blocks[0] += f" For the task `{origin.task.id}`."
-    if not (origin.private or origin.source):
-        where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
-        blocks[0] += f" For {escape(origin.sender.name)} ({origin.rights}){where}."
-    for number, stage in enumerate(action.stages or [Stage(text=action.subject)]):
-        concerns = [concern for concern in need.concerns if concern.stage == number]
+    blocks = [title(need.action, origin)]
+    for stage, concerns in stages_of(need):
         line = f"{stage.joiner} {stage.text}".strip()
         blocks.append("\n".join([code(line, block=True), *_reasons(concerns, stage.text)]))
-    blocks += _reasons([concern for concern in need.concerns if concern.stage is None], "")
+    offered = choices(need.action).items()
+    buttons = tuple(Button(label=label, data=f"/approve {ask} {verb}") for label, verb in offered)
+    return "\n\n".join([*blocks, *circumstances(need)]), buttons
+
+
+def title(action: Action, origin: Origin) -> str:
+    text = f"**{_FOLDER if action.whole_folder else _VERBS[action.kind]}**"
+    if origin.errand:
+        text += f" For the {origin.errand.kind} “{escape(origin.errand.title)}”."
+    if origin.task:
+        text += f" For the task `{origin.task.id}`."
+    if not (origin.private or origin.source):
+        where = f" in {escape(origin.chat.title)}" if origin.chat.title else ""
+        text += f" For {escape(origin.sender.name)} ({origin.rights}){where}."
+    return text
+
+
+def stages_of(need: Approval) -> list[tuple[Stage, list[Concern]]]:
+    stages = enumerate(need.action.stages or [Stage(text=need.action.subject)])
+    return [(stage, [c for c in need.concerns if c.stage == number]) for number, stage in stages]
+
+
+def circumstances(need: Approval) -> list[str]:
+    action = need.action
+    blocks = _reasons([concern for concern in need.concerns if concern.stage is None], "")
     if action.preview:
         blocks.append(f"With:\n{code(action.preview, block=True)}")
     if action.typed_into:  # an approval changes nothing about how that is confined
@@ -49,13 +64,13 @@ def approval(ask: str, need: Approval, origin: Origin) -> Card:
         blocks.append(f"It would run in {code(action.folder)}, {sandbox}.")
     if action.scheduled:
         blocks.append("As a job's check it would run **again and again**, without asking.")
+    return blocks
 
-    choices = {"Allow once": "once"}
-    if may_be_remembered(action):
-        choices |= {"For this session": "session", "For this workspace": "workspace"}
-    choices["Deny"] = "deny"
-    buttons = tuple(Button(label=k, data=f"/approve {ask} {v}") for k, v in choices.items())
-    return "\n\n".join(blocks), buttons
+
+def choices(action: Action) -> dict[str, str]:
+    """By label, what follows `/approve ID`."""
+    lasting = {"For this session": "session", "For this workspace": "workspace"}
+    return {"Allow once": "once", **(lasting if may_be_remembered(action) else {}), "Deny": "deny"}
 
 
 def question(ask: str, need: Question, chosen: Sequence[int]) -> Card:
@@ -79,11 +94,14 @@ def closed(need: Approval | Question, outcome: str) -> str:
     return f"**{outcome.capitalize()}:** {summary(need.action)}"
 
 
-def from_a_shell(ask: str, need: Approval | Question) -> str:
+def how_to_answer(ask: str, need: Approval | Question, in_a_shell: bool) -> str:
+    """Where nobody stays to tap a button."""
     if isinstance(need, Approval):
-        return f"Answer with `roost approve {ask}`, or with `roost approve {ask} --deny`."
+        shell = f"Answer with `roost approve {ask}`, or with `roost approve {ask} --deny`."
+        return shell if in_a_shell else f"Answer with `/approve {ask}` or `/approve {ask} deny`."
     options = "".join(f"{n}. {escape(option)}\n" for n, option in enumerate(need.options, 1))
-    return f"{options * (not need.multiple)}\nAnswer with `roost ask ANSWER`.".lstrip()
+    hint = "Answer with `roost ask ANSWER`." * in_a_shell
+    return f"{options * (not need.multiple)}\n{hint}".lstrip()
 
 
 def summary(action: Action) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import replace
 
-from channels.base import Channel, Editable, Settling
+from channels.base import Channel, Editable, Observing, Settling
 from channels.markdown import render
 from channels.markdown.speech import without_tags
 from channels.messages import Outbound, Persona, Piece
@@ -20,6 +20,7 @@ class Courier:
     def __init__(self, channel: Channel, store: Store, clock: Clock) -> None:
         self.channel = channel
         self.editor = channel if isinstance(channel, Editable) else None
+        self.observer = channel if isinstance(channel, Observing) else None
         self.pacer = Pacer(channel.can, clock)
         self.store = store
         self.clock = clock

@@ -17,12 +17,14 @@ from gateway.acts import perform
 from gateway.courier import REPEAT_MARK, Courier
 from gateway.outbox import Act, Post, Receipt, newest_preview_key, preview_key, speaker_key
 from gateway.store import Append, Change, Delete, Finish, Lease, Put, Revise
+from gateway.traces import Delivered
 from gateway.voice.speech import Speech, refusal_key
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 FAILURES = "failed-deliveries"
+_WITH_THE_LAST_PIECE = ("buttons", "file", "poll", "ask")
 
 
 class Failure(Frozen):
@@ -30,6 +32,7 @@ class Failure(Frozen):
     to: str
     reason: str
     text: str
+    post: Post | None = None  # to try it again
 
 
 class _Tried(Frozen):
@@ -139,7 +142,7 @@ class _Delivery:
                 quoting=self._post.quoting,
             )
             if index == len(pieces) - 1:
-                extras = {name: getattr(self._post, name) for name in ("buttons", "file", "poll")}
+                extras = {name: getattr(self._post, name) for name in _WITH_THE_LAST_PIECE}
                 message = message.model_copy(update=extras)
             message = self._courier.dressed(message, self._post.persona)
             if index == 0 and target and await self._edit(target, message):
@@ -168,6 +171,11 @@ class _Delivery:
         if post.errand:
             refusal = self._receipt.refusal or ""
             changes += (post.errand.ended("not delivered" if refusal else "delivered", refusal),)
+        if post.trace:
+            now, count = self._courier.clock.now(), len(post.pieces or ())
+            changes += (
+                Delivered(at=now, messages=count, refusal=self._receipt.refusal).saving(post.trace),
+            )
         if post.aloud and not self._receipt.refusal:
             said = Speech(
                 aloud=post.aloud, chat=post.chat, persona=post.persona, speaker=post.speaker
@@ -222,13 +230,26 @@ class _Delivery:
         except Refused as error:
             log.error("%s refused a message for good: %s", self._to, error)
             now, text = self._courier.clock.now(), message.piece.text
-            failure = Failure(at=now, to=str(self._to), reason=str(error), text=text)
+            failure = Failure(
+                at=now, to=str(self._to), reason=str(error), text=text, post=self._again(message)
+            )
             self._receipt = Receipt(refusal=str(error))
             return [Append(FAILURES, failure.model_dump_json(), keep=200)]
         is_board = self._post.board and self._post.sent + 1 == len(self._post.pieces or ())
         kept = [Put(self._board_key, message_id, ttl=2 * DAY)] if is_board else []
         self._receipt = self._receipt.model_copy(update={"id": message_id})
         return [Delete(self._newest_key), *kept, *self._sent(message_id)]
+
+    def _again(self, message: Outbound) -> Post | None:
+        """Just the piece that was refused."""
+        post = self._post
+        if message.file or not post.pieces:
+            return None
+        kept = {
+            name: getattr(post, name) for name in ("chat", "tone", "persona", "speaker", "trace")
+        }
+        piece = post.pieces[post.sent]
+        return Post(**kept, text="", pieces=(piece,), buttons=message.buttons, poll=message.poll)
 
     async def _settled(self, message: Outbound) -> str | Literal[False] | None:
         """Its id if it has arrived, False if it has not, and None if there is no telling."""

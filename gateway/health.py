@@ -64,7 +64,11 @@ class Monitor:
             unanswered=sum(backlog.get(queue, 0) for queue in (INBOX, LISTENING, SPEECH)),
             errands=backlog.get(ERRANDS, 0) + backlog.get(JOBS, 0),
             undelivered={name: backlog.get(outbox_queue(name), 0) for name in self.channels},
-            refused=tuple(failure for failure in failures if failure.at > now - DAY),
+            refused=tuple(
+                failure.model_copy(update={"post": None})
+                for failure in failures
+                if failure.at > now - DAY
+            ),
         )
 
     def _healths(self) -> dict[str, Health]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import re
 import shutil
 from dataclasses import asdict, dataclass, field
@@ -14,6 +15,7 @@ from gateway import chatlog
 from gateway.items import halt_key, inbox_lane, is_fleeting
 from gateway.sessions import Session, Sessions, open_asks_prefix, shelving
 from gateway.store import Append, Change, Delete, Expect, Store
+from gateway.web import rows
 from runtime.media import KEPT
 from runtime.messages import AssistantMessage
 from runtime.search.messages import MessageSearch, Shelf
@@ -96,6 +98,7 @@ class Library:
             everything = [each for each in everything if each.transcript_name != name]
             others = [each for each in everything if each.key == session.key]
             await self._delete_media(session, others)
+            await self._erase_from_the_web(session, others)
             async with self._indexing:
                 await self.store.delete_transcript(name)
                 await self.messages.remove(name)
@@ -104,6 +107,16 @@ class Library:
             emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_latest else []
             await self.store.commit(Delete(f"past:{name}"), *emptying)
         await self.messages.purge()
+
+    async def _erase_from_the_web(self, session: Session, others: list[Session]) -> None:
+        if not (chat := rows.chat_of(session.key)):
+            return
+        later = (each.started_at for each in others if each.started_at > session.started_at)
+        since, until = session.started_at - 1, min(later, default=math.inf) - 1  # rows come first
+        changes, files = await rows.erasing(self.store, chat, since, until)
+        for file in files:
+            await asyncio.to_thread((rows.folder_of(self.home) / file).unlink, missing_ok=True)
+        await self.store.commit(*changes)
 
     async def _delete_media(self, session: Session, others: list[Session]) -> None:
         """A key's sessions share a folder. A file belongs to the first of them that names it."""

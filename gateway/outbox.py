@@ -36,6 +36,8 @@ class Post(Frozen):
     persona: Persona | None = None  # who it appears to be from
     speaker: str | None = None  # the agent that a reply to it is for
     aloud: Aloud | None = None  # once it has been delivered
+    ask: str | None = None  # of which this is the card
+    trace: str | None = None  # of the turn whose reply this is
     errand: Errand | None = None  # whose history gets the outcome
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message

@@ -118,7 +118,7 @@ class Pairing:
     async def offer_group(self, message: Inbound) -> list[Change]:
         """Ask an owner who has mentioned the agent in a group that is not admitted."""
         request = Request(code=_new_code(), chat=message.chat, sender=message.sender)
-        request = next((r for r in await self._requests() if r.account == request.account), request)
+        request = next((r for r in await self.requests() if r.account == request.account), request)
         request = request.model_copy(update={"held": (*request.held, message)[-_MAX_HELD:]})
         offer = Post(
             chat=message.chat,
@@ -140,7 +140,7 @@ class Pairing:
             return None
         return Request(code=_new_code(), chat=message.chat, sender=message.sender)
 
-    async def _requests(self) -> list[Request]:
+    async def requests(self) -> list[Request]:
         records = (await self._store.scan("pairing:")).values()
         requests = (Request.model_validate_json(record.value) for record in records)
         return [request for request in requests if not request.denied]
@@ -168,7 +168,7 @@ class Pairing:
         raise Declined(_USAGE)
 
     async def _decide(self, code: str, verdict: str) -> Outcome:
-        request = next((each for each in await self._requests() if each.code == code), None)
+        request = next((each for each in await self.requests() if each.code == code), None)
         if not request:
             raise Declined("No request has that code. It may have expired; /pair lists them.")
         name = escape(request.name)
@@ -194,7 +194,7 @@ class Pairing:
         return Outcome(f"{escape(member.name)} is removed.", [remove_member(account)])
 
     async def _overview(self) -> str:
-        waiting = [f"- `{r.code}`: {escape(r.name)}, `{r.account}`" for r in await self._requests()]
+        waiting = [f"- `{r.code}`: {escape(r.name)}, `{r.account}`" for r in await self.requests()]
         paired = [
             f"- {escape(member.name)}, `{account}`: {member.rights or 'group'}"
             for account, member in (await self._roster.members()).items()

@@ -7,7 +7,7 @@ from channels.messages import Address, Chat, ChatMoved, Sender
 from channels.terminal.wire import LASTING_CHAT
 from config.frozen import Frozen
 from config.rights import Rights
-from config.settings import TERMINAL, ChannelSettings, Settings
+from config.settings import BUILT_IN, TERMINAL, ChannelSettings, Settings
 from gateway.items import Origin, account_of
 from gateway.store import Change, Delete, Put, Store
 
@@ -41,7 +41,7 @@ class Roster:
 
     async def standing(self, chat: Chat, sender: Sender) -> Standing:
         channel, chat_id = chat.address.channel, chat.address.chat
-        if channel == TERMINAL:  # only the holder of the gateway's token gets this far
+        if channel in BUILT_IN:  # nobody gets this far without the gateway's token, or signing in
             return Standing(Rights.OWNER, True, chat_id)
         if not (lists := self.settings_for(chat.address)):
             return Standing(None, False, chat_id)
@@ -106,7 +106,7 @@ class Roster:
             (n, t) for n in self._settings.channels for t in self._settings.accounts_on(n).values()
         )
         listed = {f"{name}:{who}" for name, table in tables for who in table.owners}
-        return {f"{TERMINAL}:local", *paired, *listed}
+        return {*(f"{each}:local" for each in BUILT_IN), *paired, *listed}
 
     async def rights_now(self, origin: Origin) -> Rights | None:
         """What the sender may do now, and never more than when they asked."""
@@ -129,7 +129,7 @@ class Roster:
             return last.chat, last.sender
         for chat in self.listed_chats():
             sender = Sender(id=chat.address.chat, name="")
-            is_near = not near or near.channel == TERMINAL or chat.address.via == near.via
+            is_near = not near or near.channel in BUILT_IN or chat.address.via == near.via
             if is_near and self.listed(chat, sender) is Rights.OWNER:
                 return chat, sender
         terminal = Chat(address=Address(channel=TERMINAL, chat=LASTING_CHAT), kind="dm")

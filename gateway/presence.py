@@ -12,7 +12,7 @@ from typing import Self
 
 from channels.base import Expressive, OutcomeUnknown, SendError, TryLater
 from channels.markdown import code
-from channels.messages import Outbound, Piece
+from channels.messages import Outbound, Piece, Step
 from config.clock import Timer
 from gateway.agents import Agent
 from gateway.courier import Courier
@@ -54,8 +54,17 @@ class Presence:
 
     def doing(self, activity: str) -> None:
         """Shown under the reply so far, once the turn is slow."""
-        self._activity = activity
+        self._activity = "" if self.shows_steps else activity
         self._refresh()
+
+    @property
+    def shows_steps(self) -> bool:
+        return bool(self._courier and self._courier.observer)
+
+    async def step(self, step: Step) -> None:
+        assert self._courier and self._courier.observer
+        step = step.model_copy(update={"persona": self._blank.persona})
+        await self._try(self._courier, self._courier.observer.observe(self._chat.address, step))
 
     @property
     def _text(self) -> str:

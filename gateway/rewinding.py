@@ -1,7 +1,9 @@
 """Takes back the last exchange: for /undo, /retry, and an edit of the last message."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
+from channels.base import SendError
 from config.rights import Rights
 from gateway import asks
 from gateway.batch import Batch
@@ -54,7 +56,18 @@ class Rewinder:
         await store.signal(halt_key(session.key))
         rewind = Rewind(item=head.id, turn=start.turn, said="\n".join(each.text for each in said))
         await transcript.append(rewind)
+        await self._show(head, said[0])
         return rewind
+
+    async def _show(self, head: InboxItem, first: Input) -> None:
+        here, (chat, _, message_id) = (
+            head.origin.chat.address,
+            (first.message or "").rpartition(" "),
+        )
+        courier = self.services.couriers.get(here.via)
+        if courier and courier.observer and chat == str(here):
+            with suppress(SendError):
+                await courier.observer.took_back(here, message_id, keeps_it=head.kind != "undo")
 
 
 def _last_exchange(entries: list[Entry]) -> list[Entry]:

@@ -6,9 +6,10 @@ from urllib.parse import quote
 
 from channels.messages import Chat, Inbound
 from config.rights import Rights
-from config.settings import Route, Settings
+from config.settings import API, WEB, Route, Settings
 from gateway.items import account_of
 from gateway.people import Roster
+from gateway.web.rows import AGENT
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,9 @@ class Router:
         """`chat_id` is the id that the chat was first known by."""
         chat, address = message.chat, message.chat.address
         agent = message.agent or self._agent_for(chat, chat_id)
-        if chat.kind == "dm":
+        if address.channel == API:
+            place, audience = f"{API}:{chat_id}", None
+        elif chat.kind == "dm":
             place, audience = await self._direct(message, rights)
         else:
             place = f"{address.channel}:{chat.kind}:{chat_id}"
@@ -42,6 +45,8 @@ class Router:
         return Destination(agent, f"agent:{agent}:{place}".lower(), folder)
 
     def _agent_for(self, chat: Chat, first_id: str) -> str:
+        if chat.address.channel == WEB and chat.address.chat.startswith(AGENT):
+            return chat.address.chat.removeprefix(AGENT)
         matching = [route for route in self._settings.routes if _matches(route, chat, first_id)]
         return min(matching, key=_breadth).agent if matching else self._settings.default_agent
 

@@ -1,7 +1,6 @@
-"""The gateway's HTTP port. Hooks check their callers; all else but probes needs the token."""
+"""The gateway's HTTP port. Probes and sign-in are open, and hooks check their own callers."""
 
-import hmac
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import asdict
 
@@ -12,25 +11,18 @@ from channels.base import Hooked, MenuEntry, Served
 from config.errors import SetupError
 from config.settings import GatewaySettings
 from gateway.health import Monitor
-from runtime.mcp import CALLBACK
+from gateway.web import site
+from gateway.web.access import Access
+from gateway.web.http import Problem, explained
 
 _PROBES = ("/healthz", "/readyz")
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}
 
 
 @asynccontextmanager
-async def serving(
-    settings: GatewaySettings,
-    token: str,
-    monitor: Monitor,
-    menu: Sequence[MenuEntry],
-    hook: Handler,
-    signed_in: Handler,
-) -> AsyncIterator[str]:
+async def serving(settings: GatewaySettings, app: web.Application) -> AsyncIterator[str]:
     """Yields the address at which this machine reaches the server."""
-    runner = web.AppRunner(
-        _application(token, monitor, menu, hook, signed_in), access_log=None, shutdown_timeout=0.5
-    )
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.5)
     await runner.setup()
     try:
         try:
@@ -47,26 +39,26 @@ async def serving(
         await runner.cleanup()
 
 
-def _application(
-    token: str, monitor: Monitor, menu: Sequence[MenuEntry], hook: Handler, signed_in: Handler
+def application(
+    access: Access,
+    monitor: Monitor,
+    menu: Sequence[MenuEntry],
+    self_guarding: Iterable[web.RouteDef],
+    guarded: Iterable[web.RouteDef],
 ) -> web.Application:
-    expected = f"Bearer {token}".encode()
-    hooks: dict[str, Handler] = {
-        f"/channels/{link.replace(':', '/')}/events": channel.hook
-        for link, channel in monitor.channels.items()
-        if isinstance(channel, Hooked)
-    }
-    hooks["/hooks/{name}"] = hook
-    open_routes = {*_PROBES, *hooks, CALLBACK}
-
     @web.middleware
-    async def require_token(request: web.Request, handler: Handler) -> web.StreamResponse:
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        resource = request.match_info.route.resource
-        is_open = resource and resource.canonical in open_routes
-        if not is_open and not hmac.compare_digest(given, expected):
-            raise web.HTTPUnauthorized(text="Send the gateway's token as a bearer token.\n")
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        if request.match_info.route not in open_routes:
+            try:
+                await access.check(request)
+            except Problem as problem:
+                if request.path == "/" and problem.status == 401:
+                    return site.sign_in_page(401)
+                raise
         return await handler(request)
+
+    async def sign_in_page(request: web.Request) -> web.Response:
+        return site.sign_in_page()
 
     async def probe(request: web.Request) -> web.Response:
         """A restart cures no outage, so only readiness fails on one."""
@@ -81,11 +73,18 @@ def _application(
     async def commands(request: web.Request) -> web.Response:
         return web.json_response([asdict(entry) for entry in menu])
 
-    app = web.Application(middlewares=[require_token])
+    app = web.Application(middlewares=[explained, guard])
+    app.on_response_prepare.append(site.add_headers)
     app.add_routes(web.get(path, probe) for path in _PROBES)
+    app.add_routes([web.get("/signin", sign_in_page), web.post("/signin", access.sign_in)])
+    app.add_routes(self_guarding)
+    for link, channel in monitor.channels.items():
+        if isinstance(channel, Hooked):
+            app.router.add_post(f"/channels/{link.replace(':', '/')}/events", channel.hook)
+    open_routes = set(app.router.routes())
+
     app.add_routes([web.get("/status", status), web.get("/commands", commands)])
-    app.add_routes(web.post(path, hook) for path, hook in hooks.items())
-    app.router.add_get(CALLBACK, signed_in, allow_head=False)
+    app.add_routes([*site.ROUTES, *access.routes, *guarded])
     for name, channel in monitor.channels.items():
         if isinstance(channel, Served):
             app.router.add_route("*", f"/channels/{name}", channel.handle)

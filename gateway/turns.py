@@ -19,21 +19,22 @@ from gateway.conversation import StoredConversation, model_choice
 from gateway.inputs import Inputs
 from gateway.items import InboxItem, halt_key, is_fleeting
 from gateway.library import touching
-from gateway.outbox import Post
+from gateway.outbox import Post, outbox_queue
 from gateway.parking import parking
 from gateway.presence import Presence
 from gateway.replies import Replier
 from gateway.services import Services
 from gateway.sessions import Session, saving
-from gateway.store import Change, Expect, Finish
+from gateway.store import Change, Enqueue, Expect, Finish
 from gateway.teams.situation import situated
+from gateway.traces import Tracer, step_for
 from gateway.upkeep import SAVING_TOOLS, chores_after
 from gateway.voice import speech
 from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
 from runtime.models.base import Retrying, TextDelta
 from runtime.programs.pool import Runtimes
 from runtime.tools.context import Toolkit
-from runtime.transcript import Entry, Transcript, TurnEnd, Withdrawn
+from runtime.transcript import Asked, Entry, Transcript, TurnEnd, Withdrawn
 from runtime.turn import Runtime, Turn
 from workspaces.persona import finish_bootstrap
 
@@ -95,6 +96,7 @@ class _Run:
         self._meter = turns.budgets.meter(tab_of(self._head), origin if hears_of_caps else None)
         courier = services.couriers.get(blank.chat.address.via) if is_seen else None
         self._presence = Presence(courier, batch.agent, self._id, blank)
+        self._tracer = Tracer(services.clock, session.id, self._id)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         self._files = Attachments(
             services,
@@ -209,6 +211,9 @@ class _Run:
             async for event in events:
                 progress()
                 in_a_tool = isinstance(event, ToolCall)
+                self._tracer.see(event)
+                if self._presence.shows_steps and isinstance(event, ToolCall | ToolResult | Asked):
+                    await self._presence.step(step_for(event, self._transcript, self._workspace))
                 if isinstance(event, ToolCall):
                     self._presence.doing(event.gist)
                 elif isinstance(event, TextDelta):
@@ -309,7 +314,9 @@ class _Run:
         final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
         final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
+        final |= {"trace": self._tracer.key} if self._head.wakes_the_model else {}
         changes += await self._replier.after(self._transcript, self._blank.model_copy(update=final))
+        changes += self._traced(ending, changes) if self._head.wakes_the_model else []
         session = await self._session_after(replies)
         changes += [
             saving(self._key, session),
@@ -329,6 +336,12 @@ class _Run:
             await services.store.signal(halt_key(self._key))
         level = logging.DEBUG if ending.reason == "done" else logging.INFO
         log.log(level, "%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+
+    def _traced(self, ending: TurnEnd, outcome: list[Change]) -> list[Change]:
+        queue = outbox_queue(self._blank.chat.address.via)
+        replies = any(isinstance(each, Enqueue) and each.lane.queue == queue for each in outcome)
+        failed, head = ending.reason in ("model_failed", "stalled", "rejected"), self._head
+        return [self._tracer.saving(head.at, head.tries, replies=replies, model_failed=failed)]
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
         old = self._session

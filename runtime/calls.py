@@ -116,9 +116,7 @@ async def _usable(turn: Turn, call: ToolCall, tools: Mapping[str, Tool]) -> Tool
 def _context(turn: Turn, call: ToolCall) -> Context:
     results = (entry for entry in turn.transcript.entries if isinstance(entry, ToolResult))
     stamps = {path: stamp for result in results for path, stamp in (result.stamps or {}).items()}
-    first = turn.transcript.exchange[0]
-    assert isinstance(first, TurnStart)
-    unique = derived_id(first.turn, call.id)  # some providers number their calls from 0
+    unique = turn.transcript.name_of(call)
     return Context(unique, turn.rights, turn.workspace, turn.kit, turn.conversation, stamps)
 
 

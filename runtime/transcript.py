@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter, ValidationError
 
 from config.frozen import Frozen
+from config.ids import derived_id
 from runtime.asks import Need
 from runtime.messages import (
     AssistantMessage,
@@ -268,6 +269,12 @@ class Transcript:
         parked = self.ending and self.ending.reason == "parked"
         asks = self.unanswered if parked else {}
         return [asks[call.id] for call in self.open_calls if call.id in asks]
+
+    def name_of(self, call: ToolCall) -> str:
+        """Unique, although some providers number their calls from 0."""
+        first = self.exchange[0]
+        assert isinstance(first, TurnStart)
+        return derived_id(first.turn, call.id)
 
     def _since(self, begins: Callable[[TurnStart], bool]) -> list[Entry]:
         for index in reversed(range(len(self.entries))):

@@ -6,6 +6,7 @@ import subprocess
 
 PACKAGES = {  # program: Debian package
     "bwrap": "bubblewrap",
+    "chromium": "chromium",
     "curl": "curl",
     "dash": "dash",
     "git": "git",

@@ -32,12 +32,16 @@ def render(markdown: str, can: Capabilities) -> list[Piece]:
     return fitted(split(markdown, [], can), can)
 
 
-def code(text: str, *, block: bool = False) -> str:
-    """`text` as Markdown code, with whatever could hide or reorder a part of it spelt out."""
-    text = "".join(
+def visible(text: str, *, block: bool = True) -> str:
+    """With whatever could hide or reorder a part of it spelt out."""
+    return "".join(
         char if char.isprintable() or (block and char in "\n\t") else ascii(char)[1:-1]
         for char in text
     )
+
+
+def code(text: str, *, block: bool = False) -> str:
+    text = visible(text, block=block)
     fence = "`" * max((len(run) + 1 for run in re.findall("`+", text)), default=1)
     if block:
         return f"``{fence}\n{text}\n``{fence}"

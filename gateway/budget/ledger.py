@@ -9,7 +9,7 @@ from datetime import date
 from config.clock import DAY
 from config.frozen import Frozen
 from config.rights import Rights
-from config.settings import TERMINAL
+from config.settings import API, TERMINAL
 from gateway.items import InboxItem
 from gateway.store import Add, Record, Store
 from runtime.messages import Usage
@@ -58,7 +58,9 @@ def tab_of(item: InboxItem, chore: str = "") -> Tab:
     return Tab(
         agent=item.agent,
         person=origin.person if f"person:{origin.person}" in origin.accounts else "",
-        chat=TERMINAL if address.channel == TERMINAL else f"{address.channel}:{address.chat}",
+        chat=address.channel
+        if address.channel in (TERMINAL, API)
+        else f"{address.channel}:{address.chat}",
         job=origin.errand.job if origin.errand else chore,
         guest=origin.rights is Rights.GUEST and not origin.errand,
         for_agents=tuple(sorted(agents - {f"agent:{item.agent}"})) if origin.task else (),

@@ -15,6 +15,7 @@ from gateway.cli.login import login
 from gateway.cli.mcp import mcp
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.teams import agents, groups
+from gateway.cli.web import web_link
 
 
 class _Roost(click.Group):
@@ -113,6 +114,7 @@ for group in (
     sessions,
     skills,
     usage,
+    web_link,
 ):
     main.add_command(group)
 

@@ -5,6 +5,7 @@ import logging
 import signal
 import sys
 from collections.abc import Coroutine
+from contextlib import suppress
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -13,6 +14,7 @@ from config.paths import Home
 from config.settings import Settings
 from gateway import contact
 from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.store import StoreUnavailable
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -55,9 +57,14 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
 
 
 async def greet(gateway: "Gateway", settings: Settings) -> None:
-    """A pairing code goes to the terminal alone: in the log it would be a key to the gateway."""
+    """Codes go to the terminal alone: in the log they would be keys to the gateway."""
     if problem := await gateway.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
+    with suppress(StoreUnavailable):
+        link = await gateway.access.link()
+        say(
+            f"The web app: {link}\nThat link works once, within an hour; `roost web` makes another."
+        )
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(

@@ -58,7 +58,7 @@ class SpendingCommands:
             own = [entry for entry in found if entry.tab.person == origin.person]
             return Outcome(f"Your use, {period}: {_summary(own)}")
         if form == "json":
-            return Outcome(_as_json(period, found))
+            return Outcome(json.dumps({"period": period} | figures_of(found)))
         blocks = [f"**{period}**: {_summary(found)}"]
         for view, by in _VIEWS.items():
             sums = [(name, each) for name, each in ledger.totals(found, by).items() if name]
@@ -108,7 +108,7 @@ def _cost(measures: Counter[str]) -> str:
     return f"{escape(dollars(measures['usd']))} for {measures['tokens']:,} tokens{note}"
 
 
-def _as_json(period: str, found: list[Entry]) -> str:
+def figures_of(found: list[Entry]) -> dict[str, object]:
     def figures(measures: Counter[str]) -> dict[str, float]:
         counts = ("calls", "tokens", "input", "cache_read", "cache_write", "output")
         money = {"usd": measures["usd"] / DOLLAR}
@@ -120,4 +120,4 @@ def _as_json(period: str, found: list[Entry]) -> str:
         for view, by in _VIEWS.items()
     }
     total = figures(ledger.totals(found, lambda _: "").get("", Counter()))
-    return json.dumps({"period": period, **total, **views})
+    return {**total, **views}

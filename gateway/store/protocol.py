@@ -94,6 +94,14 @@ class Append:
 
 
 @dataclass(frozen=True)
+class Erase:
+    """Take entries out of a log. Their positions are not used again."""
+
+    log: str
+    positions: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Expect:
     """Commit only if the record is at this version; 0 means that there is no record."""
 
@@ -109,7 +117,7 @@ class Below:
     limit: int
 
 
-Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Expect | Below
+Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Erase | Expect | Below
 
 NEWLY_DUE = "newly-due"  # the signal that follows a commit of an item with a `due`
 
@@ -156,7 +164,10 @@ class Store(Protocol):
 
     async def scan(self, prefix: str) -> dict[str, Record]: ...
 
-    async def read_log(self, log: str, after: int = 0) -> list[LogEntry]: ...
+    async def read_log(
+        self, log: str, after: int = 0, *, before: int | None = None, last: int | None = None
+    ) -> list[LogEntry]:
+        """Oldest first. With `last`, only that many of the newest."""
 
     async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None: ...
 

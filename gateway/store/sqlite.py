@@ -133,9 +133,15 @@ class SqliteStore:
         now = self._clock.now()
         return await self._db.submit(lambda db: tables.scan(db, prefix, now))
 
-    async def read_log(self, log: str, after: int = 0) -> list[LogEntry]:
-        query = "SELECT position, body FROM logs WHERE log = ? AND position > ? ORDER BY position"
-        return [LogEntry(*row) for row in await self._rows(query, log, after)]
+    async def read_log(
+        self, log: str, after: int = 0, *, before: int | None = None, last: int | None = None
+    ) -> list[LogEntry]:
+        query = (
+            "SELECT position, body FROM logs WHERE log = ? AND position > ? AND position < ? "
+            "AND body != ? ORDER BY position DESC LIMIT ?"
+        )
+        limits = 2**62 if before is None else before, tables.ERASED, last or -1
+        return [LogEntry(*row) for row in reversed(await self._rows(query, log, after, *limits))]
 
     async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None:
         await self._write(

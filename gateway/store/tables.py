@@ -14,6 +14,7 @@ from gateway.store.protocol import (
     Change,
     Delete,
     Enqueue,
+    Erase,
     Expect,
     Finish,
     Lane,
@@ -42,6 +43,7 @@ CREATE TABLE logs (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+ERASED = "erased"  # the row stays, since the next position is counted from the last
 _LIVE = "SELECT key, value, version FROM records WHERE (expires IS NULL OR expires > ?) AND "
 
 
@@ -130,6 +132,9 @@ def _write(db: sqlite3.Connection, change: Change, now: float) -> None:
             (position,) = db.execute(query, (log,)).fetchone()
             db.execute("INSERT INTO logs VALUES (?, ?, ?)", (log, position, body))
             db.execute("DELETE FROM logs WHERE log = ? AND position <= ?", (log, position - keep))
+        case Erase(log, positions):
+            query = "UPDATE logs SET body = ? WHERE log = ? AND position = ?"
+            db.executemany(query, [(ERASED, log, position) for position in positions])
         case Add() | Expect() | Below():
             pass
         case _:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from channels.messages import Chat, Persona
-from config.settings import GroupSettings, Settings
+from config.settings import WEB, GroupSettings, Settings
 from gateway.agents import Agent
 from gateway.items import Origin
 from gateway.outbox import Post
+from gateway.web.rows import GROUP
 from workspaces.persona import Identity, read_identity
 
 
@@ -39,6 +40,7 @@ class Teams:
         }
         teams = self.by_name.values()
         self._by_chat = {chat.lower(): team for team in teams for chat in team.settings.chats}
+        self._by_chat |= {f"{WEB}:{GROUP}{team.name}": team for team in teams}
 
     def in_chat(self, chat: Chat, first_id: str) -> Team | None:
         """`first_id` is the id that the chat was first known by."""

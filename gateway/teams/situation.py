@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from config.settings import TERMINAL
+from config.settings import API, TERMINAL
 from gateway.agents import Agent
 from gateway.items import Origin, is_own_key
 from gateway.teams.groups import Team, Teams
@@ -11,7 +11,7 @@ from gateway.wording import literal
 from runtime.turn import Turn
 
 IN_A_TEAM, HAS_PEERS, MAY_DELEGATE, IN_A_CHAT = "team", "peers", "delegation", "chat"
-SEES, SPEAKS = "vision", "voice"
+SEES, SPEAKS, SHOWS = "vision", "voice", "pages"
 
 _FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
 _PERSONAL = ("SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md")
@@ -35,8 +35,8 @@ async def situated(turn: Turn, teams: Teams, agent: Agent, origin: Origin, key: 
         abilities.add(IN_A_CHAT)
     if agent.vision:
         abilities.add(SEES)
-    if agent.settings.voice.provider and not task and origin.chat.address.channel != TERMINAL:
-        abilities.add(SPEAKS)
+    if not task and origin.chat.address.channel not in (TERMINAL, API):
+        abilities |= {SHOWS, SPEAKS} if agent.settings.voice.provider else {SHOWS}
     if team := teams.of(agent.id, origin):
         abilities.add(IN_A_TEAM)
         told.append(await _introduction(team, agent))

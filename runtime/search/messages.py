@@ -13,6 +13,7 @@ from runtime.search.meaning import Meaning
 from runtime.transcript import Input, TurnStart, parse_line
 
 _MAX_TEXT = 20_000  # of one message, that are indexed
+_SNIPPET = 400
 _RANKED = 3_000  # the newest matches; ranking them all would take too long for a common word
 _CANDIDATES, _RECENT, _FRESH = 40, 400, 150
 _WORTH_PARSING = tuple(f'{{"type":"{kind}"' for kind in ("turn", "input", "assistant"))
@@ -67,6 +68,13 @@ class Found:
     at: float
     speaker: str
     text: str
+
+    def snippet(self, query: str) -> str:
+        text = self.text
+        places = (text.lower().find(term.replace(" ", "")[:5]) for term in words.terms(query))
+        start = max(min((at for at in places if at >= 0), default=0) - _SNIPPET // 4, 0)
+        end = start + _SNIPPET
+        return "…" * bool(start) + text[start:end] + "…" * (len(text) > end)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from config.paths import Home
 from config.rights import Rights
 from runtime.shell import environment
-from runtime.shell.process import Launch, Process
+from runtime.shell.process import Launch, Process, log_file
 from runtime.shell.sandbox import NoSandbox, Sandbox, Wrapping
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context
@@ -110,9 +110,9 @@ class Shell:
                 pass
         if not folder.is_dir():
             raise ToolError(f"There is no folder {folder} to run in.")
-        log_file = workspace.media.resolve() / "logs" / f"{context.call[:6]}.log"
+        log = log_file(workspace.media.resolve(), context.call)
         in_use = {process.log for process in self.processes(context) if not process.ended.done()}
-        descriptor = _new_log(log_file, in_use)
+        descriptor = _new_log(log, in_use)
         files.callback(os.close, descriptor)
 
         wrapping = Wrapping([], [], {})
@@ -122,7 +122,7 @@ class Shell:
         variables = environment.variables(self._environ, workspace, passed, confined=bool(sandbox))
         variables |= wrapping.variables | ({"TERM": "xterm"} if pty else {})
         argv = [*wrapping.argv, variables["SHELL"], "-c", context.action.subject]
-        return Launch(argv, variables, folder, pty, log_file, descriptor, wrapping.descriptors)
+        return Launch(argv, variables, folder, pty, log, descriptor, wrapping.descriptors)
 
     async def _halt_with_session(self, process: Process, context: Context) -> None:
         with context.conversation.on_halt(process.kill):

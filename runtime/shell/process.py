@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -108,6 +109,18 @@ class Process:
         self._input.close()
         code = int(printed or status or 1)
         return code if code >= 0 else 128 - code
+
+
+def log_file(media: Path, call: str) -> Path:
+    return media / "logs" / f"{call[:6]}.log"
+
+
+def tail_of(log: Path) -> str:
+    """Empty if there is none yet. Blocks."""
+    with suppress(OSError), open_file(log.parents[1].resolve() / "logs" / log.name) as file:
+        file.seek(max(file.seek(0, 2) - _TAIL, 0))
+        return _plain(file.read(_TAIL)).rstrip()
+    return ""
 
 
 def _plain(data: bytes) -> str:

@@ -1,0 +1,116 @@
+"""Where a turn's time went, and what became of its reply."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from channels.messages import Step
+from config.clock import DAY, Clock
+from config.frozen import Frozen
+from gateway.store import Put, Store
+from runtime.history import shortened
+from runtime.messages import AssistantMessage, ToolCall, ToolResult
+from runtime.shell.process import log_file
+from runtime.transcript import Asked, Transcript
+from runtime.turn import Event
+from workspaces.workspace import Workspace
+
+_KEPT = 14 * DAY
+_MAX_SPANS, _MAX_ARGUMENT, _MAX_RESULT = 200, 20_000, 8_000
+
+
+class Span(Frozen):
+    tool: str | None = None  # None for a model call
+    start: float
+    end: float
+
+
+class Trace(Frozen):
+    arrived: float
+    started: float
+    ended: float
+    replies: bool = False  # it has put something in the outbox
+    interrupted: int = 0  # times before; only the last try has spans
+    spans: tuple[Span, ...] = ()
+
+
+class Delivered(Frozen):
+    at: float
+    messages: int
+    refusal: str | None = None
+
+    def saving(self, trace: str) -> Put:
+        return Put(f"{trace} delivered", self.model_dump_json(), _KEPT)
+
+
+class Tracer:
+    def __init__(self, clock: Clock, session: str, turn: str) -> None:
+        self.key = _key(session, turn)
+        self._clock, self._spans = clock, list[Span]()
+        self._started = self._mark = clock.now()
+        self._running: dict[str, str] = {}  # by call, its tool
+
+    def see(self, event: Event) -> None:
+        if isinstance(event, ToolCall):
+            self._running[event.id] = event.name
+        elif isinstance(event, ToolResult | AssistantMessage):
+            tool = self._running.pop(event.call, "") if isinstance(event, ToolResult) else None
+            self._spans.append(Span(tool=tool, start=self._mark, end=self._clock.now()))
+            self._mark = self._mark if self._running else self._clock.now()
+
+    def saving(self, arrived: float, interrupted: int, *, replies: bool, model_failed: bool) -> Put:
+        now = self._clock.now()
+        unfinished = [Span(tool=tool, start=self._mark, end=now) for tool in self._running.values()]
+        unfinished += [Span(start=self._mark, end=now)] * model_failed
+        spans = (*self._spans, *unfinished)[-_MAX_SPANS:]
+        times = {"arrived": arrived, "started": self._started, "ended": now}
+        trace = Trace(**times, replies=replies, interrupted=interrupted, spans=spans)
+        return Put(self.key, trace.model_dump_json(exclude_defaults=True), _KEPT)
+
+
+async def of(store: Store, session: str, turns: Sequence[str]) -> dict[str, dict[str, object]]:
+    keys = {turn: _key(session, turn) for turn in turns}
+    found = await store.read(*keys.values(), *(f"{key} delivered" for key in keys.values()))
+
+    def loaded(kind: type[Frozen], key: str) -> Frozen | None:
+        return kind.model_validate_json(found[key].value) if key in found else None
+
+    return {
+        turn: {"trace": loaded(Trace, key), "delivered": loaded(Delivered, f"{key} delivered")}
+        for turn, key in keys.items()
+    }
+
+
+def step_for(
+    event: ToolCall | ToolResult | Asked, transcript: Transcript, workspace: Workspace
+) -> Step:
+    result = event if isinstance(event, ToolResult) else None
+    if isinstance(event, ToolResult):
+        replies = (each for each in transcript.exchange if isinstance(each, AssistantMessage))
+        call = next(call for reply in replies for call in reply.calls if call.id == event.call)
+    else:
+        call = event.call if isinstance(event, Asked) else event
+    name = transcript.name_of(call)
+    step = step_of(name, call, result, isinstance(event, Asked))
+    log = str(log_file(workspace.media, name)) if call.name == "exec" else None
+    return step.model_copy(update={"log": log})
+
+
+def step_of(name: str, call: ToolCall, result: ToolResult | None, waits: bool) -> Step:
+    state = ("failed" if result.failed else "done") if result else "waiting" if waits else "running"
+    return Step.model_validate(
+        {"id": name, "tool": call.name, "gist": call.gist.removeprefix(call.name).strip()}
+        | {"arguments": _shortened(call.arguments), "state": state}
+        | {"result": shortened(result.text, _MAX_RESULT) if result else ""}
+    )
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_shortened(each) for each in value[:100]]
+    return shortened(value, _MAX_ARGUMENT) if isinstance(value, str) else value
+
+
+def _key(session: str, turn: str) -> str:
+    return f"trace:{session} {turn}"

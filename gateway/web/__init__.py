@@ -1,0 +1,1 @@
+"""The web app, its JSON routes, and the OpenAI-compatible API."""

@@ -1,0 +1,142 @@
+"""Who may use the gateway's port: whoever has its token, or a browser that has signed in."""
+
+import hashlib
+import hmac
+import ipaddress
+import secrets
+from collections import Counter
+from contextlib import suppress
+
+from aiohttp import web
+from yarl import URL
+
+from config.clock import DAY, HOUR, MINUTE, Clock
+from config.frozen import Frozen
+from config.settings import GatewaySettings
+from gateway.store import Delete, Expect, Put, Store
+from gateway.web.http import Problem, body_of, json_of
+
+SIGNED_OUT = "signed-out"  # a signal, upon which open sockets look at their cookie again
+_LINK_LIFE, _SIGN_IN_LIFE = HOUR, 30 * DAY
+_MAX_FAILURES = 20  # from one address in a minute
+_BROWSER = "browser:"
+
+
+class _Code(Frozen):
+    code: str
+
+
+class Access:
+    def __init__(self, settings: GatewaySettings, token: str, store: Store, clock: Clock) -> None:
+        self._bearer, self._store, self._clock = f"Bearer {token}".encode(), store, clock
+        self._public = settings.public_url
+        self._failures, self._minute = Counter[str | None](), 0
+        self.url = ""  # once the port is open
+
+    @property
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.post("/api/links", self._new_link),
+            web.post("/api/sign-out", self._sign_out),
+            web.delete("/api/browsers", self._sign_out_everywhere),
+        ]
+
+    async def link(self) -> str:
+        """The code is in the fragment, which no proxy logs and no link preview can use up."""
+        code = secrets.token_urlsafe(24)
+        await self._store.commit(Put(f"link:{_hashed(code)}", "", _LINK_LIFE))
+        return f"{self._public or self.url}/signin#{code}"
+
+    async def check(self, request: web.Request) -> None:
+        if given := request.headers.get("Authorization"):
+            self._check_attempts(request)
+            if not hmac.compare_digest(given.encode(errors="replace"), self._bearer):
+                self._failures[request.remote] += 1
+                raise Problem(401, "That is not the gateway's token.")
+        elif await self.is_signed_in(request):
+            self._check_browser(request)
+        else:
+            raise Problem(401, "Sign in, or send the gateway's token as a bearer token.")
+
+    async def is_signed_in(self, request: web.Request) -> bool:
+        cookie = request.cookies.get(self._cookie)
+        return bool(cookie and await self._store.read(_BROWSER + _hashed(cookie)))
+
+    async def sign_in(self, request: web.Request) -> web.Response:
+        self._check_browser(request)
+        self._check_attempts(request)
+        link = f"link:{_hashed((await body_of(request, _Code)).code.strip())}"
+        cookie = secrets.token_urlsafe(32)
+        remembering = Put(_BROWSER + _hashed(cookie), "", _SIGN_IN_LIFE)
+        if not await self._store.commit(Expect(link, 1), Delete(link), remembering):
+            self._failures[request.remote] += 1
+            raise Problem(401, "That link has been used, or is over an hour old.")
+        response, secure = json_of({}), request.headers["Origin"].startswith("https:")
+        response.set_cookie(
+            self._cookie,
+            cookie,
+            max_age=int(_SIGN_IN_LIFE),
+            httponly=True,
+            samesite="Strict",
+            secure=secure,
+        )
+        return response
+
+    @property
+    def _cookie(self) -> str:
+        """Browsers do not keep cookies apart by port."""
+        return f"roost-{URL(self.url).port}"
+
+    def _check_browser(self, request: web.Request) -> None:
+        """Any page can make a browser send requests here, and any name can be pointed here."""
+        try:
+            own = URL(f"http://{request.host}")
+        except ValueError:
+            raise Problem(400, "The Host header cannot be read.") from None
+        if not self._is_ours(own.host or ""):
+            raise Problem(421, "To reach Roost under this name, set `public_url` under [gateway].")
+        origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site", "none")
+        public = self._public and str(URL(self._public).origin())
+        if origin or request.method != "GET" or "Upgrade" in request.headers:
+            is_from_us = origin in (
+                f"http://{request.host}",
+                f"https://{request.host}",
+                public or "",
+            )
+        else:
+            is_from_us = site in ("none", "same-origin") or request.path == "/"
+        if not is_from_us:
+            raise Problem(403, "That request came from another site.")
+
+    def _is_ours(self, host: str) -> bool:
+        with suppress(ValueError):
+            return bool(ipaddress.ip_address(host))
+        return host in ("localhost", self._public and URL(self._public).host)
+
+    def _check_attempts(self, request: web.Request) -> None:
+        if (minute := int(self._clock.monotonic() // MINUTE)) != self._minute:
+            self._failures, self._minute = Counter(), minute
+        if self._failures[request.remote] >= _MAX_FAILURES:
+            raise Problem(429, "Too many wrong attempts. Try again in a minute.")
+
+    async def _new_link(self, request: web.Request) -> web.Response:
+        return json_of({"url": await self.link()})
+
+    async def _sign_out(self, request: web.Request) -> web.Response:
+        return await self._forget(_BROWSER + _hashed(request.cookies.get(self._cookie, "")))
+
+    async def _sign_out_everywhere(self, request: web.Request) -> web.Response:
+        return await self._forget(
+            *await self._store.scan(_BROWSER), *await self._store.scan("link:")
+        )
+
+    async def _forget(self, *keys: str) -> web.Response:
+        await self._store.commit(*map(Delete, keys))
+        await self._store.signal(SIGNED_OUT)
+        response = json_of({})
+        response.del_cookie(self._cookie)
+        return response
+
+
+def _hashed(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

@@ -1,0 +1,106 @@
+"""The web app as a channel. A message counts as delivered once it is in its chat's log."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Sequence
+
+from channels.base import Accept, Capabilities, Health, MenuEntry, Refused, TryLater
+from channels.files import file_bytes
+from channels.messages import Address, Attachment, File, Outbound, Step
+from config.clock import Clock
+from config.ids import new_id
+from config.paths import Home
+from gateway.store import Store, StoreUnavailable
+from gateway.web import rows
+from gateway.web.rows import Row, Shared
+from runtime.formats import is_picture, sound_format
+from runtime.media import Media
+
+
+class WebChannel:
+    can = Capabilities(
+        max_text=200_000,
+        formatting="markdown",
+        buttons=True,
+        max_file=100 * 2**20,
+        personas=True,
+        pages=True,
+        voice="mp3",
+        repeats_are_harmless=True,
+        preview_after=0,
+        edit_every=0.1,
+    )
+
+    def __init__(self, store: Store, clock: Clock, home: Home, media: Media) -> None:
+        self._store, self._clock, self._media = store, clock, media
+        self.folder = rows.folder_of(home)
+        self.previews: defaultdict[str, dict[str, Row]] = defaultdict(dict)  # by chat, then id
+
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        """Its routes hand messages over themselves."""
+        await asyncio.Event().wait()
+
+    def health(self) -> Health:
+        return Health(state="connected")
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+    async def send(self, to: Address, message: Outbound) -> str:
+        await self.edit(to, message.id, message)
+        return message.id
+
+    async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
+        row = Row(
+            id=message_id,
+            kind="post",
+            at=self._clock.now(),
+            text="" if message.file else message.piece.text,
+            tone=message.tone,
+            by=message.persona,
+            files=(await self._kept(message.file),) if message.file else (),
+            buttons=message.buttons,
+            ask=message.ask,
+        )
+        if message.tone == "preview":
+            self.previews[at.chat][message_id] = row
+            await self._store.signal(rows.log_of(at.chat))
+        else:
+            await self._add(at, row)
+
+    async def delete(self, at: Address, message_id: str) -> None:
+        await self._add(at, Row(id=message_id, kind="gone", at=self._clock.now()))
+
+    async def observe(self, at: Address, step: Step) -> None:
+        await self._add(at, Row(id=step.id, kind="step", at=self._clock.now(), step=step))
+
+    async def took_back(self, at: Address, message_id: str, *, keeps_it: bool) -> None:
+        now = self._clock.now()
+        row = Row(id=new_id(), kind="rewind", at=now, target=message_id, keeps_target=keeps_it)
+        await self._add(at, row)
+
+    async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        return await file_bytes(File(path=str(self.folder / attachment.id), name=attachment.name))
+
+    async def keep(self, name: str, data: bytes, *, is_voice: bool = False) -> Shared:
+        file = await asyncio.to_thread(self._media.keep, self.folder, name, data)
+        if is_picture(data):
+            return Shared(file=file.name, name=name, kind="image")
+        is_sound = sound_format(data, or_film=is_voice)
+        return Shared(file=file.name, name=name, kind="audio" if is_sound else "file")
+
+    async def _kept(self, file: File) -> Shared:
+        try:
+            shared = await self.keep(file.name, await file_bytes(file))
+        except OSError as error:
+            raise Refused(f"{file.name} cannot be stored: {error.strerror}") from None
+        page = {"kind": "page", "height": file.page_height} if file.page_height else {}
+        return shared.model_copy(update=page)
+
+    async def _add(self, at: Address, row: Row) -> None:
+        try:
+            await self._store.commit(rows.adding(at.chat, row))
+        except StoreUnavailable as error:
+            raise TryLater(str(error)) from None
+        self.previews[at.chat].pop(row.id, None)
+        await self._store.signal(rows.log_of(at.chat))

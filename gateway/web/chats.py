@@ -1,0 +1,268 @@
+"""The routes of the web app's chats."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pydantic_core
+from aiohttp import web
+from pydantic import Field
+
+from channels.messages import Address, Attachment, Chat, Inbound, Press, Sender
+from config.clock import MINUTE
+from config.frozen import Frozen
+from config.ids import derived_id
+from config.settings import WEB
+from gateway.admission import Admission
+from gateway.attachments import MAX_ATTACHMENT
+from gateway.items import InboxItem, inbox_lane
+from gateway.services import Services
+from gateway.store import once
+from gateway.teams import tasks
+from gateway.web import pages, rows, showing
+from gateway.web.access import SIGNED_OUT, Access
+from gateway.web.channel import WebChannel
+from gateway.web.http import Problem, body_of, bytes_of, json_of, number_in
+from gateway.web.rows import Row, Shared
+from runtime.formats import is_picture, sound_format
+from runtime.media import KEPT
+from runtime.shell.process import tail_of
+from workspaces.handles import open_file
+
+OWNER = Sender(id="local", name="Owner")
+_PAGE, _MAX_SOCKETS, _MAX_TASKS = 200, 64, 50
+_WHILE_BUSY, _WHILE_IDLE = 0.5, MINUTE / 4  # seconds between looks; signals can get lost
+_FILE = KEPT.pattern + r"[^/]+"
+_SOUNDS = {"mp3": "audio/mpeg", "m4a": "audio/mp4"}
+
+Name = Annotated[str, Field(pattern=r"^[\w-]{1,100}$")]
+
+
+class _Upload(Shared):
+    file: Annotated[str, Field(pattern=f"^{_FILE}$", max_length=100)]
+    name: Annotated[str, Field(max_length=200)]
+    kind: Literal["file", "image", "audio"]
+
+
+class _Message(Frozen):
+    id: Name  # chosen by the sender, so that it can be sent again
+    text: Annotated[str, Field(max_length=200_000)] = ""
+    files: Annotated[tuple[_Upload, ...], Field(max_length=10)] = ()
+    edits: Name | None = None  # the message that this takes the place of
+    presses: Name | None = None  # the post whose button holds this text
+    quiet: bool = False  # a command from one of the app's buttons, which is not shown
+
+
+def chat_named(name: str) -> Chat:
+    address = Address(channel=WEB, chat=name)
+    if name.startswith(rows.GROUP):
+        return Chat(address=address, kind="group", title=name.removeprefix(rows.GROUP))
+    return Chat(address=address, kind="dm")
+
+
+@dataclass(frozen=True)
+class Chats:
+    services: Services
+    admission: Admission
+    channel: WebChannel
+    access: Access
+    sockets: set[web.WebSocketResponse] = field(default_factory=set)
+
+    @property
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            web.get("/api/chats", self._list),
+            web.get("/api/chats/{chat}/rows", self._rows),
+            web.get("/api/chats/{chat}/live", self._live),
+            web.get(r"/api/chats/{chat}/rows/{position:\d{1,15}}/output", self._output),
+            web.post("/api/chats/{chat}/messages", self._say),
+            web.post("/api/files", self._upload),
+            web.get(f"/api/files/{{file:{_FILE}}}", self._file),
+        ]
+
+    async def _list(self, request: web.Request) -> web.Response:
+        teams, chats = self.services.teams, []
+        for agent in teams.agents.values():
+            who = await agent.identity()
+            hears = bool(agent.settings.voice.transcription.provider)
+            about = {"name": who.name, "emoji": who.emoji, "about": who.theme, "hears": hears}
+            chats.append({"id": rows.AGENT + agent.id} | about)
+        for name, team in teams.by_name.items():
+            names = ", ".join(who.name for who in (await team.identities()).values())
+            hears = bool(team.members[0].settings.voice.transcription.provider)
+            about = {"name": name, "emoji": "👥", "about": names, "hears": hears}
+            chats.append({"id": rows.GROUP + name} | about)
+        return json_of(chats)
+
+    async def _rows(self, request: web.Request) -> web.Response:
+        store, log = self.services.store, rows.log_of(self._chat(request).address.chat)
+        found = await store.read_log(log, before=number_in(request, "before"), last=_PAGE + 1)
+        shown = await showing.entries(store, found[-_PAGE:])
+        return json_of({"rows": shown, "more": len(found) > _PAGE})
+
+    async def _say(self, request: web.Request) -> web.Response:
+        chat, said = self._chat(request), await body_of(request, _Message)
+        if not (said.text.strip() or said.files):
+            raise Problem(400, "A message needs a text or a file.")
+        store, name, now = self.services.store, chat.address.chat, self.services.clock.now()
+        if said.presses:
+            press = Press(
+                id=said.id, chat=chat, sender=OWNER, message_id=said.presses, data=said.text
+            )
+            await self.admission.accept(press)
+            return json_of({}, 202)
+        if not said.quiet:  # first, so that no answer comes before it
+            row = Row(
+                id=said.edits or said.id, kind="said", at=now, text=said.text, files=said.files
+            )
+            await store.commit(*once(derived_id(WEB, name, said.id)), rows.adding(name, row))
+        message = Inbound(
+            id=said.edits or said.id,
+            chat=chat,
+            sender=OWNER,
+            text=said.text,
+            sent_at=now,
+            event="edit" if said.edits else "message",
+            revision=said.id if said.edits else "",
+            mentioned=True,
+            attachments=tuple(map(_attachment, said.files)),
+        )
+        await self.admission.accept(message)
+        await store.signal(rows.log_of(name))
+        return json_of({}, 202)
+
+    async def _live(self, request: web.Request) -> web.StreamResponse:
+        """Sends each change after the position `after`, and takes nothing."""
+        chat, after = self._chat(request), number_in(request, "after") or 0
+        if len(self.sockets) >= _MAX_SOCKETS:
+            raise Problem(503, f"At most {_MAX_SOCKETS} chats can be open at once.")
+        socket = web.WebSocketResponse(max_msg_size=1024, heartbeat=30, compress=False)
+        await socket.prepare(request)
+        self.sockets.add(socket)
+        pushing = asyncio.create_task(self._push(request, socket, chat, after))
+        try:
+            async for _ in socket:
+                pass
+        finally:
+            pushing.cancel()
+            self.sockets.discard(socket)
+        return socket
+
+    async def _push(
+        self, request: web.Request, socket: web.WebSocketResponse, chat: Chat, after: int
+    ) -> None:
+        store, log, changed = self.services.store, rows.log_of(chat.address.chat), asyncio.Event()
+        keys, sent = await self._keys(chat), None
+        try:
+            with store.listen(log, changed.set), store.listen(SIGNED_OUT, changed.set):
+                while "Authorization" in request.headers or await self.access.is_signed_in(request):
+                    changed.clear()
+                    state = await self._state(chat, keys)
+                    found = await store.read_log(log, after)
+                    if found or state != sent:
+                        new = {"rows": await showing.entries(store, found)}
+                        await socket.send_str(pydantic_core.to_json(state | new).decode())
+                        after, sent = found[-1].position if found else after, state
+                    is_active = state["busy"] or any(
+                        t["status"] == "running" for t in state["tasks"]
+                    )
+                    with suppress(TimeoutError):
+                        async with self.services.clock.timeout(
+                            _WHILE_BUSY if is_active else _WHILE_IDLE
+                        ):
+                            await changed.wait()
+        except ConnectionError:
+            pass  # the browser has gone
+        finally:
+            await socket.close()
+
+    async def _state(self, chat: Chat, keys: list[str]) -> showing.Json:
+        store, previews = (
+            self.services.store,
+            list(self.channel.previews[chat.address.chat].values()),
+        )
+        waiting = [item for key in keys for item in await store.items(inbox_lane(key), 5)]
+        given = [task for key in keys for task in await tasks.under(store, key)]
+        latest = {task.cause.origin.root for task in given if task.status == "running"}
+        latest |= {task.cause.origin.root for task in given[-1:]}
+        return {
+            "busy": any(InboxItem.load(item).can_be_stopped for item in waiting),
+            "previews": await asyncio.to_thread(lambda: [showing.row(each) for each in previews]),
+            "tasks": [showing.task(t) for t in given if t.cause.origin.root in latest][
+                -_MAX_TASKS:
+            ],
+        }
+
+    async def _keys(self, chat: Chat) -> list[str]:
+        team = self.services.teams.in_chat(chat, chat.address.chat)
+        blank = Inbound(id="", chat=chat, sender=OWNER, text="", sent_at=0)
+        messages = (
+            [blank.model_copy(update={"agent": each}) for each in team.ids] if team else [blank]
+        )
+        standing = await self.services.roster.standing(chat, OWNER)
+        assert standing.rights
+        route = self.services.router.route
+        return [(await route(each, standing.rights, standing.chat_id)).key for each in messages]
+
+    async def _output(self, request: web.Request) -> web.Response:
+        log, position = (
+            rows.log_of(self._chat(request).address.chat),
+            request.match_info["position"],
+        )
+        for entry in await self.services.store.read_log(log, before=int(position) + 1, last=1):
+            if (step := Row.model_validate_json(entry.body).step) and step.log:
+                return json_of({"text": await asyncio.to_thread(tail_of, Path(step.log))})
+        raise Problem(404, "That row is no command.")
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        name, data = (
+            request.query.get("name", "file")[-200:],
+            await bytes_of(request, MAX_ATTACHMENT),
+        )
+        try:
+            return json_of(await self.channel.keep(name, data, is_voice="voice" in request.query))
+        except OSError as error:
+            raise Problem(507, f"That cannot be stored: {error.strerror}.") from None
+
+    async def _file(self, request: web.Request) -> web.StreamResponse:
+        """Its type comes from its content, and nothing but a page is ever run."""
+        path = self.channel.folder / request.match_info["file"]
+
+        def read(size: int) -> bytes:
+            with open_file(path.parent.resolve() / path.name) as file:
+                return file.read(size)
+
+        try:
+            start = await asyncio.to_thread(read, pages.MAX_PAGE if "page" in request.query else 32)
+        except (OSError, ValueError):
+            raise Problem(404, "That file is no longer kept.") from None
+        if "page" in request.query:
+            return pages.response(start.decode(errors="replace"))
+        headers = {"Content-Security-Policy": "sandbox; default-src 'none'"}
+        headers |= {"Cache-Control": "private, max-age=604800, immutable"}
+        if sound := sound_format(start, or_film=not is_picture(start)):
+            headers["Content-Type"] = _SOUNDS.get(sound, f"audio/{sound}")
+        elif is_picture(start):
+            headers["Content-Type"] = "image/png"  # browsers tell the kinds of picture apart
+        else:
+            headers |= {
+                "Content-Type": "application/octet-stream",
+                "Content-Disposition": "attachment",
+            }
+        return web.FileResponse(path, headers=headers)
+
+    def _chat(self, request: web.Request) -> Chat:
+        name, teams = request.match_info["chat"], self.services.teams
+        known = (*(rows.AGENT + a for a in teams.agents), *(rows.GROUP + g for g in teams.by_name))
+        if name not in known:
+            raise Problem(404, "There is no such chat.")
+        return chat_named(name)
+
+
+def _attachment(file: Shared) -> Attachment:
+    what = {"image": "an image", "audio": "a recording"}.get(file.kind, "a file")
+    return Attachment.model_validate(
+        {"id": file.file, "name": file.name, "what": what, "kind": file.kind}
+    )

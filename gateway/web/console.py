@@ -1,0 +1,153 @@
+"""The routes that show how the gateway is doing. What changes anything is a chat command."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from channels.messages import Inbound
+from config.ids import new_id
+from gateway import asks, grants
+from gateway.admission import Admission
+from gateway.budget import ledger
+from gateway.budget.ledger import DOLLAR
+from gateway.budget.meter import Budgets
+from gateway.commands import Declined
+from gateway.commands.spending import figures_of
+from gateway.delivery import FAILURES, Failure
+from gateway.scheduling.jobs import History, Job, all_jobs, histories
+from gateway.services import Services
+from gateway.store import Erase
+from gateway.web import rows, showing
+from gateway.web.chats import OWNER, chat_named
+from gateway.web.http import Problem, json_of
+from gateway.web.markup import html
+
+_ID = r"{id:[\w-]{1,100}}"
+_COMMANDS = {
+    ("POST", f"/api/asks/{_ID}/{{verb:once|session|workspace|deny}}"): "/approve {id} {verb}",
+    ("POST", rf"/api/asks/{_ID}/{{verb:\d\d?|done}}"): "/answer {id} {verb}",
+    ("POST", f"/api/sessions/{_ID}/archive"): "/sessions archive {id}",
+    ("DELETE", f"/api/sessions/{_ID}"): "/sessions delete {id}",
+    ("POST", f"/api/jobs/{_ID}/{{verb:pause|resume|run}}"): "/jobs {verb} {id}",
+    ("DELETE", f"/api/jobs/{_ID}"): "/jobs remove {id}",
+    ("POST", "/api/pairing/{id:[A-Z2-9]{8}}/{verb:guest|trusted|deny}"): "/pair {id} {verb}",
+    ("DELETE", r"/api/members/{id:[^/\s]+}"): "/pair remove {id}",
+    ("DELETE", "/api/grants/{id:[0-9a-f]{8}}"): "/grants revoke {id}",
+}
+_DAYS, _MAX_JOBS = 30, 200
+
+
+@dataclass(frozen=True)
+class Console:
+    services: Services
+    admission: Admission
+    budgets: Budgets
+    heartbeats: Sequence[Job]
+
+    @property
+    def routes(self) -> list[web.RouteDef]:
+        return [
+            *(web.route(*route, self._giving(command)) for route, command in _COMMANDS.items()),
+            web.get("/api/asks", self._asks),
+            web.get("/api/failures", self._failures),
+            web.post(r"/api/failures/{id:\d{1,15}}/{verb:retry|dismiss}", self._settle),
+            web.get("/api/jobs", self._jobs),
+            web.get("/api/spending", self._spending),
+            web.get("/api/pairing", self._pairing),
+            web.get("/api/grants", self._grants),
+        ]
+
+    def _giving(self, command: str) -> Handler:
+        async def give(request: web.Request) -> web.Response:
+            chat = chat_named(rows.AGENT + self.services.teams.settings.default_agent)
+            text, now = command.format_map(request.match_info), self.services.clock.now()
+            message = Inbound(id=new_id(), chat=chat, sender=OWNER, text=text, sent_at=now)
+            try:
+                reply = await self.admission.command(message)
+            except Declined as reason:
+                raise Problem(409, str(reason)) from None
+            return json_of({"text": reply, "html": html(reply)})
+
+        return give
+
+    async def _asks(self, request: web.Request) -> web.Response:
+        waiting, now = await asks.still_open(self.services.store), self.services.clock.now()
+        return json_of([showing.ask(each) for each in waiting if each.is_open(now)])
+
+    async def _failures(self, request: web.Request) -> web.Response:
+        def shown(position: int, failure: Failure) -> showing.Json:
+            facts = failure.model_dump(exclude={"post"})
+            return facts | {"id": position, "can_retry": failure.post is not None}
+
+        entries = reversed(await self.services.store.read_log(FAILURES))
+        return json_of([shown(e.position, Failure.model_validate_json(e.body)) for e in entries])
+
+    async def _settle(self, request: web.Request) -> web.Response:
+        store, position = self.services.store, int(request.match_info["id"])
+        if not (found := await store.read_log(FAILURES, position - 1, before=position + 1)):
+            raise Problem(404, "That delivery is no longer listed.")
+        post, again = Failure.model_validate_json(found[0].body).post, []
+        if request.match_info["verb"] == "retry":
+            if not post:
+                raise Problem(409, "A file is not kept after its delivery has failed.")
+            again = [post.enqueue(FAILURES, found[0].body)]
+        await store.commit(Erase(FAILURES, (position,)), *again)
+        return json_of({})
+
+    async def _jobs(self, request: web.Request) -> web.Response:
+        store, now = self.services.store, self.services.clock.now()
+        stored = sorted(await all_jobs(store), key=lambda job: (job.done, -job.changed_at))
+        jobs = [*stored[:_MAX_JOBS], *self.heartbeats]
+        past = await histories(store, *(job.id for job in jobs))
+
+        def shown(job: Job, history: History) -> showing.Json:
+            is_due = not (job.paused or job.done)
+            due = job.schedule.after(max(now, history.rests_until(job))) if is_due else None
+            facts = job.model_dump(include={"id", "agent", "paused", "done", "to"})
+            facts |= {"title": job.title, "schedule": str(job.schedule), "zone": job.schedule.zone}
+            return facts | {"next": due, "heartbeat": job.is_heartbeat, "runs": history.runs[::-1]}
+
+        listed = await asyncio.to_thread(lambda: [shown(job, past[job.id]) for job in jobs])
+        return json_of({"jobs": listed, "more": max(len(stored) - _MAX_JOBS, 0)})
+
+    async def _spending(self, request: web.Request) -> web.Response:
+        today = self.budgets.now.date()
+        days = [str(today - timedelta(back)) for back in reversed(range(_DAYS))]
+        months = [
+            await ledger.entries(self.services.store, month) for month in {d[:7] for d in days}
+        ]
+        found = [entry for month in months for entry in month if entry.day >= days[0]]
+        by_day = ledger.totals(found, lambda entry: entry.day)
+        agents = (f"agent:{each}" for each in self.services.teams.agents)
+        caps = await self.budgets.caps("all", *agents, "unattended", "guests")
+        unit = {"usd": DOLLAR, "tokens": 1}
+        return json_of(
+            figures_of(found)
+            | {
+                "days": {day: by_day[day]["usd"] / DOLLAR if day in by_day else 0 for day in days},
+                "daily_cap": self.services.teams.settings.budget.daily_usd,
+                "caps": [
+                    {"name": cap.name, "unit": cap.unit, "lifts": cap.lifts.timestamp()}
+                    | {"spent": cap.spent / unit[cap.unit], "limit": cap.limit / unit[cap.unit]}
+                    for cap in caps
+                ],
+            }
+        )
+
+    async def _pairing(self, request: web.Request) -> web.Response:
+        waiting = [
+            {"code": each.code, "name": each.name, "account": each.account, "kind": each.chat.kind}
+            for each in await self.admission.pairing.requests()
+        ]
+        members = (await self.services.roster.members()).items()
+        paired = [{"account": account} | member.model_dump() for account, member in members]
+        return json_of({"requests": waiting, "members": paired})
+
+    async def _grants(self, request: web.Request) -> web.Response:
+        given = await grants.in_force(self.services.store, self.services.sessions)
+        fields = {"kind", "subject", "folder", "place", "unsandboxed"}
+        return json_of([{"id": each.id[:8]} | each.model_dump(include=fields) for each in given])

@@ -1,0 +1,77 @@
+"""What the JSON routes share: bodies in, bodies out, and errors that name their cause."""
+
+from typing import TypeVar
+
+import pydantic_core
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from pydantic import BaseModel, ValidationError
+
+from channels.base import NotStored
+from config.errors import SetupError
+from gateway.store import StoreUnavailable
+
+Body = TypeVar("Body", bound=BaseModel)
+
+MAX_BODY = 1 << 20
+
+
+class Problem(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def body(self) -> dict[str, object]:
+        """In the form that OpenAI's clients read."""
+        kind = "invalid_request_error" if self.status < 500 else "server_error"
+        return {"error": {"message": str(self), "type": kind, "code": self.status}}
+
+
+@web.middleware
+async def explained(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except Problem as error:
+        problem = error
+    except SetupError as error:
+        problem = Problem(400, str(error))
+    except (StoreUnavailable, NotStored) as error:
+        problem = Problem(503, f"Nothing can be stored just now: {error}")
+    response = json_of(problem.body, problem.status)
+    response.headers["X-Should-Retry"] = str(problem.status == 503).lower()  # a turn may have run
+    return response
+
+
+def json_of(value: object, status: int = 200) -> web.Response:
+    body = pydantic_core.to_json(value)
+    return web.Response(body=body, status=status, content_type="application/json")
+
+
+async def bytes_of(request: web.Request, limit: int) -> bytes:
+    data, too_large = bytearray(), Problem(413, f"That is over the limit of {limit >> 20} MB.")
+    if (request.content_length or 0) > limit:
+        raise too_large
+    async for chunk in request.content.iter_any():
+        data += chunk
+        if len(data) > limit:
+            raise too_large
+    return bytes(data)
+
+
+async def body_of(request: web.Request, kind: type[Body], limit: int = MAX_BODY) -> Body:
+    try:
+        return kind.model_validate_json(await bytes_of(request, limit))
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
+        )
+        raise Problem(400, "; ".join(faults)) from None
+
+
+def number_in(request: web.Request, name: str) -> int | None:
+    if (given := request.query.get(name)) is None:
+        return None
+    if not (given.isascii() and given.isdecimal() and len(given) < 16):
+        raise Problem(400, f"`{name}` is a whole number.")
+    return int(given)

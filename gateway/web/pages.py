@@ -1,0 +1,88 @@
+"""A page that an agent has made: how it is kept apart, and how it becomes a picture."""
+
+import asyncio
+import logging
+import os
+import shutil
+import tempfile
+from html import escape
+from pathlib import Path
+
+from aiohttp import web
+
+from config.clock import Clock
+from runtime.children import child
+
+log = logging.getLogger(__name__)
+
+MAX_PAGE = 200_000  # bytes
+_LIBRARIES = ("cdn.jsdelivr.net", "cdnjs.cloudflare.com", "unpkg.com")
+_SOURCES = " ".join(f"https://{host}" for host in _LIBRARIES)
+_POLICY = (
+    f"default-src 'none'; script-src 'unsafe-inline' 'unsafe-eval' {_SOURCES}; "
+    f"style-src 'unsafe-inline' {_SOURCES}; img-src data: blob:; font-src data: {_SOURCES}; "
+    "base-uri 'none'; form-action 'none'"
+)
+_HEAD = f"""<!doctype html><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><style>
+:root {{ color-scheme: light dark; --bg: #fff; --text: #24221f; --muted: #68635b;
+  --border: #e4e0d8; --accent: #17695f }}
+@media (prefers-color-scheme: dark) {{ :root {{ --bg: #222120; --text: #ebe8e2; --muted: #a6a198;
+  --border: #393733; --accent: #6fcdbf }} }}
+body {{ margin: 16px; font: 15px/1.5 system-ui, sans-serif; background: var(--bg);
+  color: var(--text) }}
+</style>"""
+_BROWSERS = (
+    *("chromium", "chromium-browser", "google-chrome"),
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+)
+_WIDTH, _WITHIN = 800, 45
+_FLAGS = (
+    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--no-proxy-server", "--force-webrtc-ip-handling-policy=disable_non_proxied_udp"),
+    *("--force-device-scale-factor=2", "--virtual-time-budget=3000"),
+    "--disable-features=IsolateSandboxedIframes",  # or the picture does not wait for the frame
+    "--host-resolver-rules=MAP * ~NOTFOUND," + ",".join(f"EXCLUDE {host}" for host in _LIBRARIES),
+)
+
+
+def response(page: str) -> web.Response:
+    """The sandbox gives it an origin of its own, also if it is opened outside the app's frame."""
+    policy = f"sandbox allow-scripts; {_POLICY}; frame-ancestors 'self'"
+    headers = {"Content-Security-Policy": policy}
+    return web.Response(text=_HEAD + page, content_type="text/html", headers=headers)
+
+
+def as_a_file(page: str) -> bytes:
+    """In a sandboxed frame, so that it reaches nothing on the machine where it is opened."""
+    return (
+        '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        '<meta http-equiv="Content-Security-Policy" content="frame-src \'none\'">'
+        '<iframe sandbox="allow-scripts" style="position:fixed;inset:0;width:100%;height:100%;'
+        f'border:0" srcdoc="{escape(_HEAD + page)}"></iframe>'
+    ).encode(errors="replace")
+
+
+async def as_a_picture(page: str, height: int, clock: Clock) -> bytes | None:
+    """None without Chromium, or if it fails."""
+    browser = await asyncio.to_thread(
+        lambda: next(filter(None, map(shutil.which, _BROWSERS)), None)
+    )
+    if not browser:
+        return None
+    folder = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="roost-page-"))
+    source, picture = folder / "page.html", folder / "page.png"
+    argv = [browser, *_FLAGS, *["--no-sandbox"] * (os.geteuid() == 0)]  # as root it needs that
+    argv += [f"--user-data-dir={folder}/profile", f"--window-size={_WIDTH},{height}"]
+    try:
+        await asyncio.to_thread(source.write_bytes, as_a_file(page))
+        argv += [f"--screenshot={picture}", source.as_uri()]
+        async with clock.timeout(_WITHIN), child(argv, env={"HOME": str(folder)}) as process:
+            await process.communicate()
+        return await asyncio.to_thread(picture.read_bytes)
+    except OSError as error:
+        log.warning("Chromium made no picture of a page, so it goes as a file: %r", error)
+        return None
+    finally:
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

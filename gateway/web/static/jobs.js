@@ -1,0 +1,27 @@
+import { api, badge, counted, h, when } from "./dom.js";
+import { action, item, section } from "./lists.js";
+
+const LOOKS = { delivered: ".good", "under way": ".busy", failed: ".bad", "not delivered": ".bad", "over budget": ".bad" };
+
+export async function jobs(stage) {
+  const found = await api("/api/jobs");
+
+  function listed(job) {
+    const path = `/api/jobs/${job.id}`;
+    const timing = job.next ? `next ${when(job.next)}` : job.paused ? "paused" : "over";
+    const runs = job.runs.map((run) => h("li", null, when(run.due), badge(run.result, LOOKS[run.result]), run.late && badge("late"), run.detail));
+    const details = [[job.agent, `${job.schedule} (${job.zone})`, timing, job.to && `to ${job.to}`].filter(Boolean).join(" · "),
+      runs.length > 0 && h("details.runs", null, h("summary", null, counted(runs.length, "run")), h("ul", null, runs))];
+    const canChange = !job.heartbeat && !job.done;
+    return item([job.title, job.runs[0] && badge(job.runs[0].result, LOOKS[job.runs[0].result])], details,
+      !job.done && action(stage, "Run now", "POST", `${path}/run`),
+      canChange && action(stage, job.paused ? "Resume" : "Pause", "POST", `${path}/${job.paused ? "resume" : "pause"}`),
+      !job.heartbeat && action(stage, "Remove", "DELETE", path, `Remove “${job.title}”?`));
+  }
+
+  stage.show(
+    section("Jobs", found.jobs.filter((job) => !job.heartbeat).map(listed), "Ask an agent for a reminder or a regular job, and it appears here."),
+    found.more > 0 && h("p.muted", null, `And ${counted(found.more, "older job")}; /jobs lists those that are due next.`),
+    section("Heartbeats", found.jobs.filter((job) => job.heartbeat).map(listed), "Heartbeats are switched off."),
+  );
+}
