@@ -23,6 +23,11 @@ async def is_addressed(store: Store, message: Inbound, agent: Agent | None) -> b
     return bool(is_listening and agent and await agent.is_named_in(message.text))
 
 
+async def knows(store: Store, thread: Address) -> bool:
+    """Whether it is followed, or muted."""
+    return bool(thread.thread and await store.read(_thread_key(thread)))
+
+
 def woken_by(message: Inbound, *, follows_threads: bool) -> list[Change]:
     changes: list[Change] = []
     if message.chat.kind != "dm":

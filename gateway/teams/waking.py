@@ -1,10 +1,11 @@
 """Who a message in a team's chat is for, and how one member's turn leads to the next one's."""
 
+import asyncio
 from collections.abc import Sequence
 
 from channels.messages import Inbound
 from config.ids import derived_id
-from gateway import asks, chatlog
+from gateway import asks, attention, chatlog
 from gateway.items import InboxItem, account_of, key_of
 from gateway.outbox import speaker_key
 from gateway.services import Services
@@ -22,13 +23,17 @@ async def addressed(services: Services, team: Team, message: Inbound) -> list[st
     if not message.forwarded:
         aliases = {m.id: [m.settings.name or "", bots.get(m.id, "")] for m in team.members}
         identities = await team.identities()
-        is_loose = message.mentioned or bool(message.voice_notes)
-        if named := naming.called(message.text, identities, aliases, loosely=is_loose):
+        text = await asyncio.to_thread(naming.with_emoji, message.text)
+        how = {"loosely": message.mentioned, "spoken": any(n.heard for n in message.voice_notes)}
+        if named := naming.called(text, identities, aliases, **how):
             return named
     quote = message.quote
     if quote and (by_bot := [m for m, name in bots.items() if name == quote.author]):
         return by_bot
-    replied = [quote.id if quote else None, None if message.for_others else address.thread]
+    opens = message.mentioned or not (
+        message.for_others or await attention.knows(services.store, address)
+    )
+    replied = [quote.id if quote else None, address.thread if opens else None]
     keys = [_piece_key(message), *(speaker_key(address, each) for each in replied if each)]
     found = await services.store.read(*keys)
     members = next((found[key].value.split() for key in keys if key in found), [])
@@ -36,15 +41,22 @@ async def addressed(services: Services, team: Team, message: Inbound) -> list[st
 
 
 async def by_default(services: Services, team: Team, message: Inbound, key: str) -> str:
-    """The first member, unless another waits for this person's answer."""
-    person = account_of(message.chat, message.sender)
+    """One that waits for this person's answer, one that a thread follows up on, or the first."""
+    store, person = services.store, account_of(message.chat, message.sender)
     waiting = [
         (ask.at, member)
         for member in team.ids
-        for ask in await asks.still_open(services.store, key_of(member, key))
+        for find in (asks.still_open, asks.relayed_to)  # its own questions, and its tasks'
+        for ask in await find(store, key_of(member, key))
         if isinstance(ask.asked.need, Question) and ask.cause.origin.person == person
     ]
-    return max(waiting)[1] if waiting else team.ids[0]
+    if waiting:
+        return max(waiting)[1]
+    if not message.mentioned:
+        for entry in reversed(await store.read_log(chatlog.log_of(key), 0)):
+            if (agent := chatlog.Line.model_validate_json(entry.body).agent) and agent in team.ids:
+                return agent
+    return team.ids[0]
 
 
 def expecting_the_rest(message: Inbound, members: Sequence[str]) -> list[Change]:

@@ -90,6 +90,16 @@ async def test_a_member_edits_its_own_message(roost, start, platform, model):
     assert await roost.answer(platform, asked, "mended") is first
 
 
+async def test_a_follow_up_in_a_thread_is_for_who_spoke_last(roost, start, platform, model):
+    await start()
+    first = await roost.answer(platform, ask(platform, "Bo, go"), "bo here")
+    for text in ("shorter", ":face_with_monocle: and you?", "why?"):
+        await roost.answer(platform, ask(platform, text, thread=first.thread or first.id))
+        await roost.clock.until(lambda text=text: text in model.requests[-1].latest)
+        await roost.settle()
+    assert [who(request) for request in model.requests] == ["bo", "bo", "cy", "cy"]
+
+
 async def test_discord_follows_replies_threads_and_a_deleted_webhook(roost, home, model, discord):
     model.script = lambda request: f"{who(request)} here"
     await roost.start_on(discord, toml=team_config(home, f"discord:{discord.room}"))

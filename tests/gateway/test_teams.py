@@ -54,6 +54,24 @@ def speakers(text):
         ("✍️ then 🔎", "bo ada"),
         ("@cy then @ada, then @cy", "cy ada"),
         ("@all hello", "ada bo cy"),
+        ("Ada can you look?", "ada"),
+        ("hey Ada look at this", "ada"),
+        ("Good morning Ada, any news?", "ada"),
+        ("Hallo Ada und Bo, los", "ada bo"),
+        ("Привет, Ada", "ada"),
+        ("**Ada** - go", "ada"),
+        ("Adaさん、お願い", "ada"),
+        ("Ada، مرحبا", "ada"),
+        ("你觉得呢，小李？", "cy"),
+        ("what do you think, Ada", "ada"),
+        ("What do you think, Ada? I am unsure.", "ada"),
+        ("That will do. Bo, write it up", "bo"),
+        ("Ada, find it.\nBo, write it", "ada bo"),
+        ("Ada, Bo is wrong", "ada"),
+        ("I invited Tom, Bo", ""),
+        ("so Ada is wrong", ""),
+        ("Look:\nAda: hello\n> Bo, go", ""),
+        ("have you seen Ada?", ""),
         ("I told Ada, and she left", ""),
         ("Ada is wrong", ""),
         ("mail me@ada.org or @adam or @ada-bot or @allison", ""),
@@ -62,6 +80,11 @@ def speakers(text):
 )
 def test_who_is_called(text, members):
     assert called(text, TEAM, {}) == members.split()
+
+
+def test_a_spoken_name_counts_anywhere_unless_somebody_is_addressed():
+    assert called("what do you say Bo", TEAM, {}, spoken=True) == ["bo"]
+    assert called("Ada, Bo is wrong", TEAM, {}, spoken=True) == ["ada"]
 
 
 @given(
@@ -176,6 +199,15 @@ async def test_a_typed_answer_reaches_the_member_that_asked(team, boss, model):
     assert "bo asks" in await boss.asks("Bo, write")
     await boss.asks("Otters", mention=True)
     assert who(model.requests[-1]) == "bo" and "Otters" in model.requests[-1].results[0]
+
+
+async def test_a_typed_answer_reaches_the_task_of_any_member(team, boss, model):
+    model.script = lambda request: "Done."
+    model.calls("delegate_task", prompt="write", mode="wait")
+    model.calls("question", text="Which title?")
+    assert "general asks" in await boss.asks("Bo, write")
+    await boss.asks("Otters", mention=True)
+    assert any("The answer: Otters" in request.results for request in model.requests)
 
 
 async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, visitor, model, home):
