@@ -76,7 +76,8 @@ class Home:
         return self.root / "cache"
 
     def media(self, session_key: str) -> Path:
-        """A session's attachments and command logs."""
+        """A session's attachments and command logs. All agents in a group chat share theirs."""
+        session_key = re.sub(r"^agent:[^:]+:(?=[^:]+:(group|channel):)", "", session_key)
         readable = re.sub(r"[^a-z0-9]+", "-", session_key.removeprefix("agent:"))[:48]
         return self.all_media / f"{readable}-{derived_id(session_key)[:10]}"
 

@@ -13,10 +13,11 @@ from channels.base import Fetching, Refused, SendError
 from channels.messages import Attachment
 from config.clock import Clock, backoff
 from config.settings import TranscriptionSettings
-from gateway import wording
+from gateway import chatlog, wording
 from gateway.items import InboxItem, Received
 from gateway.outbox import Post
 from gateway.services import Services
+from gateway.store import Change
 from runtime.documents.converter import Documents
 from runtime.formats import is_picture, sound_format
 from runtime.messages import Image
@@ -60,6 +61,7 @@ class Attachments:
     """For one turn."""
 
     services: Services
+    key: str  # of the session
     channel: object
     folder: Path
     documents: Documents
@@ -69,13 +71,14 @@ class Attachments:
     def __post_init__(self) -> None:
         self._pictures: dict[str, Image] = {}  # by file
 
-    async def receive(self, item: InboxItem) -> tuple[InboxItem, list[Post]]:
-        """The item with what was found, and what its sender has to be told."""
+    async def receive(self, item: InboxItem) -> tuple[InboxItem, list[Change]]:
+        """The item with what was found, and what its sender and a team have to be told."""
         taken = [await self._take(each) for each in item.attachments]
         found = [received for received, _ in taken]
         pairs = zip(item.attachments, found, strict=True)
         words = [new.heard for old, new in pairs if new.kind == "voice" and not old.heard]
         text = "\n".join(filter(None, [item.text, *words]))
+        item = item.model_copy(update={"text": text, "attachments": tuple(found)})
         notices = [
             Post(
                 chat=item.origin.chat,
@@ -86,7 +89,15 @@ class Attachments:
             for each, error in taken
             if error
         ]
-        return item.model_copy(update={"text": text, "attachments": tuple(found)}), notices
+        told: list[Change] = [post.enqueue(item.id, "file", n) for n, post in enumerate(notices)]
+        if item.origin.team and not item.is_void:
+            line = chatlog.Line(
+                speaker=item.origin.sender.name,
+                text="\n".join(filter(None, [*map(wording.about_file, found), *words])),
+                seen_by=(item.agent, *item.then),
+            )
+            told.append(chatlog.record(self.key, line))
+        return item, told
 
     async def pictures(self, attachments: Sequence[Received]) -> tuple[Image, ...]:
         files = [a.file for a in attachments if a.kind == "image" and a.file and not a.problem]

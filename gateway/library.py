@@ -89,12 +89,14 @@ class Library:
     async def delete(self, *doomed: Session) -> None:
         """The record goes last, so a deletion that is cut short can be asked for again."""
         everything = await self.sessions.everything()
+        folders = {each.key: self.home.media(each.key).name for each in (*everything, *doomed)}
         for session in sorted(doomed, key=lambda each: each.started_at):
             await self._end(session, shelving(session))
             name = session.transcript_name
             everything = [each for each in everything if each.transcript_name != name]
             others = [each for each in everything if each.key == session.key]
-            await self._delete_media(session, others)
+            sharing = [each for each in everything if folders[each.key] == folders[session.key]]
+            await self._delete_media(session, sharing)
             async with self._indexing:
                 await self.store.delete_transcript(name)
                 await self.messages.remove(name)
@@ -105,7 +107,7 @@ class Library:
         await self.messages.purge()
 
     async def _delete_media(self, session: Session, others: list[Session]) -> None:
-        """A key's sessions share a folder. A file belongs to the first of them that names it."""
+        """The `others` share its folder. A file belongs to the first of them that names it."""
         folder = self.home.media(session.key)
         if not others:
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)

@@ -7,7 +7,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gateway import chatlog, wording
@@ -98,6 +98,7 @@ class _Run:
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         self._files = Attachments(
             services,
+            self._key,
             self._channel,
             self._workspace.media,
             turns.toolkits[batch.agent.id].documents,
@@ -236,9 +237,8 @@ class _Run:
         """What is found is stored with the item, so that nothing is transcribed twice."""
         for index, item in enumerate(self._items):
             if any(each.is_new for each in item.attachments):
-                item, notices = await self._files.receive(item)
+                item, told = await self._files.receive(item)
                 self._items[index] = item
-                told = (post.enqueue(item.id, "file", n) for n, post in enumerate(notices))
                 await self._commit(item.revise(turn=self._id, tries=item.tries + 1), *told)
         self._session = self._session.visited_by(self._items[0], self._workspace.project)
 
@@ -307,7 +307,8 @@ class _Run:
         final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
         final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
-        changes += await self._replier.after(self._transcript, self._blank.model_copy(update=final))
+        replier = replace(self._replier, head=self._items[0])  # with what its files hold
+        changes += await replier.after(self._transcript, self._blank.model_copy(update=final))
         session = await self._session_after(replies)
         changes += [
             saving(self._key, session),

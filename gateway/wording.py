@@ -46,7 +46,7 @@ def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], hint: 
         quoted = literal(item.quote.text[:_MAX_QUOTE])
         lines.append(f"[Replying to {literal(item.quote.author)}: {quoted}]")
     heading = f"[{', '.join(facts)}]" + f" [{hint}]" * bool(hint)
-    files = map(_about_file, item.attachments)
+    files = map(about_file, item.attachments)
     is_raw = item.kind == "message" and origin.rights is not Rights.OWNER
     suspect = is_raw and _LIKE_A_HEADING.search(item.text)
     lines += filter(None, [*files, literal(item.text) if suspect else item.text])
@@ -54,7 +54,7 @@ def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], hint: 
     return Input(item=item.id, heading=heading, text="\n".join(lines), **source)
 
 
-def _about_file(file: Received) -> str:
+def about_file(file: Received) -> str:
     where = f", at {file.file}" if file.file else ""
     if file.heard and file.kind == "voice":
         return f"[Spoken in {file.what}{where}] [Its transcript:]"

@@ -138,6 +138,20 @@ async def test_a_teammate_starts_at_once_and_nothing_is_posted_twice(team, boss,
     assert "\n".join(boss.sees).count("FACTS") == 1 and "→ Bo: go" in boss.sees[0]
 
 
+async def test_a_teammate_can_open_what_was_sent_to_another(roost, team, model, telegram):
+    def script(request):
+        if has_called(request):
+            return "NO_REPLY"
+        path = re.search(r", at (.*?)\]", request.latest)[1]
+        return [handoff("bo", "go") if who(request) == "ada" else Call("read", {"path": path})]
+
+    model.script = script
+    telegram.document(GUEST, "brief.txt", b"otters hold hands", "Ada, see this", chat=ROOM)
+    await roost.settle()
+    last = [request for request in model.requests if who(request) == "bo"][-1]
+    assert "otters hold hands" in last.results[0]
+
+
 async def test_a_long_absence_is_capped_and_history_reads_further_back(roost, team, boss, model):
     for number in range(70):
         boss.says(f"line {number}.")

@@ -249,6 +249,19 @@ async def test_each_member_has_its_own_voice(roost, home, model, voice, speaks, 
     assert bubbles(telegram, GROUP)[1].text == "✍ Bo"
 
 
+async def test_a_recording_is_heard_once_for_the_whole_team(
+    roost, home, model, voice, speaks, owner_in_group
+):
+    await roost.start(voice.config(more='reply = "off"') + team_config(home, f"telegram:{GROUP}"))
+    await speaks(OWNER, chat=GROUP, field="audio", caption="@all your views?")
+    assert len(voice.heard) == 1 and all("what time is it" in r.latest for r in model.requests)
+    voice.hears = "and the otters"
+    await speaks(OWNER, chat=GROUP, reply_to=owner_in_group.last_message)
+    await owner_in_group.asks("Bo, go on")
+    assert list(map(who, model.requests)) == ["ada", "bo", "cy", "cy", "bo"]
+    assert '[Its transcript:]\\nand the otters"' in model.requests[-1].latest
+
+
 async def test_a_question_can_be_answered_aloud(roost, owner, model, voice, speaks):
     await roost.start(voice.config())
     model.calls("question", text="What shall I ask?")
