@@ -13,8 +13,9 @@ from gateway.items import InboxItem, halt_key, inbox_lane, stop_key
 from gateway.outbox import Post
 from gateway.store import Change, Put, Store
 from gateway.teams.tasks import Task, running_under
+from gateway.voice import listening, speech
 
-_MAX_STOPPED = 10_000
+_MAX_STOPPED, _MAX_SOUNDS = 10_000, 200
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,9 @@ class Work:
     call: Call
     items: list[InboxItem]
     asks: list[Ask]
-    commands: list[
-        str
-    ]  # a session's key for each in the background; the others end with their turn
+    commands: list[str]  # a session's key for each in the background; others end with their turn
     tasks: list[Task]
+    sounds: list[InboxItem]  # whose voice note is being listened to, or whose answer is spoken
 
     @classmethod
     async def in_session(cls, store: Store, call: Call, *, whole_team: bool = False) -> Self:
@@ -39,11 +39,14 @@ class Work:
         for key in {*fronts, *(task.key for task in given)}:
             asks += await still_open(store, key)
             commands += [key] * await running_in(store, key)
-        return cls(call, items, asks, commands, given)
+        sounds = list[InboxItem]()
+        for queue in (listening, speech) if whole_team else ():
+            sounds += await queue.waiting_in(store, call.item.origin.chat, _MAX_SOUNDS)
+        return cls(call, items, asks, commands, given, sounds)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.items or self.asks or self.commands or self.tasks)
+        return not (self.items or self.asks or self.commands or self.tasks or self.sounds)
 
     def check_is_theirs_to_stop(self) -> None:
         by, everything = (
@@ -91,14 +94,13 @@ class Work:
     @property
     def _stop_keys(self) -> set[str]:
         """By their roots too, which catches a handoff that is made at this very moment."""
-        return {key for item in self.items for key in item.stop_keys}
+        return {key for item in (*self.items, *self.sounds) for key in item.stop_keys}
 
     def _only(self, wanted: Callable[[InboxItem], bool]) -> Self:
         asks = [ask for ask in self.asks if wanted(ask.cause)]
         tasks = [task for task in self.tasks if wanted(task.cause)]
-        return replace(
-            self, items=list(filter(wanted, self.items)), asks=asks, commands=[], tasks=tasks
-        )
+        items, sounds = list(filter(wanted, self.items)), list(filter(wanted, self.sounds))
+        return replace(self, items=items, asks=asks, commands=[], tasks=tasks, sounds=sounds)
 
     def notice(self) -> list[Change]:
         """For a command whose own answer does not say what it has stopped."""

@@ -4,17 +4,17 @@ import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from channels.messages import Attachment, Inbound
+from channels.messages import Attachment, Chat, Inbound
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.agents import Agent
 from gateway.attachments import NotFetched, fetched
-from gateway.budget.ledger import Tab, tab_of
+from gateway.budget.ledger import tab_of
 from gateway.budget.meter import Budgets
 from gateway.items import InboxItem
 from gateway.services import Services
-from gateway.store import Enqueue, Finish, Lane, Lease, Revise
+from gateway.store import Enqueue, Finish, Lane, Lease, Revise, Store
 from runtime.voice import VoiceError
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ _MAX_TRIES = 3
 
 class Overheard(Frozen):
     message: Inbound
-    tab: Tab
+    cause: InboxItem  # what it becomes, should it be for an agent
     tries: int = 0
     is_heard: bool = False
 
@@ -37,8 +37,17 @@ def is_worth_hearing(message: Inbound, agent: Agent) -> bool:
 
 
 def hearing(message: Inbound, item: InboxItem) -> Enqueue:
-    body = Overheard(message=message, tab=tab_of(item)).model_dump_json()
-    return Enqueue(Lane(LISTENING, str(message.chat.address)), derived_id(item.id, LISTENING), body)
+    body = Overheard(message=message, cause=item.bare()).model_dump_json()
+    return Enqueue(_lane(message.chat), derived_id(item.id, LISTENING), body)
+
+
+async def waiting_in(store: Store, chat: Chat, limit: int) -> list[InboxItem]:
+    stored = await store.items(_lane(chat), limit)
+    return [Overheard.model_validate_json(item.body).cause for item in stored]
+
+
+def _lane(chat: Chat) -> Lane:
+    return Lane(LISTENING, str(chat.address))
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,8 @@ class Listener:
 
         for item in await store.items(lease.lane, 1):
             waiting = Overheard.model_validate_json(item.body)
-            if not waiting.is_heard and waiting.tries < _MAX_TRIES:
+            is_stopped = await store.read(*waiting.cause.stop_keys)
+            if not (waiting.is_heard or is_stopped) and waiting.tries < _MAX_TRIES:
                 await record(tries=waiting.tries + 1)
                 waiting = await record(message=await self._heard(waiting), is_heard=True)
             await self.admit(waiting.message)
@@ -74,7 +84,7 @@ class Listener:
         """A failure is told only if the message turns out to be for an agent, by its turn."""
         address, services = waiting.message.chat.address, self.services
         agent, courier = (
-            services.teams.agents.get(waiting.tab.agent),
+            services.teams.agents.get(waiting.cause.agent),
             services.couriers.get(address.via),
         )
         if not (agent and courier) or note.seconds > _LONGEST:
@@ -83,7 +93,8 @@ class Listener:
         own = own.model_copy(update={"longest": min(own.longest, _LONGEST)})
         try:
             data = await fetched(courier.channel, note, services.clock)
-            return await services.voices.transcribe(own, data, self.budgets.meter(waiting.tab))
+            meter = self.budgets.meter(tab_of(waiting.cause))
+            return await services.voices.transcribe(own, data, meter)
         except (NotFetched, VoiceError) as error:
             log.info("A voice note in %s was not transcribed: %s", address, error)
             return None

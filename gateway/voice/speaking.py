@@ -11,10 +11,11 @@ from config.clock import HOUR
 from config.text import write_atomic
 from gateway import wording
 from gateway.agents import Agent
+from gateway.budget.ledger import tab_of
 from gateway.budget.meter import Budgets
 from gateway.outbox import Post
 from gateway.services import Services
-from gateway.store import Finish, Lease, Revise, once
+from gateway.store import Expect, Finish, Lease, Revise, once
 from gateway.voice.speech import MAX_SPOKEN, Speech, refusal_key
 from runtime.voice import TERMS, VoiceError
 
@@ -31,8 +32,9 @@ class Speaker:
         store = self.services.store
         for item in await store.items(lease.lane, 1):
             speech = Speech.model_validate_json(item.body)
-            agent = self.services.teams.agents.get(speech.aloud.tab.agent)
-            if not agent or await store.read(refusal_key(speech.chat)):
+            agent = self.services.teams.agents.get(speech.aloud.cause.agent)
+            stop_keys = speech.aloud.cause.stop_keys
+            if not agent or await store.read(refusal_key(speech.chat), *stop_keys):
                 await store.commit(Finish(item.id), lease=lease)
                 return
             parts = speech.parts or await asyncio.to_thread(_parts, speech, agent)
@@ -45,7 +47,10 @@ class Speaker:
             except VoiceError as error:
                 await self._tell(speech, error)
                 changes, posts = [Finish(item.id)], []
-            await store.commit(*changes, *(post.enqueue(name) for post in posts), lease=lease)
+            unstopped = (Expect(key, 0) for key in stop_keys)
+            sending = (post.enqueue(name) for post in posts)
+            if not await store.commit(*unstopped, *changes, *sending, lease=lease):
+                await asyncio.to_thread(paid_for.with_suffix("").unlink, missing_ok=True)
             await asyncio.to_thread(paid_for.unlink, missing_ok=True)
 
     async def _post(self, speech: Speech, agent: Agent, text: str, paid_for: Path) -> Post:
@@ -56,7 +61,7 @@ class Speaker:
             if await asyncio.to_thread(paid_for.exists):
                 data = await asyncio.to_thread(paid_for.read_bytes)
             else:
-                meter = self.budgets.meter(speech.aloud.tab)
+                meter = self.budgets.meter(tab_of(speech.aloud.cause))
                 data = await voices.speak(agent.settings.voice, text, wanted, meter)
                 await asyncio.to_thread(_save, paid_for, data)
             made = await voices.as_recording(data, wanted, waveform=courier.channel.can.waveforms)
@@ -72,7 +77,9 @@ class Speaker:
     async def _tell(self, speech: Speech, error: VoiceError) -> None:
         """Once an hour at most: the text has arrived, and the cause is unlikely to be gone."""
         log.warning("Cannot speak in %s: %s. %s", speech.chat.address, error, error.fix)
-        text = f"I cannot say that aloud, {wording.because(error, speech.aloud.rights)}"
+        text = (
+            f"I cannot say that aloud, {wording.because(error, speech.aloud.cause.origin.rights)}"
+        )
         notice, key = (
             Post(chat=speech.chat, text=text, tone="error"),
             f"{speech.chat.address} {error}",

@@ -6,11 +6,9 @@ from channels.markdown.speech import without_tags
 from channels.messages import Chat, Persona
 from config.frozen import Frozen
 from config.ids import derived_id
-from config.rights import Rights
 from config.settings import VoiceReply
-from gateway.budget.ledger import Tab, tab_of
 from gateway.items import InboxItem
-from gateway.store import Enqueue, Lane
+from gateway.store import Enqueue, Lane, Store
 
 SPEECH = "speech"
 HOW_TO_TAG = "Put [[tts]] in your reply to have it spoken too."
@@ -20,14 +18,13 @@ MAX_SPOKEN = 20_000  # characters of one reply
 class Aloud(Frozen):
     """Asks for a post to be spoken too."""
 
-    tab: Tab
-    rights: Rights
+    cause: InboxItem  # which pays for it, and with which it is stopped
     if_tagged: bool = False
     text: str = ""  # Markdown
 
     @classmethod
     def by(cls, item: InboxItem, *, if_tagged: bool = False) -> Self:
-        return cls(tab=tab_of(item), rights=item.origin.rights, if_tagged=if_tagged)
+        return cls(cause=item.bare(), if_tagged=if_tagged)
 
     def saying(self, text: str) -> Self | None:
         is_wanted = text.strip() and (not self.if_tagged or without_tags(text) != text)
@@ -42,8 +39,18 @@ class Speech(Frozen):
     parts: tuple[str, ...] | None = None  # those that are left, once it has been split
 
     def enqueue(self, post: str) -> Enqueue:
-        lane = Lane(SPEECH, str(self.chat.address))
+        lane = lane_of(self.aloud.cause.origin.chat)
         return Enqueue(lane, derived_id(post, SPEECH), self.model_dump_json())
+
+
+def lane_of(chat: Chat) -> Lane:
+    return Lane(SPEECH, str(chat.address))
+
+
+async def waiting_in(store: Store, chat: Chat, limit: int) -> list[InboxItem]:
+    """The work whose words have yet to be spoken."""
+    stored = await store.items(lane_of(chat), limit)
+    return [Speech.model_validate_json(item.body).aloud.cause for item in stored]
 
 
 def wanted_for(items: list[InboxItem], mode: VoiceReply) -> Aloud | None:

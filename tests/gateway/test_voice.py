@@ -178,6 +178,30 @@ async def test_a_slow_voice_holds_up_no_text(roost, owner, voice):
     voice.gate.open()
 
 
+@pytest.mark.parametrize("chat", [OWNER, GROUP])
+async def test_stop_ends_a_transcription_and_a_long_speech(roost, model, voice, telegram, chat):
+    async def stop():
+        await roost.clock.until(lambda: voice.gate.reached)
+        told = len(person.sees)
+        person.says("/stop")
+        await roost.clock.until(lambda: person.sees[told:])
+        voice.gate.open()
+        await roost.settle()
+        return person.sees[told:]
+
+    await roost.start(voice.config(more='reply = "always"'))
+    person, voice.hears, voice.gate = roost.person(OWNER, chat), "Roost, go", Gate()
+    telegram.voice(OWNER, recording(), chat=chat)
+    assert await stop() == ["Stopped."] and not model.requests
+    voice.gate = Gate()
+    model.says("This is a sentence. " * 190)
+    person.says("Roost, read it")
+    assert await stop() == ["Stopped."] and len(voice.spoken) <= 1
+    assert not list(roost.home.outgoing.glob("*"))
+    await person.asks("Roost, again")
+    assert len(bubbles(telegram, chat)) == 1
+
+
 async def test_a_restart_pays_for_nothing_twice(roost, owner, model, voice, telegram):
     await roost.start(voice.config())
     model.says(gate := model.gate(), "too late")
