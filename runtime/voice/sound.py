@@ -24,8 +24,11 @@ def frames(data: bytes, rate: int, longest: float) -> Iterator[av.AudioFrame]:
             if not source.streams.audio:
                 raise VoiceError("it has no sound")
             stream = source.streams.audio[0]
-            stated = float((stream.duration or 0) * (stream.time_base or 0))
-            for frame in source.decode(stream):
+            # With no header that gives the length, FFmpeg guesses it from the first frames.
+            kind = source.format.name
+            is_a_guess = kind == "aac" or (kind == "mp3" and not stream.start_time)
+            stated = 0 if is_a_guess else float((stream.duration or 0) * (stream.time_base or 0))
+            for frame in (each for packet in source.demux(stream) for each in _decoded(packet)):
                 seconds += frame.samples / frame.sample_rate
                 if seconds > longest:
                     raise too_long(longest)
@@ -34,8 +37,16 @@ def frames(data: bytes, rate: int, longest: float) -> Iterator[av.AudioFrame]:
             yield from resampler.resample(None)
     except (av.FFmpegError, ValueError):
         raise VoiceError(CUT_OFF if seconds else DAMAGED) from None
-    if not seconds or seconds < stated * 0.7 - 1:  # an MP3's stated length can be a guess
+    if not seconds or seconds < stated * 0.9 - 1:
         raise VoiceError(CUT_OFF)
+
+
+def _decoded(packet: "av.Packet[av.AudioStream]") -> list[av.AudioFrame]:
+    """Like a player, it skips what is no sound, such as the tags between two joined files."""
+    try:
+        return [frame for frame in packet.decode() if isinstance(frame, av.AudioFrame)]
+    except av.InvalidDataError:
+        return []
 
 
 def samples_of(frame: av.AudioFrame) -> bytes:
