@@ -8,10 +8,13 @@ from markdown_it.token import Token
 
 from channels.markdown.parser import parse
 
+_UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"  # touches an address's ends
 _ADDRESS = re.compile(
-    r"\(?\b(?:[a-z]{2,12}://|www\.|[a-z0-9-]{1,63}\.[a-z]{2,6}/(?=\w))\S*[^\s.,;:!?]", re.IGNORECASE
+    r"\(?(?<![a-z0-9])(?:[a-z]{2,12}://|www\.|(?:[a-z0-9-]{1,63}\.){1,5}[a-z]{2,6}/(?=\w))"
+    rf"[^\s{_UNSPACED}]*[^\s.,;:!?{_UNSPACED}]",
+    re.IGNORECASE,
 )
-_A_WORD = re.compile(r"[^\W_]{1,30}")
+_A_NAME = re.compile(r"(?=.{1,30}\Z)\w+(?:[-.: ]\w+)?")  # in code, but part of the sentence
 _ENDS = tuple(".!?:;,…。！？：؟।")
 # Where a part may end, the best place first.
 _BREAKS = (r"\n", r"[.!?…؟।]\s|[。！？]", r"[,;:]\s|[，、；]", r"\s")
@@ -54,7 +57,7 @@ def _words(tokens: Sequence[Token]) -> str:
     def said(token: Token) -> str:
         if token.type in ("softbreak", "hardbreak"):
             return "\n" if token.type == "hardbreak" else " "
-        is_name = token.type == "code_inline" and _A_WORD.fullmatch(token.content)
+        is_name = token.type == "code_inline" and _A_NAME.fullmatch(token.content)
         return token.content if token.type == "text" or is_name else ""
 
     return "".join(map(said, tokens))

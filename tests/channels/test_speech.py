@@ -15,6 +15,9 @@ from channels.markdown.speech import in_parts, spoken, without_tags
         ("| a | b |\n|-|-|\n| 1 | 2 |", "a, b.\n1, 2."),
         ("[[tts]] It is 21.5 °C, and/or <b>warm</b>", "It is 21.5 °C, and/or warm."),
         ("你好。![alt](x.png)", "你好。"),
+        ("请看https://a.example/x，然后告诉我。", "请看，然后告诉我。"),
+        ("Read docs.python.org/3/library first", "Read first."),
+        ("Set `max_hops` in `roost.toml` to `2.5`", "Set max hops in roost.toml to 2.5."),
         ("```\ncode only\n```\n---", ""),
     ],
 )
