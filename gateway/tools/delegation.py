@@ -115,17 +115,21 @@ async def delegate_task(
         await _check_room(conversation)
         key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{assignment.id}"
         own: dict[str, object] = {"role": role, "depth": assignment.depth + 1}
-        own |= {"model": model or chosen.model or await conversation.model()}
         own |= {"limits": (*assignment.limits, *filter(None, [chosen.tools]))}
         own |= {"worktree": origin.task and origin.task.worktree}
         if task_id:
             earlier = await _ended(context, task_id)
-            key = earlier.key
+            key, chosen = earlier.key, _role(context, earlier.worker)
+            if earlier.worker != role and _needs_a_yes(
+                context, prompt, earlier.worker, runtime, model, ""
+            ):
+                raise ToolError(f"Going on from that task needs a yes. Give role={earlier.worker}.")
             own |= {
                 name: getattr(earlier.assignment, name) for name in ("role", "limits", "worktree")
             }
         elif isolation == "worktree":
             own |= {"worktree": await _worktree(context, assignment.id)}
+        own |= {"model": model or chosen.model or await conversation.model()}
         task = Task(
             assignment=assignment.model_copy(update=own),
             agent=cause.agent,

@@ -97,6 +97,20 @@ async def test_a_failed_task_says_why_and_one_can_go_on(roost, owner, model):
     assert "found it" in await owner.asks("go") and "dig" in children(model)[-1].text
 
 
+async def test_going_on_from_a_task_keeps_its_roles_model_and_its_need_for_a_yes(
+    roost, owner, model
+):
+    role = '[roles.coder]\nmodel = "claude-haiku-4-5"\n'
+    await roost.start(role)
+    model.script = parent_of(task("dig", mode="wait", role="coder"))
+    first = re.search(r"The task (\w+)", await owner.asks("go"))[1]
+    model.script = parent_of(task("again", mode="wait", task_id=first))
+    await owner.asks("go")
+    assert [child.model for child in children(model)] == ["claude-haiku-4-5"] * 2
+    await roost.start(role + '[agents.main.delegation]\nask_about = ["coder"]')
+    assert "Give role=coder" in await owner.asks("go") and len(children(model)) == 2
+
+
 async def test_a_childs_approval_and_question_appear_in_the_chat(roost, owner, model, tmp_path):
     def child(request):
         steps = [
