@@ -34,7 +34,7 @@ async def is_used_up(services: Services, origin: Origin) -> bool:
 def stopping(services: Services, origin: Origin) -> list[Change]:
     text = (
         f"The agents have passed this on {services.teams.max_hops(origin)} times, so they have "
-        "stopped. Say something, and they will go on."
+        "stopped. Tell one of them to go on, and the count starts afresh."
     )
     post = Post(chat=origin.chat, text=text, tone="notice")
     return [*once(f"hops {origin.root}", _KEPT), post.enqueue(origin.root, "hops")]
