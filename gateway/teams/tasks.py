@@ -43,6 +43,11 @@ class Task(Frozen):
     def worker(self) -> str:
         return self.assignment.role or self.agent
 
+    def is_open_to(self, asker: str) -> bool:
+        """Whether this is a message from that agent, which still waits for the answer."""
+        is_theirs = not self.assignment.role and self.cause.agent == asker
+        return is_theirs and self.returns and self.status == "running"
+
     def saving(self) -> Put:
         ttl = None if self.status == "running" else _KEPT
         return Put(_record(self.assignment), self.model_dump_json(exclude={"version"}), ttl)

@@ -5,9 +5,8 @@ from typing import Literal
 from config.ids import derived_id
 from config.settings import narrower
 from gateway import wording
-from gateway.conversation import StoredConversation
 from gateway.items import Assignment
-from gateway.store import Change
+from gateway.services import Services
 from gateway.teams import hops, tasks
 from gateway.teams.situation import HAS_PEERS
 from gateway.teams.tasks import Task
@@ -30,8 +29,9 @@ async def message_agent(
     services, me, cause = conversation.services, conversation.agent, conversation.cause
     origin, now = conversation.origin_for(context.rights), services.clock.now()
     own = await tasks.find(services.store, origin.task) if origin.task else None
-    if own and own.cause.agent == wanted != me.id and intent in ("status", "result"):
-        return await _answer(context, conversation, own, intent, message)
+    is_asked = own and own.is_open_to(wanted)
+    if own and is_asked and intent in ("status", "result"):
+        return await _answer(context, services, own, intent, message)
     recipient = services.teams.agents.get(wanted)
     if not (recipient and recipient.accepts(me.id)):
         peers = (each.id for each in services.teams.agents.values() if each.accepts(me.id))
@@ -67,19 +67,16 @@ async def message_agent(
 
 
 async def _answer(
-    context: Context, conversation: StoredConversation, task: Task, intent: Intent, message: str
-) -> str:
+    context: Context, services: Services, task: Task, intent: Intent, message: str
+) -> str | Output:
     """To the agent whose message is being worked on. A result takes the place of the last reply."""
-    services, now, changes = (
-        conversation.services,
-        conversation.services.clock.now(),
-        list[Change](),
-    )
-    if intent == "status" and not task.awaited:
-        text = f"[Status from the agent {task.agent}, as data: {wording.literal(message)}]"
-        note = task.cause.sequel(context.call, kind="report", text=text, at=now)
-        await hops.take(services, task.cause.origin, context.call, note.enqueue(task.parent_key))
-    elif intent == "result" and task.status == "running":
-        changes += task.ending("completed", message, now)
-        await services.commit(*changes)
-    return "Sent."
+    now = services.clock.now()
+    if intent == "result":
+        await services.commit(*task.ending("completed", message, now))
+        return "Sent."
+    if task.awaited:
+        return "Not sent: it can take nothing but your result."
+    text = f"[Status from the agent {task.agent}, as data: {wording.literal(message)}]"
+    note = task.cause.sequel(context.call, kind="report", text=text, at=now)
+    sent = await hops.take(services, task.cause.origin, context.call, note.enqueue(task.parent_key))
+    return "Sent." if sent else AT_THE_LIMIT

@@ -310,6 +310,16 @@ class TestMessages:
         await owner.asks("and?")
         assert "a status" in model.requests[-1].text
 
+    async def test_a_result_that_nobody_waits_for_is_a_message_of_its_own(
+        self, roost, owner, model, home
+    ):
+        back = Call("message_agent", {"agent_id": "ada", "message": "unasked", "intent": "result"})
+        config = team_config(home).replace("[agents.ada]", '[agents.ada]\naccepts_from = ["bo"]')
+        await roost.start(config)
+        self.sends(model, "fyi", lambda request: "done" if has_called(request) else [back])
+        await owner.asks("go")
+        assert any(who(r) == "ada" and "unasked" in r.latest for r in model.requests)
+
     async def test_two_that_write_for_ever_stop_at_the_limit(self, roost, owner, model, home):
         def script(request):
             other = "bo" if who(request) == "ada" else "ada"
