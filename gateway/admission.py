@@ -277,6 +277,7 @@ class Admission:
         root: str | None = None,
     ) -> Outcome:
         """In a team's chat, `members` answer one after another."""
+        spoke = _as_a_root(message, call) if message.answer_in else []  # outside the thread too
         if members:
             message = message.model_copy(update={"agent": members[0]})
         if message.answer_in:
@@ -290,6 +291,7 @@ class Admission:
         follows = bool(courier and courier.channel.can.follows_threads)
         outcome = await self._queue(message, call)
         changes = [*outcome.changes, *self._heard(message, call, members or [call.agent.id])]
+        changes += spoke
         changes += waking.expecting_the_rest(message, members) if members else []
         changes += attention.woken_by(message, follows_threads=follows)
         if not message.chat.transient:
@@ -312,9 +314,7 @@ class Admission:
         changes: list[Change] = [Delete(newest_preview_key(message.chat.address))]
         if message.chat.kind != "dm":
             changes.append(self._logged(message, call, woken))
-        if call.item.origin.team and not message.sender.is_bot:
-            changes.append(hops.person_spoke(call.key, call.item.id))
-        return changes
+        return changes + _as_a_root(message, call)
 
     def _logged(self, message: Inbound, call: Call, woken: Sequence[str] = ()) -> Change:
         line = chatlog.Line(
@@ -325,6 +325,11 @@ class Admission:
             seen_by=tuple(woken),
         )
         return chatlog.record(call.key, line)
+
+
+def _as_a_root(message: Inbound, call: Call) -> list[Change]:
+    is_one = call.item.origin.team and not message.sender.is_bot
+    return [hops.person_spoke(call.key, call.item.id)] if is_one else []
 
 
 def _with_spoken_words(message: Inbound) -> Inbound:

@@ -271,6 +271,17 @@ async def test_another_bot_is_ignored_unless_allowed_and_then_counts_hops(
     assert who(model.requests[2]) == "bo"
 
 
+async def test_a_person_who_opens_a_slack_thread_starts_a_new_count_for_bots(
+    roost, home, model, slack
+):
+    extra = 'allow_bots = ["U0CI"]\nmax_hops = 1'
+    await roost.start_on(slack, toml=team_config(home, f"slack:{slack.room}", extra=extra))
+    for text in ("Ada, it broke", "Ada, it broke again"):
+        await roost.answer(slack, slack.say("U0CI", text, chat=slack.room, bot_id="B0CI"), text)
+        await roost.answer(slack, slack.say(slack.owner, "Ada, go on", chat=slack.room))
+    assert len(model.requests) == 4
+
+
 async def test_a_job_wakes_the_group_or_one_member(roost, team, owner, boss, model):
     await boss.asks("we ship on Friday")
     await owner.asks("/jobs add at=1h to=studio prompt=@all Stand-up")
