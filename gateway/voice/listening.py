@@ -5,17 +5,19 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from channels.messages import Attachment, Chat, Inbound
-from config.clock import MINUTE
+from config.clock import HOUR, MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
+from gateway import wording
 from gateway.agents import Agent
 from gateway.attachments import NotFetched, fetched
 from gateway.budget.ledger import tab_of
 from gateway.budget.meter import Budgets
 from gateway.items import InboxItem
+from gateway.outbox import Post
 from gateway.services import Services
-from gateway.store import Enqueue, Finish, Lane, Lease, Revise, Store
-from runtime.voice import VoiceError
+from gateway.store import Enqueue, Finish, Lane, Lease, Revise, Store, once
+from runtime.voice import TranscriberFailed, VoiceError
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +83,7 @@ class Listener:
         return message.model_copy(update={"text": text, "attachments": tuple(attachments)})
 
     async def _words(self, waiting: Overheard, note: Attachment) -> str | None:
-        """A failure is told only if the message turns out to be for an agent, by its turn."""
+        """What is wrong with the note is told only if it is for an agent, by its turn."""
         address, services = waiting.message.chat.address, self.services
         agent, courier = (
             services.teams.agents.get(waiting.cause.agent),
@@ -97,4 +99,14 @@ class Listener:
             return await services.voices.transcribe(own, data, meter)
         except (NotFetched, VoiceError) as error:
             log.info("A voice note in %s was not transcribed: %s", address, error)
+            if isinstance(error, TranscriberFailed) and not waiting.message.mentioned:
+                await self._tell(waiting.cause, error)
             return None
+
+    async def _tell(self, cause: InboxItem, error: VoiceError) -> None:
+        """It may have called an agent. Once an hour at most, since it may as well not have."""
+        chat, why = cause.origin.chat, wording.because(error, cause.origin.rights)
+        text = f"I cannot hear whether that is for me, {why}"
+        notice = Post(chat=chat, text=text, tone="error", reply_to=cause.message_id)
+        first_time = once(f"deaf {chat.address} {error}", HOUR)
+        await self.services.commit(*first_time, notice.enqueue(cause.id, "deaf"))

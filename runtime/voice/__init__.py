@@ -15,6 +15,10 @@ class VoiceError(Exception):
         self.retry_after = retry_after  # None if trying again cannot help
 
 
+class TranscriberFailed(VoiceError):
+    """The recording itself has passed its checks."""
+
+
 @dataclass(frozen=True)
 class Recording:
     data: bytes

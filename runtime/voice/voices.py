@@ -16,7 +16,16 @@ from runtime.messages import Usage
 from runtime.models.base import ModelError
 from runtime.models.metering import Charge, Meter
 from runtime.models.outgoing import CHARS_PER_TOKEN
-from runtime.voice import DAMAGED, TERMS, Format, Provider, Recording, VoiceError, too_long
+from runtime.voice import (
+    DAMAGED,
+    TERMS,
+    Format,
+    Provider,
+    Recording,
+    TranscriberFailed,
+    VoiceError,
+    too_long,
+)
 from runtime.voice.local import Local
 from runtime.voice.ogg import opus_seconds
 
@@ -69,7 +78,10 @@ class Voices:
         def ask(provider: Provider) -> Awaitable[str]:
             return provider.transcribe(recording, model, settings.language)
 
-        text = await self._call(settings, model, meter, usage, ask)
+        try:
+            text = await self._call(settings, model, meter, usage, ask)
+        except VoiceError as error:
+            raise TranscriberFailed(str(error), error.fix) from None
         if not (text := " ".join(text.encode(errors="replace").decode().split())):
             raise VoiceError("I heard no words in it")
         return text

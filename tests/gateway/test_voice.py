@@ -261,6 +261,13 @@ async def test_a_spoken_name_is_a_mention_and_never_a_command(
     assert await speaks(GUEST, chat=GROUP) == [] and len(voice.heard) == 3
 
 
+async def test_a_group_is_told_once_that_the_transcriber_fails(roost, voice, speaks):
+    await roost.start(voice.config())
+    voice.faults.extend(["quota"] * 2)
+    (told,) = await speaks(GUEST, chat=GROUP)
+    assert "quota is used up" in told and await speaks(GUEST, chat=GROUP) == []
+
+
 async def test_each_member_has_its_own_voice(roost, home, model, voice, speaks, telegram):
     config = team_config(home, f"telegram:{GROUP}").replace("[agents.cy]", '[agents.cy]\nvoice="Z"')
     await roost.start(voice.config() + config)
