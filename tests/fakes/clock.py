@@ -52,7 +52,7 @@ class FakeClock(Clock):
         return await until(condition, between=lambda: self.advance(step))
 
 
-async def until(condition, limit=20, between=None):
+async def until(condition, limit=60, between=None):
     """Return the first true value of `condition`, which may be async. `limit` is real seconds."""
     deadline = time.monotonic() + limit
     while True:

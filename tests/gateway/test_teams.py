@@ -54,6 +54,24 @@ def speakers(text):
         ("✍️ then 🔎", "bo ada"),
         ("@cy then @ada, then @cy", "cy ada"),
         ("@all hello", "ada bo cy"),
+        ("Ada can you look?", "ada"),
+        ("hey Ada look at this", "ada"),
+        ("Good morning Ada, any news?", "ada"),
+        ("Hallo Ada und Bo, los", "ada bo"),
+        ("Привет, Ada", "ada"),
+        ("**Ada** - go", "ada"),
+        ("Adaさん、お願い", "ada"),
+        ("Ada، مرحبا", "ada"),
+        ("你觉得呢，小李？", "cy"),
+        ("what do you think, Ada", "ada"),
+        ("What do you think, Ada? I am unsure.", "ada"),
+        ("That will do. Bo, write it up", "bo"),
+        ("Ada, find it.\nBo, write it", "ada bo"),
+        ("Ada, Bo is wrong", "ada"),
+        ("I invited Tom, Bo", ""),
+        ("so Ada is wrong", ""),
+        ("Look:\nAda: hello\n> Bo, go", ""),
+        ("have you seen Ada?", ""),
         ("I told Ada, and she left", ""),
         ("Ada is wrong", ""),
         ("mail me@ada.org or @adam or @ada-bot or @allison", ""),
@@ -62,6 +80,11 @@ def speakers(text):
 )
 def test_who_is_called(text, members):
     assert called(text, TEAM, {}) == members.split()
+
+
+def test_a_spoken_name_counts_anywhere_unless_somebody_is_addressed():
+    assert called("what do you say Bo", TEAM, {}, spoken=True) == ["bo"]
+    assert called("Ada, Bo is wrong", TEAM, {}, spoken=True) == ["ada"]
 
 
 @given(
@@ -113,6 +136,20 @@ async def test_a_teammate_starts_at_once_and_nothing_is_posted_twice(team, boss,
     gate.open()
     await boss.hears("Over to Bo.")
     assert "\n".join(boss.sees).count("FACTS") == 1 and "→ Bo: go" in boss.sees[0]
+
+
+async def test_a_teammate_can_open_what_was_sent_to_another(roost, team, model, telegram):
+    def script(request):
+        if has_called(request):
+            return "NO_REPLY"
+        path = re.search(r", at (.*?)\]", request.latest)[1]
+        return [handoff("bo", "go") if who(request) == "ada" else Call("read", {"path": path})]
+
+    model.script = script
+    telegram.document(GUEST, "brief.txt", b"otters hold hands", "Ada, see this", chat=ROOM)
+    await roost.settle()
+    last = [request for request in model.requests if who(request) == "bo"][-1]
+    assert "otters hold hands" in last.results[0]
 
 
 async def test_a_long_absence_is_capped_and_history_reads_further_back(roost, team, boss, model):
@@ -178,6 +215,15 @@ async def test_a_typed_answer_reaches_the_member_that_asked(team, boss, model):
     assert who(model.requests[-1]) == "bo" and "Otters" in model.requests[-1].results[0]
 
 
+async def test_a_typed_answer_reaches_the_task_of_any_member(team, boss, model):
+    model.script = lambda request: "Done."
+    model.calls("delegate_task", prompt="write", mode="wait")
+    model.calls("question", text="Which title?")
+    assert "general asks" in await boss.asks("Bo, write")
+    await boss.asks("Otters", mention=True)
+    assert any("The answer: Otters" in request.results for request in model.requests)
+
+
 async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, visitor, model, home):
     (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 4711")
     attempts = [
@@ -223,6 +269,17 @@ async def test_another_bot_is_ignored_unless_allowed_and_then_counts_hops(
     bot_says(77, "Bo, again")
     await roost.settle()
     assert who(model.requests[2]) == "bo"
+
+
+async def test_a_person_who_opens_a_slack_thread_starts_a_new_count_for_bots(
+    roost, home, model, slack
+):
+    extra = 'allow_bots = ["U0CI"]\nmax_hops = 1'
+    await roost.start_on(slack, toml=team_config(home, f"slack:{slack.room}", extra=extra))
+    for text in ("Ada, it broke", "Ada, it broke again"):
+        await roost.answer(slack, slack.say("U0CI", text, chat=slack.room, bot_id="B0CI"), text)
+        await roost.answer(slack, slack.say(slack.owner, "Ada, go on", chat=slack.room))
+    assert len(model.requests) == 4
 
 
 async def test_a_job_wakes_the_group_or_one_member(roost, team, owner, boss, model):
