@@ -12,8 +12,9 @@ _HEADROOM = 0.6  # a trim breaks the provider's cache, so go deep enough that th
 
 
 def room_in(prompt: Snapshot, profile: Profile) -> float:
-    """For messages, in bytes."""
-    return (profile.context_window - profile.max_output) * BYTES_PER_TOKEN - prompt.size
+    """For messages, in bytes. In a small window they share what is left with the reply."""
+    left = profile.context_window * BYTES_PER_TOKEN - prompt.size
+    return max(left - profile.max_output * BYTES_PER_TOKEN, left / 2)
 
 
 def trim_to_fit(turns: Turns, prompt: Snapshot, profile: Profile) -> Trim | None:

@@ -118,21 +118,25 @@ async def delegate_task(
         await _check_room(conversation)
         key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{assignment.id}"
         own: dict[str, object] = {"role": role, "depth": assignment.depth + 1}
-        runs_on = _worker(context, runtime or chosen.runtime).runtime
-        inherited = await conversation.model() if runs_on == conversation.agent.runtime else None
-        own |= {"runtime": runs_on, "model": model or chosen.model or inherited}
         own |= {"limits": (*assignment.limits, *filter(None, [chosen.tools]))}
         own |= {"worktree": origin.task and origin.task.worktree}
         if task_id:
             earlier = await _ended(context, task_id)
-            key = earlier.key
+            key, chosen = earlier.key, _role(context, earlier.worker)
+            if earlier.worker != role and _needs_a_yes(
+                context, prompt, earlier.worker, runtime, model, ""
+            ):
+                raise ToolError(f"Going on from that task needs a yes. Give role={earlier.worker}.")
             own |= {
                 name: getattr(earlier.assignment, name) for name in ("role", "limits", "worktree")
             }
-            if not (runtime or model) and (before := earlier.assignment).runtime != runs_on:
-                own |= {"runtime": before.runtime, "model": before.model}
+            if not (runtime or model) and earlier.assignment.runtime != conversation.agent.runtime:
+                runtime, model = earlier.assignment.runtime or "", earlier.assignment.model or ""
         elif isolation == "worktree":
             own |= {"worktree": await _worktree(context, assignment.id)}
+        runs_on = _worker(context, runtime or chosen.runtime).runtime
+        inherited = await conversation.model() if runs_on == conversation.agent.runtime else None
+        own |= {"runtime": runs_on, "model": model or chosen.model or inherited}
         task = Task(
             assignment=assignment.model_copy(update=own),
             agent=cause.agent,

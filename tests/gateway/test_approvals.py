@@ -304,6 +304,7 @@ async def test_a_guest_is_neither_offered_a_shell_nor_given_one(owner, guest, mo
         "cron",
         "read",
         "file_to_markdown",
+        "image",
         "web_fetch",
         "question",
         "todo",

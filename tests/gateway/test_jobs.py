@@ -8,6 +8,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR, MINUTE
+from gateway.courier import REPEAT_MARK
 from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, is_idle, write_config
@@ -249,7 +250,8 @@ async def test_reminders_do_not_pile_up_in_an_outage(roost, owner, telegram, clo
         await roost.pass_time(10)
     telegram.recover()
     await roost.settle(step=5)
-    assert owner.sees[1:] == ["Stretch"]
+    # The jump of an hour can cut a send off, which the next try then owns up to.
+    assert [text.removesuffix(REPEAT_MARK) for text in owner.sees[1:]] == ["Stretch"]
 
 
 async def test_a_refused_reminder_is_recorded_and_told(roost, owner, guest, telegram, clock):

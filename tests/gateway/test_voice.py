@@ -178,6 +178,30 @@ async def test_a_slow_voice_holds_up_no_text(roost, owner, voice):
     voice.gate.open()
 
 
+@pytest.mark.parametrize("chat", [OWNER, GROUP])
+async def test_stop_ends_a_transcription_and_a_long_speech(roost, model, voice, telegram, chat):
+    async def stop():
+        await roost.clock.until(lambda: voice.gate.reached)
+        told = len(person.sees)
+        person.says("/stop")
+        await roost.clock.until(lambda: person.sees[told:])
+        voice.gate.open()
+        await roost.settle()
+        return person.sees[told:]
+
+    await roost.start(voice.config(more='reply = "always"'))
+    person, voice.hears, voice.gate = roost.person(OWNER, chat), "Roost, go", Gate()
+    telegram.voice(OWNER, recording(), chat=chat)
+    assert await stop() == ["Stopped."] and not model.requests
+    voice.gate = Gate()
+    model.says("This is a sentence. " * 190)
+    person.says("Roost, read it")
+    assert await stop() == ["Stopped."] and len(voice.spoken) <= 1
+    assert not list(roost.home.outgoing.glob("*"))
+    await person.asks("Roost, again")
+    assert len(bubbles(telegram, chat)) == 1
+
+
 async def test_a_restart_pays_for_nothing_twice(roost, owner, model, voice, telegram):
     await roost.start(voice.config())
     model.says(gate := model.gate(), "too late")
@@ -237,6 +261,13 @@ async def test_a_spoken_name_is_a_mention_and_never_a_command(
     assert await speaks(GUEST, chat=GROUP) == [] and len(voice.heard) == 3
 
 
+async def test_a_group_is_told_once_that_the_transcriber_fails(roost, voice, speaks):
+    await roost.start(voice.config())
+    voice.faults.extend(["quota"] * 2)
+    (told,) = await speaks(GUEST, chat=GROUP)
+    assert "quota is used up" in told and await speaks(GUEST, chat=GROUP) == []
+
+
 async def test_each_member_has_its_own_voice(roost, home, model, voice, speaks, telegram):
     config = team_config(home, f"telegram:{GROUP}").replace("[agents.cy]", '[agents.cy]\nvoice="Z"')
     await roost.start(voice.config() + config)
@@ -247,6 +278,19 @@ async def test_each_member_has_its_own_voice(roost, home, model, voice, speaks, 
     assert texts == ("ada here.", "bo here.", "cy here.") and len(voice.heard) == 3
     assert len(set(names)) == 3 and names[2] == "Z"
     assert bubbles(telegram, GROUP)[1].text == "✍ Bo"
+
+
+async def test_a_recording_is_heard_once_for_the_whole_team(
+    roost, home, model, voice, speaks, owner_in_group
+):
+    await roost.start(voice.config(more='reply = "off"') + team_config(home, f"telegram:{GROUP}"))
+    await speaks(OWNER, chat=GROUP, field="audio", caption="@all your views?")
+    assert len(voice.heard) == 1 and all("what time is it" in r.latest for r in model.requests)
+    voice.hears = "and the otters"
+    await speaks(OWNER, chat=GROUP, reply_to=owner_in_group.last_message)
+    await owner_in_group.asks("Bo, go on")
+    assert list(map(who, model.requests)) == ["ada", "bo", "cy", "cy", "bo"]
+    assert '[Its transcript:]\\nand the otters"' in model.requests[-1].latest
 
 
 async def test_a_question_can_be_answered_aloud(roost, owner, model, voice, speaks):
