@@ -71,6 +71,8 @@ class Session(Frozen):
         if origin.source and is_own_key(self.key):  # the chat gets its result, not its orders
             audience = self.key
         subject = origin.errand.title if origin.errand else item.text
+        if item.kind in ("handoff", "task"):  # what Roost has put before it says nothing
+            subject = subject.partition("] ")[2].strip('"') or subject
         title = self.title or " ".join(subject[:200].split())[:60]
         fields = {"private": private, "audience": "" if private else audience, "title": title}
         return self.model_copy(update=fields | {"workspace": str(project or "")})

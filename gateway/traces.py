@@ -97,8 +97,9 @@ def step_for(
 
 def step_of(name: str, call: ToolCall, result: ToolResult | None, waits: bool) -> Step:
     state = ("failed" if result.failed else "done") if result else "waiting" if waits else "running"
+    gist = next((value for value in call.arguments.values() if isinstance(value, str)), "")
     return Step.model_validate(
-        {"id": name, "tool": call.name, "gist": call.gist.removeprefix(call.name).strip()}
+        {"id": name, "tool": call.name, "gist": gist[:200]}
         | {"arguments": _shortened(call.arguments), "state": state}
         | {"result": shortened(result.text, _MAX_RESULT) if result else ""}
     )

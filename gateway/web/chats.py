@@ -239,7 +239,9 @@ class Chats:
         except (OSError, ValueError):
             raise Problem(404, "That file is no longer kept.") from None
         if "page" in request.query:
-            return pages.response(start.decode(errors="replace"))
+            return pages.response(
+                start.decode(errors="replace"), dark=request.query["page"] == "dark"
+            )
         headers = {"Content-Security-Policy": "sandbox; default-src 'none'"}
         headers |= {"Cache-Control": "private, max-age=604800, immutable"}
         if sound := sound_format(start, or_film=not is_picture(start)):

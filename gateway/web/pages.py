@@ -23,14 +23,12 @@ _POLICY = (
     f"style-src 'unsafe-inline' {_SOURCES}; img-src data: blob:; font-src data: {_SOURCES}; "
     "base-uri 'none'; form-action 'none'"
 )
-_HEAD = f"""<!doctype html><meta charset="utf-8">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><style>
-:root {{ color-scheme: light dark; --bg: #fff; --text: #24221f; --muted: #68635b;
-  --border: #e4e0d8; --accent: #17695f }}
-@media (prefers-color-scheme: dark) {{ :root {{ --bg: #222120; --text: #ebe8e2; --muted: #a6a198;
-  --border: #393733; --accent: #6fcdbf }} }}
-body {{ margin: 16px; font: 15px/1.5 system-ui, sans-serif; background: var(--bg);
-  color: var(--text) }}
+_LIGHT = "--bg: #fff; --text: #24221f; --muted: #68635b; --border: #e4e0d8; --accent: #17695f"
+_DARK = "--bg: #222120; --text: #ebe8e2; --muted: #a6a198; --border: #393733; --accent: #6fcdbf"
+_HEAD = """<!doctype html><meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="{policy}"><style>
+:root {{ color-scheme: {scheme}; {colours}; background: var(--bg) }}
+body {{ margin: 16px; font: 15px/1.5 system-ui, sans-serif; color: var(--text) }}
 </style>"""
 _BROWSERS = (
     *("chromium", "chromium-browser", "google-chrome"),
@@ -47,11 +45,11 @@ _FLAGS = (
 )
 
 
-def response(page: str) -> web.Response:
+def response(page: str, *, dark: bool) -> web.Response:
     """The sandbox gives it an origin of its own, also if it is opened outside the app's frame."""
     policy = f"sandbox allow-scripts; {_POLICY}; frame-ancestors 'self'"
     headers = {"Content-Security-Policy": policy}
-    return web.Response(text=_HEAD + page, content_type="text/html", headers=headers)
+    return web.Response(text=_themed(page, dark), content_type="text/html", headers=headers)
 
 
 def as_a_file(page: str) -> bytes:
@@ -60,7 +58,7 @@ def as_a_file(page: str) -> bytes:
         '<!doctype html><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
         '<meta http-equiv="Content-Security-Policy" content="frame-src \'none\'">'
         '<iframe sandbox="allow-scripts" style="position:fixed;inset:0;width:100%;height:100%;'
-        f'border:0" srcdoc="{escape(_HEAD + page)}"></iframe>'
+        f'border:0" srcdoc="{escape(_themed(page, False))}"></iframe>'
     ).encode(errors="replace")
 
 
@@ -86,3 +84,8 @@ async def as_a_picture(page: str, height: int, clock: Clock) -> bytes | None:
         return None
     finally:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+
+
+def _themed(page: str, dark: bool) -> str:
+    scheme, colours = ("dark", _DARK) if dark else ("light", _LIGHT)
+    return _HEAD.format(policy=_POLICY, scheme=scheme, colours=colours) + page

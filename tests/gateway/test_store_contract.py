@@ -13,6 +13,7 @@ from gateway.store import (
     Below,
     Delete,
     Enqueue,
+    Erase,
     Expect,
     Finish,
     Item,
@@ -248,3 +249,10 @@ async def test_many_workers_finish_each_item_once_and_in_order(store, seed):
         for worker in workers:
             worker.cancel()
     assert done == {lane: [item for at, item in sent if at == lane] for lane, _ in sent}
+
+
+async def test_a_log_is_read_in_pages_and_erased_positions_are_not_used_again(store):
+    await store.commit(*(Append("log", body, 9) for body in "abcde"), Erase("log", (3, 5)))
+    await store.commit(Append("log", "f", 9))
+    assert [(e.position, e.body) for e in await store.read_log("log", 2)] == [(4, "d"), (6, "f")]
+    assert [e.body for e in await store.read_log("log", before=6, last=2)] == ["b", "d"]

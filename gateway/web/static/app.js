@@ -20,11 +20,16 @@ const VIEWS = {
   files: ["Persona and memory", files],
 };
 const THEMES = ["auto", "light", "dark"];
+const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 const byId = (id) => document.getElementById(id);
 
 function showTheme() {
-  const theme = (document.documentElement.dataset.theme = localStorage.theme ?? "auto");
-  byId("theme").textContent = `Theme: ${theme}`;
+  const chosen = localStorage.theme ?? "auto";
+  const theme = chosen === "auto" ? (prefersDark.matches ? "dark" : "light") : chosen;
+  byId("theme").textContent = `Theme: ${chosen}`;
+  if (theme === document.documentElement.dataset.theme) return;
+  document.documentElement.dataset.theme = theme;
+  for (const frame of document.querySelectorAll("iframe")) frame.src = frame.src.replace(/=\w+$/, `=${theme}`);
 }
 
 function showMenu(isOpen) {
@@ -34,6 +39,7 @@ function showMenu(isOpen) {
 }
 
 showTheme();
+prefersDark.onchange = showTheme;
 const chats = await api("/api/chats");
 const agents = chats.filter(({ id }) => id.startsWith("agent.")).map((each) => ({ ...each, id: each.id.slice(6) }));
 let leaving = new AbortController();
@@ -54,6 +60,7 @@ function stage(parts, draw) {
       if (signal.aborted) return;
       const hadFocus = byId("main").contains(document.activeElement);
       byId("main").replaceChildren(...present(content));
+      byId("main").querySelectorAll(".tabs [aria-current]").forEach((tab) => (tab.parentNode.scrollLeft = tab.offsetLeft - 100));
       if (hadFocus) byId("main").focus();
     },
   };
@@ -79,7 +86,7 @@ async function open() {
 }
 
 const link = (href, ...content) => h("a", { href, onclick: () => showMenu(false) }, content);
-const face = (emoji) => h("span.face", { "aria-hidden": "true" }, emoji);
+const face = (emoji) => h("span.face", { "aria-hidden": "true" }, `${emoji}\ufe0f`);
 byId("chats").append(...chats.map((each) => link(`#/chat/${each.id}`, face(each.emoji), each.name)));
 byId("views").append(...Object.entries(VIEWS).map(([name, [title]]) => link(`#/${name}`, title)));
 byId("skip").onclick = () => byId("main").focus();

@@ -21,12 +21,12 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
   const scroller = h(".scroller", { tabindex: -1 }, h(".thread", null, earlier, welcome, rows, previews, waiting, latest, status));
 
   function drawn(row) {
-    const speaker = row.by && h("p.speaker", null, `${row.by.emoji} ${row.by.name}`);
+    const speaker = row.by && h("p.speaker", null, `${row.by.emoji}\ufe0f ${row.by.name}`);
     const files = (row.files ?? []).map(file);
     const title = row.at && when(row.at);
     if (row.kind === "said") return h("article.said", { "aria-label": "You", title }, files, row.text && h("p.plain", null, row.text));
     if (row.kind === "step") {
-      const showsItself = ["todo", "question", "render_html"].includes(row.step.tool) && row.step.state !== "failed";
+      const showsItself = ["todo", "question", "render_html", "handoff_to_agent", "tts"].includes(row.step.tool) && row.step.state !== "failed";
       return showsItself ? h("", { hidden: true }) : step(row.step, `/api/chats/${id}/rows/${row.position}/output`);
     }
     if (row.kind !== "post") return h("", { hidden: true });
@@ -76,7 +76,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
     const state = `${newest?.position} ${isBusy}`;
     if (latest.dataset.state === state) return;
     latest.dataset.state = state;
-    latest.replaceChildren(...present(newest && !isBusy ? [
+    latest.replaceChildren(...present(newest && !isBusy && id.startsWith("agent.") ? [
       command("Retry", "/retry"), newest.text && !newest.files && button("Edit", () => writing.edit(newest), ".quiet"), command("Undo", "/undo"),
     ] : []));
   }
@@ -115,6 +115,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
   changes.addEventListener("change", () => (showUnsent(), (scroller.scrollTop = 0)), { signal });
   await load();
   show(scroller, h(".dock", null, tasks, writing.element));
+  writing.restore();
   if (matchMedia("(hover: hover)").matches) writing.focus();
   connect(250);
 }

@@ -24,7 +24,7 @@ export function composer(chat, signal) {
     localStorage[draftKey] = JSON.stringify(draft);
     if (box.value !== draft.text) box.value = draft.text;
     box.style.height = "auto";
-    box.style.height = `${box.scrollHeight}px`;
+    if (draft.text) box.style.height = `${box.scrollHeight}px`;
     const chip = (text, label, remove) => h("span.chip", null, text, button("×", remove, ".quiet", { "aria-label": label }));
     chips.replaceChildren(
       ...(draft.edits ? [chip("Editing your last message", "Stop editing", () => change({ text: "", edits: null }))] : []),
@@ -83,9 +83,9 @@ export function composer(chat, signal) {
   addEventListener("drop", (event) => event.dataTransfer.files.length && attach([...event.dataTransfer.files], event.preventDefault()), { signal });
   changes.addEventListener("refused", ({ detail }) => detail.chat === chat.id && change({ text: `${detail.text ?? ""}${draft.text}` }), { signal });
   signal.addEventListener("abort", () => recorder?.stop());
-  requestAnimationFrame(() => change({}));
   return {
     element,
+    restore: () => change({}),
     showBusy: (busy) => (stop.hidden = !busy),
     edit: (row) => (change({ text: row.text, edits: row.id }), box.focus()),
     focus: () => box.focus(),

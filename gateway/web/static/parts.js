@@ -92,7 +92,7 @@ export function file({ file: stored, name, kind, height }) {
   if (kind !== "page") return h("a.file", { href: src, download: name }, name);
   const title = name.replace(/\.html$/, "");
   return h("figure.page", null, h("figcaption", null, title),
-    h("iframe", { src: `${src}?page`, sandbox: "allow-scripts", title, height, loading: "lazy" }));
+    h("iframe", { src: `${src}?page=${document.documentElement.dataset.theme}`, sandbox: "allow-scripts", title, height, loading: "lazy" }));
 }
 
 const MARKS = { "☐": "pending", "▶": "current", "☑": "completed", "☒": "cancelled" };

@@ -21,8 +21,9 @@ const REASONS = {
 /** With whether that is trouble. */
 function verdict({ reason, detail, trace, delivered }) {
   if (!reason) return ["Still at work.", false];
-  if (delivered?.refusal) return [`The reply was not delivered: ${delivered.refusal}`, true];
-  if (reason !== "done") return [`${REASONS[reason]} ${detail}`, !["parked", "noted", "stopped"].includes(reason)];
+  const ending = reason === "done" ? "" : `${REASONS[reason]} ${detail} `;
+  if (delivered?.refusal) return [`${ending}The reply was not delivered: ${delivered.refusal}`, true];
+  if (ending) return [ending, !["parked", "noted", "stopped"].includes(reason)];
   if (trace?.replies && !delivered) return ["The reply waits to be delivered; see the channel in Overview.", true];
   if (delivered?.messages) return ["Delivered.", false];
   return [trace ? "The agent posted nothing to a chat." : "Done.", false];
