@@ -10,7 +10,7 @@ run: | $(UV)
 
 test: dev
 	@$(BIN)/python -m tests.programs
-	$(BIN)/pytest -n auto --maxprocesses 4 -rs
+	$(BIN)/pytest -n 3 --dist worksteal -rs
 
 check: dev
 	$(BIN)/ruff check

@@ -125,6 +125,7 @@ class Rewind(Frozen):
     item: str
     turn: str
     said: str  # what the person had written, for a retry
+    message: str | None = None  # as in its `Input`, if that was one message
 
 
 CHECKPOINT = '{"type":"compaction"'

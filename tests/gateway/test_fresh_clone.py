@@ -38,6 +38,7 @@ async def test_make_run_holds_a_conversation_with_a_real_model(
     with FakeHub(tmp_path / "hub") as hub:  # it lacks the large default, so the small one is used
         hub.add(FALLBACK, {"model.gguf": model_file})
         environment = command.environment | hub.environment | {"TERM": "xterm"}
+        environment["UV_COMPILE_BYTECODE"] = "0"  # most of what is installed is never imported here
         with pexpect.spawn("make run", cwd=clone, env=environment, encoding="utf-8") as child:
             await expect(child, "Choose", 600)
             child.sendline("")

@@ -368,5 +368,5 @@ async def test_a_rendered_page_takes_the_theme_and_reaches_nothing(start, roost,
     for colour in ("rgb(36, 34, 31)", "rgb(235, 232, 226)"):
         await app.page.locator("#theme").click()
         await expect(body).to_have_css("color", colour)
-    await app.page.goto(app.url + await app.page.locator("iframe").get_attribute("src"))
+    await app.page.goto(await app.page.locator("iframe").evaluate("frame => frame.src"))
     await app.sees("cookies blocked. storage blocked.", "body")
