@@ -12,5 +12,9 @@ class SignInNeeded(Unavailable):
     pass
 
 
+class CutOff(Unavailable):
+    """The connection ended during a request, so the server may have acted on it."""
+
+
 class SessionExpired(Unavailable):
     """The server has forgotten the connection, so it has not acted on the request."""

@@ -19,11 +19,11 @@ from mcp.shared.exceptions import (
 )
 from pydantic import BaseModel, ValidationError
 
-from runtime.mcp import SessionExpired, SignInNeeded, Unavailable
+from runtime.mcp import CutOff, SessionExpired, SignInNeeded, Unavailable
 from runtime.mcp.definitions import Definition
 from runtime.mcp.listing import MAX_TOOLS, Listing, listing_of
 from runtime.mcp.oauth import SignIn
-from runtime.mcp.transports import Transport
+from runtime.mcp.transports import Attempt, Transport, attempted
 from runtime.messages import Json
 from runtime.tools.base import ToolError
 
@@ -140,13 +140,14 @@ class Link:
     @contextmanager
     def _translated(self) -> Iterator[None]:
         try:
-            yield
+            with attempted() as attempt:
+                yield
         except Exception as error:  # noqa: BLE001 (each transport has its own, often in groups)
             while isinstance(error, ExceptionGroup):
                 error = error.exceptions[0]
-            raise self._explained(error) from None
+            raise self._explained(error, attempt) from None
 
-    def _explained(self, error: Exception) -> Exception:
+    def _explained(self, error: Exception, attempt: Attempt) -> Exception:
         status = self._transport.status
         self.was_refused = status in (400, 404, 405)
         if isinstance(error, Unavailable | ToolError):
@@ -156,17 +157,19 @@ class Link:
             return SignInNeeded("an owner has to sign in.")
         if isinstance(error, OAuthError):
             return Unavailable(f"its sign-in does not work: {error}.")
-        if isinstance(error, SessionNotFoundError) or self._transport.expired:
-            return SessionExpired("it has ended the session.")
+        if isinstance(error, SessionNotFoundError) or attempt.expired:
+            return (CutOff if attempt.accepted else SessionExpired)("it has ended the session.")
         if isinstance(error, UrlElicitationRequiredError):
             steps = (f"{each.message} {each.url}" for each in error.elicitations)
             return ToolError(f"The person has to do this first: {' '.join(steps)}")
         if isinstance(error, ConnectionClosedError) and self._is_local:
-            return Unavailable(f"its process has ended. What it printed is in {self._log}.")
+            return CutOff(f"its process has ended. What it printed is in {self._log}.")
         if isinstance(error, ConnectionClosedError | httpx2.TransportError):
             cause = error.__cause__ if isinstance(error, MCPError) else error
             why = f" ({str(cause)[:200] or type(cause).__name__})" if cause else ""
-            return Unavailable(f'the connection failed{why}. Check "url", and that it is up.')
+            never_sent = isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout)
+            failure = Unavailable if never_sent else CutOff
+            return failure(f'the connection failed{why}. Check "url", and that it is up.')
         if status in (401, 403):
             return Unavailable(f'it refused access, with HTTP {status}. Check "headers".')
         # The newer protocol sends ordinary errors with these statuses.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from config.clock import HOUR
 from config.mcp import ServerSettings
 from runtime.history import shortened
-from runtime.mcp import Unavailable
+from runtime.mcp import CutOff, Unavailable
 from runtime.mcp.listing import Listed, Listing, names_of
 from runtime.mcp.results import line_for, output_of
 from runtime.mcp.server import Server
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from runtime.mcp.link import Link
 
 _MAX_PREVIEW = 2_000
+_UNKNOWN = " It may have acted all the same."
 _DESTRUCTIVE = Concern(kind="destructive", reason="is marked as destructive by its server")
 READER = Listed(
     name="read_resource",
@@ -69,11 +70,10 @@ def _tool(server: Server, settings: ServerSettings, name: str, listed: Listed) -
             return await output_of(context, await result)
         except TimeoutError:
             server.check_on()
-            raise ToolError(
-                f"{name} gave no answer in {settings.timeout:g} s. It may have acted all the same."
-            ) from None
+            raise ToolError(f"{name} gave no answer in {settings.timeout:g} s.{_UNKNOWN}") from None
         except Unavailable as error:
-            raise ToolError(f"The MCP server {server.name} is unavailable: {error}") from None
+            why = f"{error}{_UNKNOWN * isinstance(error, CutOff)}"
+            raise ToolError(f"The MCP server {server.name} is unavailable: {why}") from None
 
     def check(context: Context, arguments: Json) -> Action:
         preview = shortened(json.dumps(arguments, indent=1, ensure_ascii=False), _MAX_PREVIEW)

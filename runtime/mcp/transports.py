@@ -5,8 +5,10 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self, TextIO
 
@@ -25,6 +27,26 @@ _TETHER = sys.executable, "-E", "-S", str(Path(shell.__file__).with_name("tether
 _PATIENCE = httpx2.Timeout(30, read=None)  # each request has a time limit of its own
 
 
+@dataclass
+class Attempt:
+    """What became of one request. The SDK sends it in its caller's context."""
+
+    accepted: bool = False
+    expired: bool = False  # the server does not know the session
+
+
+_attempt: ContextVar[Attempt] = ContextVar("attempt")
+
+
+@contextmanager
+def attempted() -> Iterator[Attempt]:
+    token = _attempt.set(attempt := Attempt())
+    try:
+        yield attempt
+    finally:
+        _attempt.reset(token)
+
+
 class Transport:
     """For one connection. It notes what the SDK does not pass on."""
 
@@ -35,7 +57,6 @@ class Transport:
         self._settings, self._folder = definition.settings, definition.folder
         self._kind, self._auth, self._log = kind, auth, log
         self.status = 0  # of the latest request, if it was refused
-        self.expired = False
 
     @asynccontextmanager
     async def opened(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
@@ -99,9 +120,10 @@ class Transport:
         request, status = response.request, response.status_code
         if request.method == "POST" or self._kind == "sse":  # the others are optional
             self.status = status if status >= 400 else 0
-        # The specification says 404, but many servers answer 400.
-        if status in (400, 404) and request.method == "POST":
-            self.expired |= "mcp-session-id" in request.headers
+        if request.method == "POST" and (attempt := _attempt.get(None)):
+            attempt.accepted |= response.is_success
+            # The specification says 404, but many servers answer 400.
+            attempt.expired = status in (400, 404) and "mcp-session-id" in request.headers
         is_events = response.headers.get("content-type", "").startswith("text/event-stream")
         if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
             response.stream = _Capped(response.stream)

@@ -83,11 +83,20 @@ async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
 
 
 @pytest.mark.parametrize("status", [404, 400])
-async def test_an_expired_session_is_renewed_within_the_next_call(mcp, remote, status):
+async def test_an_expired_session_repeats_only_the_call_that_was_refused(
+    mcp, remote, model, owner, colleague, status
+):
     await mcp.start(web={"url": remote.url})
+    model.calls("web__hang")
+    colleague.says("go")
+    await until(lambda: remote.calls)
     remote.sessions, remote.forgotten = set(), status
-    assert await mcp.call("web__echo", text="hi") == "echo: hi"
-    assert remote.calls == ["echo"] and len(remote.sessions) == 1
+    model.calls("web__echo", text="hi")
+    owner.says("go")
+    await until(lambda: len(model.requests) == 4 or len(remote.calls) == 3)
+    assert remote.calls == ["hang", "echo"] and len(remote.sessions) == 1
+    cut_off, answered = sorted((each.results[-1] for each in model.requests[2:]), key=len)[::-1]
+    assert answered == "echo: hi" and "may have acted" in cut_off
 
 
 async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roost, owner):
