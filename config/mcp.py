@@ -5,9 +5,9 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
-    AliasChoices,
     ConfigDict,
     Field,
     ValidationError,
@@ -29,7 +29,14 @@ Entries = dict[str, Any]  # by server name, as written
 _VERSION = 1
 _MAX_SERVERS = 50
 _LISTS = ("mcpServers", "servers", "mcp_servers", "context_servers")
-_ADDRESSES = ("url", "serverUrl", "httpUrl")
+_SPELLINGS = {  # other programs' keys
+    **dict.fromkeys(("serverUrl", "httpUrl"), "url"),
+    **dict.fromkeys(("transport", "transportType"), "type"),
+    **dict.fromkeys(("excludeTools", "disabled_tools"), "disabledTools"),
+    "scope": "scopes",
+}
+_ALLOW_LISTS = {"includeTools", "enabledTools", "enabled_tools", "allowedTools"}
+_INPUT = re.compile(r"(?<!\$)\$\{input:([^}]+)\}")  # what VS Code would ask for
 _TRANSPORTS = {"streamablehttp": "http", "streamable": "http", "local": "stdio", "remote": None}
 _FORM = 'Write it as {"mcpServers": {"NAME": {"command": "…"}}}, or with "url" for "command".'
 
@@ -49,11 +56,14 @@ class _Entry(Frozen):
     def _no_misspelt_key(cls, written: object) -> object:
         if not isinstance(written, dict):
             raise ValueError("this has to be an object, in { }")
-        known = {*map(to_camel, cls.model_fields), *_ADDRESSES, "transport", "enabled"}
-        for key in written.keys() - known:
+        known = {*map(to_camel, cls.model_fields), "enabled"}
+        for key in written.keys() - {*known, *_SPELLINGS, "auth"}:
+            if key in _ALLOW_LISTS:  # passing over it would switch the other tools on
+                raise ValueError(f'there is no "{key}". List the others in "disabledTools"')
             if meant := nearest(key, known, cutoff=0.8):
                 raise ValueError(f'there is no key "{shown(key)}". Did you mean "{meant}"?')
         given = {key: value for key, value in written.items() if value is not None}
+        given = {_SPELLINGS[key]: given[key] for key in _SPELLINGS if key in given} | given
         return given | ({"disabled": True} if given.get("enabled") in (False, "false") else {})
 
 
@@ -64,6 +74,11 @@ class OAuth(_Entry):
     client_metadata_url: str | None = None
     scopes: tuple[str, ...] | None = None
     grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+
+    @field_validator("scopes", mode="before")
+    @classmethod
+    def _perhaps_in_one_string(cls, scopes: object) -> object:
+        return scopes.split() if isinstance(scopes, str) else scopes
 
     @model_validator(mode="after")
     def _a_client_belongs_to_an_issuer(self) -> Self:
@@ -84,13 +99,11 @@ class ServerSettings(Switches):
     args: tuple[str, ...] = Field(default=(), repr=False)
     env: dict[str, str] = Field(default_factory=dict, repr=False)
     cwd: str = ""
-    url: str = Field(default="", validation_alias=AliasChoices(*_ADDRESSES), repr=False)
-    type: Literal["stdio", "http", "sse"] | None = Field(
-        default=None, validation_alias=AliasChoices("type", "transport")
-    )
+    url: str = Field(default="", repr=False)
+    type: Literal["stdio", "http", "sse"] | None = None
     headers: dict[str, str] = Field(default_factory=dict, repr=False)
     oauth: OAuth = OAuth()
-    timeout: float = Field(default=120, gt=0, le=HOUR)
+    timeout: float = Field(default=120, gt=0, le=1000 * HOUR)
     rights: Rights = Rights.TRUSTED
 
     @field_validator("type", mode="before")
@@ -99,17 +112,36 @@ class ServerSettings(Switches):
         word = re.sub(r"[-_ ]", "", str(value).lower())
         return _TRANSPORTS.get(word, word)
 
-    @field_validator("env", mode="before")
+    @field_validator("args", "env", mode="before")
     @classmethod
-    def _booleans_as_text(cls, env: object) -> object:
-        if not isinstance(env, dict):
-            return env
-        return {name: json.dumps(v) if isinstance(v, bool) else v for name, v in env.items()}
+    def _as_text(cls, value: object) -> object:
+        def text(each: object) -> object:
+            return json.dumps(each) if isinstance(each, bool) else each
 
-    @field_validator("timeout", mode="before")
+        if isinstance(value, dict):
+            return {name: text(each) for name, each in value.items() if each is not None}
+        return list(map(text, value)) if isinstance(value, list) else value
+
+    @field_validator("headers")
     @classmethod
-    def _perhaps_milliseconds(cls, value: object) -> object:
-        return value / 1000 if isinstance(value, int | float) and value > HOUR else value
+    def _fit_to_send(cls, headers: dict[str, str]) -> dict[str, str]:
+        """The HTTP client would refuse the others, and quote them."""
+        if not all(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) for name in headers):
+            raise ValueError('the name of a header has no space or colon: {"NAME": "VALUE"}')
+        headers = {name: value.strip() for name, value in headers.items()}
+        if not all(value.isascii() and value.isprintable() for value in headers.values()):
+            raise ValueError("a value can hold only ASCII, on one line. Copy it again")
+        return headers
+
+    @field_validator("oauth", mode="before")
+    @classmethod
+    def _found_by_trying(cls, value: object) -> object:
+        return {} if isinstance(value, bool) else value
+
+    @field_validator("timeout")
+    @classmethod
+    def _perhaps_milliseconds(cls, value: float) -> float:
+        return value / 1000 if value > HOUR else value
 
     @model_validator(mode="after")
     def _one_way_to_reach_it(self) -> Self:
@@ -119,8 +151,10 @@ class ServerSettings(Switches):
             raise ValueError(f'"{self.type}" needs "{"url" if self.command else "command"}"')
         if self.url and not re.fullmatch(r"https?://[^\s/]\S*", self.url, re.IGNORECASE):
             raise ValueError('"url" has to begin with https:// or http://, and hold no space')
-        if not all(text.isascii() and text.isprintable() for text in sum(self.headers.items(), ())):
-            raise ValueError('"headers" can hold only ASCII, on one line. Copy the value again')
+        try:
+            _ = urlsplit(self.url).port
+        except ValueError:
+            raise ValueError('"url" has a host or port that cannot be read') from None
         return self
 
 
@@ -168,9 +202,12 @@ def switches_of(entry: object) -> Switches:
 def settings_of(entry: object, variables: Mapping[str, str]) -> ServerSettings:
     """Raises ValueError."""
 
+    def variable(asked: re.Match[str]) -> str:
+        return "${INPUT_" + re.sub(r"[^A-Z0-9]", "_", asked[1].upper()) + "}"
+
     def filled(value: object, depth: int) -> object:
         if isinstance(value, str):
-            return expand(value.replace("${env:", "${"), variables)
+            return expand(_INPUT.sub(variable, value.replace("${env:", "${")), variables)
         if isinstance(value, list) and depth:
             return [filled(each, depth - 1) for each in value]
         if isinstance(value, dict) and depth:

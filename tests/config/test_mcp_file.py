@@ -56,8 +56,14 @@ def test_a_broken_file_is_explained(file, text, told):
         ({"args": []}, 'either "command" or "url"'),
         ({"command": "x", "args": "sk-secret"}, '"args": Input should be a list'),
         ({"command": "x", "disable": True}, 'Did you mean "disabled"'),
+        ({"command": "x", "includeTools": ["a"]}, "List the others"),
         ({"url": "example.org/sk-secret"}, "begin with https://"),
-        ({"url": "https://x", "headers": {"Key": "sk-secret\n"}}, "on one line"),
+        ({"url": "https://x", "headers": {"Key": "sk-secret\nx"}}, "on one line"),
+        ({"url": "https://x", "headers": {"Key: sk-secret": ""}}, "name of a header"),
+        ({"url": "https://[x/sk-secret"}, "host or port"),
+        ({"url": "https://x:sk-secret"}, "host or port"),
+        ({"command": "x", "timeout": 10**400}, '"timeout"'),
+        ({"command": "x", "env": {"T": "${input:api-key}"}}, "add the line INPUT_API_KEY="),
         ({"url": "https://x", "type": "stdio"}, 'needs "command"'),
         ({"command": "${UNSET}"}, "UNSET is not set"),
     ],
@@ -73,6 +79,24 @@ def test_other_programs_spellings_are_understood():
     settings = mcp.settings_of(entry | {"enabled": False, "timeout": 60_000}, {"HOST": "x"})
     assert (settings.url, settings.type, settings.timeout) == ("https://x", "http", 60)
     assert settings.disabled
+
+
+@pytest.mark.parametrize(
+    ("theirs", "ours"),
+    [
+        ({"transportType": "sse"}, {"type": "sse"}),
+        ({"excludeTools": ["a"]}, {"disabledTools": ["a"]}),
+        ({"disabled_tools": ["a"]}, {"disabledTools": ["a"]}),
+        ({"timeout": "60000"}, {"timeout": 60}),
+        ({"auth": "oauth", "oauth": False}, {}),
+        ({"oauth": {"scope": "read write"}}, {"oauth": {"scopes": ["read", "write"]}}),
+        ({"args": [1, True], "env": {"A": None}}, {"args": ["1", "true"]}),
+        ({"headers": {"Key": "Bearer ${input:api-key} "}}, {"headers": {"Key": "Bearer k"}}),
+    ],
+)
+def test_what_readmes_write_for_other_programs_means_the_same(theirs, ours):
+    url, variables = {"url": "https://x"}, {"INPUT_API_KEY": "k"}
+    assert mcp.settings_of(url | theirs, variables) == mcp.settings_of(url | ours, {})
 
 
 def test_a_change_keeps_the_rest_and_a_copy_with_the_comments(file):
