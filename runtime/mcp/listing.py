@@ -7,24 +7,25 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from config.frozen import Frozen
 from config.ids import derived_id
 from config.text import write_atomic
 from runtime.history import shortened
+from runtime.mcp.schemas import accepted
 from runtime.messages import Json
 
 MAX_TOOLS = 1_000
 _MAX_DESCRIPTION, _MAX_SCHEMA = 4_000, 50_000
 _MAX_NAME, _MAX_PREFIX = 64, 24
-_CHOICES = ("anyOf", "oneOf", "allOf")
 
 
 class Listed(Frozen):
     name: str
     description: str
     parameters: Json
+    renamed: dict[str, str] = Field(default_factory=dict)  # the server's names of parameters
     read_only: bool = False
     destructive: bool = False
 
@@ -40,7 +41,7 @@ def listing_of(tools: Iterable[Json], *, resources: bool) -> Listing:
     """From tools as they are on the wire. Sorted, since some servers shuffle theirs."""
     listed, left_out = [], []
     for name, tool in sorted({tool["name"]: tool for tool in tools}.items()):
-        hints, schema = tool.get("annotations", {}), _accepted(tool["inputSchema"])
+        hints, (schema, renamed) = tool.get("annotations", {}), accepted(tool["inputSchema"])
         description = tool.get("description") or tool.get("title") or name
         if len(json.dumps(schema)) > _MAX_SCHEMA:
             left_out.append(f"{name[:100]}: its schema is over {_MAX_SCHEMA:,} characters")
@@ -52,6 +53,7 @@ def listing_of(tools: Iterable[Json], *, resources: bool) -> Listing:
                 name=name,
                 description=shortened(description, _MAX_DESCRIPTION),
                 parameters=schema,
+                renamed=renamed,
                 read_only=bool(hints.get("readOnlyHint")) and not destructive,
                 destructive=destructive,
             )
@@ -79,7 +81,8 @@ def prefix_of(server: str) -> str:
     plain = re.sub(r"[^A-Za-z0-9-]+", "_", server).strip("_")
     if len(plain) > _MAX_PREFIX or plain != server.replace(" ", "_").replace(".", "_"):
         plain = f"{plain[: _MAX_PREFIX - 5].strip('_') or 'mcp'}-{derived_id(server)[:4]}"
-    return plain
+    # Gemini wants a letter first, and Codex keeps `mcp__` for itself.
+    return plain if plain[0].isalpha() and plain != "mcp" else f"server-{plain}"
 
 
 def names_of(server: str, tools: Iterable[str]) -> dict[str, str]:
@@ -94,24 +97,3 @@ def names_of(server: str, tools: Iterable[str]) -> dict[str, str]:
         taken.add(name)
         names[tool] = name
     return names
-
-
-def _accepted(schema: Json) -> Json:
-    """Providers want a plain object at the top, and refuse the whole request over anything else."""
-    kept = {k: v for k, v in schema.items() if k not in ("$schema", "not", "enum", *_CHOICES)}
-    choices = (
-        each for key in _CHOICES if isinstance(schema.get(key), list) for each in schema[key]
-    )
-    properties: Json = {}
-    for part in (*choices, schema):
-        if isinstance(part, dict) and isinstance(part.get("properties"), dict):
-            properties |= part["properties"]
-    if not isinstance(kept.get("required"), list):
-        kept.pop("required", None)
-    return kept | {"type": "object", "properties": _with_items(properties)}
-
-
-def _with_items(schema: Json) -> Json:
-    """OpenAI refuses an array that does not say what it holds."""
-    mended = {k: _with_items(v) if isinstance(v, dict) else v for k, v in schema.items()}
-    return {"items": {}} | mended if mended.get("type") == "array" else mended

@@ -55,6 +55,8 @@ def tools_of(server: Server, settings: ServerSettings) -> list[Described]:
 
 def _tool(server: Server, settings: ServerSettings, name: str, listed: Listed) -> Described:
     async def call(context: Context, arguments: Json) -> Output:
+        arguments = {listed.renamed.get(key, key): value for key, value in arguments.items()}
+
         def send(progress: Callable[[], None]) -> Awaitable[Json]:
             if listed is READER:
                 return server.request(lambda link: _read(link, str(arguments.get("uri") or "")))

@@ -33,6 +33,7 @@ _OFF = (
 _VARIABLES = {
     **{f"CLAUDE_CODE_DISABLE_{name}": "1" for name in _OFF},
     "CLAUDE_CODE_ENTRYPOINT": "sdk-py",
+    "CLAUDE_CODE_MAX_MCP_DESCRIPTION_LENGTH": "100000",  # or it cuts the index in `tool_search`
     "CLAUDE_CODE_MAX_RETRIES": "1",  # enough to renew a login; Roost does the rest
     "CLAUDE_AGENT_SDK_MCP_NO_PREFIX": "1",
     "DISABLE_COMPACT": "1",  # it would call the model unmetered

@@ -17,6 +17,18 @@ FORM = {
     },
     "required": ["seats", "room"],
 }
+ODD = {  # each of these makes a provider or a program refuse the tool
+    "type": "object",
+    "properties": {
+        "$filter": {"type": "any", "required": True},
+        "_filter": {"type": ["array", "null"], "description": None},
+        "pair": {"type": "array", "items": [{"type": "number", "exclusiveMinimum": True}]},
+        "either": {"anyOf": [{"type": "array"}, True], "enum": "x", "pattern": 7},
+        "tree": {"$ref": "#/$defs/node"},
+    },
+    "$defs": {"node": {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}},
+    "required": ["$filter"],
+}
 
 
 def tool(name, description="", schema=None, **annotations):
@@ -66,7 +78,8 @@ class Tools:
                 return {"contents": [{"uri": params["uri"], "text": "Soup"}]}
             case "tools/call":
                 self.calls.append(params["name"])
-                return await self._call(params["name"], params.get("arguments", {}), send)
+                self.arguments = params.get("arguments", {})
+                return await self._call(params["name"], self.arguments, send)
 
     async def _call(self, name, arguments, send):
         match name:

@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+import jsonschema
 import pytest
 from PIL import Image
 
@@ -12,7 +13,7 @@ from config.clock import MINUTE
 from tests.fakes import mcp_modern
 from tests.fakes.clock import until
 from tests.fakes.mcp import STDIO
-from tests.fakes.mcp_tools import tool
+from tests.fakes.mcp_tools import ODD, tool
 from tests.fakes.model import Call
 from tests.mcp_bench import write_servers
 
@@ -75,6 +76,20 @@ async def test_names_and_schemas_that_providers_refuse_are_mended(mcp, remote, m
     await mcp.owner.asks("all of them")
     assert sorted(remote.calls) == sorted(names) and not model.refused
     assert await mcp.call("my_server__a_b") == "a_b: None"
+
+
+async def test_a_schema_is_made_valid_and_arguments_keep_their_names(mcp, remote, model):
+    remote.tools = [tool("give", schema=ODD)]
+    await mcp.start(**{"1st": {"url": remote.url}})
+    await mcp.offered()
+    offered = model.requests[-1].body["tools"][-2]["function"]
+    jsonschema.Draft202012Validator.check_schema(schema := offered["parameters"])
+    assert all(re.fullmatch(r"[\w.-]{1,64}", key) for key in schema["properties"])
+    assert schema["properties"]["_filter"] == {"type": ["array", "null"], "items": {}}
+    assert schema["properties"]["either"] == {"anyOf": [{"type": "array", "items": {}}, {}]}
+    [renamed] = schema["required"]
+    await mcp.call("server-1st__give", **{renamed: 1, "_filter": [2]})
+    assert remote.arguments == {"$filter": 1, "_filter": [2]}
 
 
 async def test_a_changed_list_is_followed(mcp, remote, clock):

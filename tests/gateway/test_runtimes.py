@@ -13,7 +13,7 @@ from PIL import Image
 from config.clock import MINUTE
 from runtime.programs.places import MAX_PROGRAMS
 from tests.fakes.clock import until
-from tests.fakes.mcp_tools import tool
+from tests.fakes.mcp_tools import ODD, tool
 from tests.fakes.model import Call
 from tests.harness import GROUP, write_config
 from tests.teamwork import STEPS, handoff, team_config, who
@@ -407,8 +407,9 @@ async def test_a_photo_reaches_the_model(runtime, roost, owner, model, telegram)
 
 @pytest.mark.parametrize("runtime", PROGRAMS)
 async def test_mcp_tools_are_found_and_called(runtime, mcp, remote, model):
-    remote.tools = [tool(f"t{number}") for number in range(30)]
-    await mcp.start(f"[agents.main]\n{on(runtime, model)}", web={"url": remote.url})
-    model.calls("tool_search", query="web__t7")
-    assert "t7: hi" in await mcp.call("web__t7", text="hi")
-    assert [name for name in model.requests[-1].tools if "__" in name] == ["web__t7"]
+    remote.tools = [tool("t7", schema=ODD), *(tool(f"u{n:030}") for n in range(150))]
+    await mcp.start(f"[agents.main]\n{on(runtime, model)}", mcp={"url": remote.url})
+    model.calls("tool_search", query="t7")
+    assert "t7: hi" in await mcp.call(name := "server-mcp__t7", text="hi")
+    assert [each for each in model.requests[-1].tools if "__" in each] == [name]
+    assert re.search(r" and \d+ more", json.dumps(model.requests[-1].body))  # the index's end

@@ -1,0 +1,68 @@
+"""Mends tools' schemas. Over one that it does not like, a provider refuses the whole request."""
+
+import re
+
+from config.ids import derived_id
+from runtime.messages import Json
+
+_CHOICES = ("anyOf", "oneOf", "allOf")
+_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not", "if", "then", "else")
+_LISTS = (*_CHOICES, "prefixItems")
+_BY_NAME = ("properties", "patternProperties", "$defs", "definitions")
+_NUMBERS = (
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+    *("minLength", "maxLength", "minItems", "maxItems"),
+)
+_KINDS: dict[str, tuple[type, ...]] = {
+    **dict.fromkeys(_NUMBERS, (int, float)),
+    **dict.fromkeys(("description", "title", "format", "pattern", "$ref"), (str,)),
+    **dict.fromkeys((*_LISTS, "required", "enum", "examples"), (list,)),
+    **dict.fromkeys(_BY_NAME, (dict,)),
+}
+
+
+def accepted(schema: Json) -> tuple[Json, dict[str, str]]:
+    """A plain object, and the server's name for each parameter that needed another."""
+    whole, properties = _mended(schema), dict[str, Json]()
+    for part in (*(each for key in _CHOICES for each in whole.get(key, ())), whole):
+        properties |= part.get("properties", {})
+    kept = {k: v for k, v in whole.items() if k not in ("$schema", "not", "enum", *_CHOICES)}
+    if "required" in kept:
+        kept["required"] = [_plain(name) for name in kept["required"]]
+    kept |= {"type": "object", "properties": {_plain(k): v for k, v in properties.items()}}
+    return kept, {_plain(name): name for name in properties if _plain(name) != name}
+
+
+def _plain(name: str) -> str:
+    plain = re.sub(r"[^A-Za-z0-9_.-]", "_", name)
+    return name if plain == name and 0 < len(name) <= 64 else f"{plain[:59]}_{derived_id(name)[:4]}"
+
+
+def _mended(schema: object) -> Json:
+    """Keywords in the forms of older drafts, or of none, are dropped. The server still checks."""
+    mended: Json = {}
+    for key, value in schema.items() if isinstance(schema, dict) else ():
+        if key in _KINDS and type(value) not in _KINDS[key]:
+            continue
+        if key == "type":
+            if value and all(each in _TYPES for each in _listed(value)):
+                mended[key] = value
+        elif key == "required":
+            mended[key] = list(dict.fromkeys(name for name in value if isinstance(name, str)))
+        elif key in _BY_NAME:
+            mended[key] = {name: _mended(each) for name, each in value.items()}
+        elif key in _LISTS:
+            mended |= {key: list(map(_mended, value))} if value else {}
+        elif key == "items" and isinstance(value, list):
+            mended[key] = _mended({"anyOf": value})
+        elif key in _ONE and not (key == "additionalProperties" and isinstance(value, bool)):
+            mended[key] = _mended(value)
+        else:
+            mended[key] = value
+    # OpenAI refuses an array that does not say what it holds.
+    return {"items": {}} | mended if "array" in _listed(mended.get("type")) else mended
+
+
+def _listed(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
