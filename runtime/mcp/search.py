@@ -25,26 +25,37 @@ _PARAMETERS = {"type": "object", "properties": {"query": {"type": "string"}}, "r
 
 
 def tool_search(
-    indexed: Sequence[Tool], starting: Sequence[str], ready: Callable[[], Awaitable[Sequence[Tool]]]
+    indexed: Sequence[Tool],
+    starting: Sequence[str],
+    tools_after: Callable[[Sequence[str]], Awaitable[Sequence[Tool]]],
 ) -> Tool:
-    """`ready` gives all the tools, once the servers that are `starting` have listed theirs."""
+    """`tools_after` gives all the tools, once those of the `starting` servers have listed theirs.
+
+    A search waits only for a server that it names, unless nothing else matches.
+    """
 
     async def search(context: Context, arguments: Json) -> str:
         query = " ".join(str(arguments.get(key) or "") for key in ("query", "name"))[:_MAX_QUERY]
         if not query.strip():
             raise ToolError("Give a query: tools' names, or keywords.")
-        if not (found := await asyncio.to_thread(_matches, query, await ready())):
+        named = [server for server in starting if _words(server) <= _words(query)]
+        for awaited in (named, starting):
+            if found := await asyncio.to_thread(_matches, query, await tools_after(awaited)):
+                break
+        else:
             return "No tool matches. Try other words, or a name from the list."
         names = [tool.name for tool in found]
         loaded = dict.fromkeys([*await context.conversation.loaded_tools(), *names])
         await context.conversation.keep_loaded(list(loaded)[-_MAX_LOADED:])
         lines = (f"- {t.name}: {' '.join(t.spec.description.split())[:150]}" for t in found)
-        return "\n".join(["You can now call:", *lines])
+        others = ", ".join(server for server in starting if server not in awaited)
+        later = [f"Still starting: {others}. Name one in a search to wait for it."] * bool(others)
+        return "\n".join(["You can now call:", *lines, *later])
 
     lines = [
         _ABOUT,
         *_index(indexed),
-        *(f"{name}: starting; search by keyword" for name in starting),
+        *(f"{name}: starting; search for this name and a keyword" for name in starting),
     ]
     return Described(
         search,

@@ -52,17 +52,16 @@ class Shelf:
             every = (tool for each in usable for tool in self._make(*each).tools)
             return [tool for tool in every if turn.kit.permits(tool.name.lower())]
 
-        async def ready() -> list[Tool]:
-            await asyncio.gather(*map(_started, new))
+        async def after(starting: Sequence[str]) -> list[Tool]:
+            await asyncio.gather(*(_started(new[name]) for name in starting))
             return permitted()
 
-        tools, new = permitted(), [server for _, server in usable if server.is_new]
+        tools, new = permitted(), {prefix_of(each.name): each for _, each in usable if each.is_new}
         are_many = sum(t.spec.description != READER.description for t in tools) > _MAX_IN_PROMPT
         is_denied = any(fnmatchcase(search.NAME, pattern) for pattern in turn.kit.tools.deny)
         if is_denied or not (are_many or new):
             return tools
-        starting = [prefix_of(server.name) for server in new]
-        finder = search.tool_search(tools if are_many else (), starting, ready)
+        finder = search.tool_search(tools if are_many else (), list(new), after)
         if not are_many:
             return [*tools, finder]
         hidden = {k: v for each in usable for k, v in self._make(*each).deferred.items()}

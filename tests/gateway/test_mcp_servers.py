@@ -147,6 +147,13 @@ async def test_a_search_waits_for_a_server_that_is_new(mcp, roost, home, model):
     await until(lambda: not servers_under())
 
 
+async def test_a_search_that_has_matches_does_not_wait_for_a_silent_server(mcp, remote, home):
+    await mcp.start(web={"url": remote.url})
+    write_servers(home.mcp_file, web={"url": remote.url}, slow={"command": "sleep", "args": [600]})
+    found = await mcp.call("tool_search", query="echo")
+    assert "web__echo" in found and "Still starting: slow" in found
+
+
 async def test_a_workspaces_server_waits_for_approval_of_its_content(
     mcp, roost, owner, colleague, tmp_path
 ):
