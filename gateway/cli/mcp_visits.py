@@ -12,7 +12,6 @@ from aiohttp import web
 
 from config.clock import MINUTE, Clock
 from config.errors import SetupError
-from config.text import read_ends
 from gateway import contact
 from gateway.cli.common import roost
 from gateway.cli.mcp_files import Files
@@ -80,18 +79,21 @@ def _obstacle(definition: Definition) -> str | None:
 
 
 async def _problem_with(server: Server) -> str | None:
+    earlier = await asyncio.to_thread(_printed_by, server)
     try:
         await server.connected()
     except SignInNeeded:
         return f"it needs a sign-in. Run `roost mcp login {server.name}`."
     except Unavailable as error:
-        printed = ""
-        if str(server.log) in str(error):
-            printed = await asyncio.to_thread(read_ends, server.log, 2_000)
+        printed = (await asyncio.to_thread(_printed_by, server)).removeprefix(earlier)[-2_000:]
         return "\n  ".join([str(error), *printed.splitlines()[-_LAST_LINES:]])
     finally:
         await server.close()
     return None
+
+
+def _printed_by(server: Server) -> str:
+    return server.log.read_text(errors="replace") if server.log.exists() else ""
 
 
 async def _login(files: Files, definition: Definition) -> None:

@@ -102,7 +102,7 @@ class Transport:
                 f"its command, {shown(argv[0])}, was not found. Install it, or give its full path."
             )
         self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        log = os.fdopen(os.open(self._log, os.O_RDWR | os.O_CREAT | os.O_TRUNC, 0o600), "w")
+        log = os.fdopen(os.open(self._log, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a")
         args = [*_TETHER[1:], str(MAX_MESSAGE), program, *argv[1:], *settings.args]
         return StdioServerParameters(command=_TETHER[0], args=args, env=env, cwd=folder), log
 

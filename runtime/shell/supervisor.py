@@ -28,7 +28,7 @@ class Log:
     """When it is full it keeps its beginning and its end, and goes on."""
 
     def __init__(self, descriptor: int, cap: int) -> None:
-        self._descriptor, self._cap, self._size = descriptor, cap, 0
+        self._descriptor, self._cap, self._size = descriptor, cap, os.fstat(descriptor).st_size
 
     def add(self, data: bytes) -> None:
         with suppress(OSError):  # a full disk costs the output, and must not hold up the command

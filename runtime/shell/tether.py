@@ -54,6 +54,7 @@ def main() -> None:
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
     pipe, log = subprocess.PIPE, Log(2, _MAX_LOG)
+    log.add(b"Roost: starting it.\n")
     server = subprocess.Popen(argv, stdout=pipe, stderr=pipe, start_new_session=True)
     family, watch = Family(server.pid), select.poll()
     pumps = (

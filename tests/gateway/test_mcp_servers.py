@@ -80,6 +80,7 @@ async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
     assert "its process has ended" in await mcp.call("local__give", size=17_000_000)
     assert "over the limit" in (home.logs / "mcp-local.log").read_text()
     assert await mcp.call("local__echo", text="again") == "echo: again"
+    assert "out of soup" in (home.logs / "mcp-local.log").read_text()  # two starts later
 
 
 @pytest.mark.parametrize("status", [404, 400])
