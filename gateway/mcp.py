@@ -12,6 +12,7 @@ from channels.messages import Button, Chat
 from config.clock import DAY, MINUTE
 from config.ids import derived_id, new_id
 from config.paths import Home
+from config.rights import Rights
 from gateway.agents import Agent
 from gateway.outbox import Post
 from gateway.services import Services
@@ -25,6 +26,11 @@ from runtime.mcp.shelf import Shelf
 log = logging.getLogger(__name__)
 
 _LINK_EVERY = 10 * MINUTE  # while calls fail for want of a sign-in
+_USERS = {
+    Rights.OWNER: "Only owners",
+    Rights.TRUSTED: "Owners and trusted people",
+    Rights.GUEST: "**Everyone, guests and webhooks too,**",
+}
 
 
 class McpDesk:
@@ -150,8 +156,10 @@ class McpDesk:
 
 
 def request_for(definition: Definition) -> str:
+    assert definition.settings
     return (
         f"**Start this MCP server?** {code(str(definition.file))} defines "
         f"{code(definition.name)} as:\n\n{code(definition.written, block=True)}\n\n"
-        "It would run outside the sandbox, with all your access and any variable that it names."
+        "It would run outside the sandbox, with all your access and any variable that it names. "
+        f"{_USERS[definition.settings.rights]} could use it, in any chat."
     )

@@ -162,7 +162,7 @@ async def test_a_workspaces_server_waits_for_approval_of_its_content(
     write_servers(file, own=STDIO)
     await roost.start(f'[agents.main]\nworkspace = "{tmp_path / "shop"}"')
     card = await owner.hears("Start this MCP server?")
-    assert mcp_tools.__file__ in card.text
+    assert mcp_tools.__file__ in card.text and "Owners and trusted people" in card.text
     approving = re.search(r"/mcp approve \w+", await owner.asks("/mcp"))[0]
     await colleague.asks(approving)
     assert await mcp.offered() == [] and not servers_under()
