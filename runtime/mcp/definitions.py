@@ -70,7 +70,7 @@ def definitions(home: Home, folder: Path) -> Definitions:
     own = {} if own_file == home.mcp_file else entries(own_file)
     shared = {} if problems else entries(home.mcp_file)  # that file may switch some of these off
     found = [
-        _narrowed(defined(home, home.mcp_file, Path.home(), name, entry), own.get(name, {}))
+        _narrowed(defined(home, home.mcp_file, folder, name, entry), own.get(name, {}))
         for name, entry in shared.items()
         if not mcp.defines_a_server(own.get(name, {}))
     ]
@@ -91,11 +91,16 @@ def approve(home: Home, definition: Definition) -> None:
 
 
 def defined(home: Home, file: Path, folder: Path, name: str, entry: object) -> Definition:
-    bare = Definition(name, file, folder, json.dumps(entry, indent=2, sort_keys=True))
+    """As it is in the workspace `folder`."""
+    is_shared, written = file == home.mcp_file, json.dumps(entry, indent=2, sort_keys=True)
+    bare = Definition(name, file, Path.home() if is_shared else folder, written)
     places = {"workspaceFolder": str(folder), "userHome": str(Path.home())}
     try:
         if mcp.switches_of(entry).disabled:
             return bare
+        # An agent's home is private, and a server is not.
+        if is_shared and "${workspaceFolder}" in written and folder == home.agent(folder.name):
+            raise ValueError("${workspaceFolder} needs an agent with a `workspace`. Write a path.")
         variables = places | parse_env(home)[0] | dict(os.environ)
         return replace(bare, settings=mcp.settings_of(entry, variables))
     except (ValueError, SetupError) as error:

@@ -63,9 +63,15 @@ async def test_a_server_gets_only_the_variables_that_are_named_for_it(mcp, home,
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-gateway")
     home.create()
     home.env_file.write_text("MINE=from the file\nOTHER=sk-other")
-    await mcp.start(local=STDIO | {"env": {"TOKEN": "${MINE}", "PORT": 80}})
+    named = {"TOKEN": "${MINE}", "PORT": 80, "ROOT": "${workspaceFolder}"}
+    shop = home.root.parent / "shop"
+    write_servers(shop / ".roost" / "mcp.json")
+    agents = f'[agents.main]\nworkspace = "{shop}"\n[agents.homely]'
+    await mcp.start(agents, local=STDIO | {"env": named})
+    await mcp.owner.hears("needs an agent with a")
     env = json.loads(await mcp.call("local__about"))["env"]
     assert (env["TOKEN"], env["PORT"]) == ("from the file", "80")
+    assert env["ROOT"] == str(shop)
     assert "sk-gateway" not in str(env) and "sk-other" not in str(env)
 
 
