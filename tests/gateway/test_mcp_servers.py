@@ -1,9 +1,6 @@
-import asyncio
 import json
 import re
 import stat
-import subprocess
-import sys
 
 import aiohttp
 import psutil
@@ -230,23 +227,12 @@ async def test_nothing_outlives_a_killed_gateway(command, home, telegram, model)
     await until(lambda: all(map(is_gone, family)))
 
 
-async def test_with_no_server_the_sdk_is_never_imported(home, telegram, model):
+async def test_a_gateway_with_no_server_or_program_loads_no_sdk(command, home, telegram, model):
     write_config(home, telegram, model)
-    script = f"""if True:
-        import asyncio, sys, pathlib
-        from config.clock import Clock
-        from config.paths import Home
-        from gateway.app import running
-        from gateway.cli.starting import read_settings
-        from channels.terminal.ask import ask
-        async def main(home):
-            async with running(read_settings(home), home, Clock()) as gateway:
-                async def connect():
-                    return gateway.contact.url, gateway.contact.token
-                await ask(connect, "hello", agent=None, as_json=False)
-                print([m for m in sys.modules if m.startswith(("mcp", "json5"))])
-        asyncio.run(main(Home(pathlib.Path({str(home.root)!r}))))
-    """
-    argv = [sys.executable, "-c", script]
-    done = await asyncio.to_thread(subprocess.run, argv, capture_output=True, text=True)
-    assert done.stdout == "re: hello\n[]\n", done.stderr
+    command.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    model.calls("delegation_capabilities")
+    model.says("Three.")
+    _, said, imports = await command("ask", "Which runtimes are there?")
+    assert said.strip() == "Three."
+    assert "runtime.programs.kinds" in imports and "runtime.mcp.pool" in imports
+    assert not re.search(r"claude_agent_sdk|codex|programs\.(model|pipe)|\| +(mcp|json5)", imports)

@@ -386,17 +386,6 @@ async def test_a_missing_extra_names_its_cure(roost, owner, model, monkeypatch):
     assert "--extra codex" in refusal
 
 
-async def test_a_gateway_that_uses_no_program_loads_none(command, home, telegram, model):
-    write_config(home, telegram, model)
-    command.environment["PYTHONPROFILEIMPORTTIME"] = "1"
-    model.calls("delegation_capabilities")
-    model.says("Three.")
-    _, said, imports = await command("ask", "Which runtimes are there?")
-    assert said.strip() == "Three."
-    assert "runtime.programs.kinds" in imports
-    assert not re.search(r"claude_agent_sdk|codex|programs\.(model|pipe)", imports)
-
-
 @pytest.mark.parametrize("runtime", PROGRAMS)
 async def test_a_photo_reaches_the_model(runtime, roost, owner, model, telegram):
     await roost.start(f"[agents.main]\n{on(runtime, model)}")
