@@ -112,8 +112,9 @@ class McpDesk:
         self._spawn(telling())
 
     def _changed(self) -> None:
-        broken = (f"MCP server {d.name}: {d.problem}" for d in self.definitions if d.problem)
-        for problem in (*self.problems, *broken):
+        for problem in dict.fromkeys(
+            m for each in self.pool.defined.values() for m in each.mistakes
+        ):
             log.warning("%s", problem)
             self._spawn(self._tell(escape(problem), derived_id(problem)))
         for each in self.definitions:

@@ -125,12 +125,17 @@ def config() -> None:
 @config.command()
 @json_option
 def check(as_json: bool) -> None:
-    """Name every mistake in roost.toml and .env."""
+    """Name every mistake in roost.toml, .env and each mcp.json."""
+    from gateway.agents import agents_of
     from gateway.cli.starting import read_settings
+    from runtime.mcp.definitions import definitions
 
     home = Home.from_environment()
     try:
         settings = read_settings(home)
+        defined = (definitions(home, each.folder) for each in agents_of(settings, home).values())
+        if mistakes := dict.fromkeys(line for each in defined for line in each.mistakes):
+            raise SetupError("\n".join(mistakes))
     except SetupError as error:
         if not as_json:
             raise

@@ -49,6 +49,14 @@ class Definitions:
     servers: tuple[Definition, ...]
     problems: tuple[str, ...]  # with a whole file
 
+    @property
+    def mistakes(self) -> list[str]:
+        """In a file or in an entry."""
+        broken = (
+            f"MCP server {each.name}: {each.problem}" for each in self.servers if each.problem
+        )
+        return [*self.problems, *broken]
+
 
 def stamps(home: Home, folder: Path) -> tuple[object, ...]:
     """They differ once `definitions` may give something else."""

@@ -24,12 +24,12 @@ LOCAL = "--", STDIO["command"], *STDIO["args"]
 def cli(home):
     """In this process, which has loaded the SDK already."""
 
-    async def run(*words, **how):
+    async def run(*words, group="mcp", **how):
         environment = {"ROOST_HOME": str(home.root)}
         done = await asyncio.to_thread(
             CliRunner().invoke,
             main,
-            ["mcp", *words],
+            [group, *words],
             env=environment,
             catch_exceptions=False,
             **how,
@@ -69,8 +69,19 @@ async def test_servers_are_added_tested_switched_and_removed(cli, home, remote):
 
 async def test_a_test_shows_what_a_failing_server_printed(cli):
     await cli("add", "bad", "--", "sh", "-c", "echo no such database >&2")
-    status, said = await cli("test", "bad")
-    assert status == 1 and "no such database" in said
+    for _ in range(2):
+        status, said = await cli("test", "bad")
+        assert status == 1 and said.count("no such database") == 1
+
+
+async def test_the_config_check_reads_every_mcp_file(cli, home):
+    write_servers(home.mcp_file, good=STDIO, bad={"comand": "x"})
+    write_servers(own := home.agent("bo") / ".roost" / "mcp.json")
+    home.config_file.write_text("[agents.ada]\n[agents.bo]\n[agents.cy]")
+    own.write_text("[]")
+    status, said = await cli("check", "--json", group="config")
+    entry, file = json.loads(said)["problems"]
+    assert status == 1 and 'Did you mean "command"' in entry and str(own) in file
 
 
 async def test_a_workspaces_server_is_not_even_tested_before_approval(cli, home, tmp_path):
