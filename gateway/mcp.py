@@ -86,7 +86,11 @@ class McpDesk:
         """Raises `Unavailable`."""
         await self.pool.refresh()
         for server in list(self.pool.servers.values()):
-            if (sign_in := await server.sign_in()) and await sign_in.finish(address):
+            try:
+                sign_in = await server.sign_in()
+            except Unavailable:  # reported already, and no reason to keep the others from theirs
+                continue
+            if sign_in and await sign_in.finish(address):
                 server.wake(at_once=True)
                 return f"Signed in to {code(server.name)}."
         raise Unavailable("that sign-in is unknown or has expired. Start a new one.")

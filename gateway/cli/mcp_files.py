@@ -1,6 +1,7 @@
 """What `roost mcp` reads and changes in the two mcp.json files."""
 
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,9 @@ class Files:
         if name not in entries:
             raise SetupError(f"{self.file} has no such server. {suggest(name, entries)}")
         mcp.write_entry(self.file, name, None)
-        removed = definitions.defined(self.home, self.file, self.folder, name, entries[name])
+        if isinstance(entry := entries[name], dict):  # one that is off has a sign-in too
+            entry = entry | {"disabled": False, "enabled": True}
+        removed = definitions.defined(self.home, self.file, self.folder, name, entry)
         if removed.settings:
             listing_file(self.home, removed).unlink(missing_ok=True)
         return removed
@@ -97,8 +100,9 @@ class Files:
             entry.pop("enabled", None)
             entry["disabled"] = not on
         self._write(name, entry, approved=found.approved)
-        if on and not tool and not self.find(name).settings:
-            return "It is still off: the other mcp.json says so, or `roost mcp list` has a problem."
+        now = self.find(name).settings
+        if on and (not now or (tool and any(fnmatchcase(tool, p) for p in now.disabled_tools))):
+            return "It is still off: another line says so, or `roost mcp list` has a problem."
         return f"Switched {'on' if on else 'off'} in {self.file}."
 
     def _write(self, name: str, entry: dict[str, Any], *, approved: bool) -> None:

@@ -106,7 +106,7 @@ async def _login(files: Files, definition: Definition) -> None:
         server = Server(definition, Site(files.home, clock, url), None)
         stack.push_async_callback(server.close)
         if not (sign_in := await server.sign_in()):
-            raise Unavailable('only a "url" with no Authorization header has a sign-in.')
+            raise Unavailable('it has no sign-in. Only a "url" that is given no key has one.')
         with suppress(SignInNeeded):  # its refusal says where to sign in, and for what
             await server.connected()
         before = await sign_in.token()

@@ -29,7 +29,7 @@ class SignIn:
             client = RegisteredClient(
                 issuer=oauth.issuer, client_id=oauth.client_id, client_secret=secret
             )
-        is_unattended = oauth.grant == "client_credentials"
+        is_unattended = self._is_unattended = oauth.grant == "client_credentials"
         try:
             settings = ServerSettings(
                 client=client,
@@ -47,12 +47,14 @@ class SignIn:
                 server_settings={url: settings},
             )
             self.auth = app.auth(url, user_id=_OWNER)
-        except ValueError as error:
+        except (ValueError, OAuthError) as error:
             raise Unavailable(f'its "url" or "oauth" is refused: {error}.') from None
         self.challenge: Challenge | None = None  # the latest, which names the scopes needed
 
     async def begin(self) -> str:
         """The link to open. It lasts for half an hour."""
+        if self._is_unattended:
+            raise Unavailable('it signs in by itself, with "clientId" and "clientSecret".')
         try:
             return (await self.auth.start_authorization(self.challenge, session_id=_OWNER)).url
         except PreRegistrationRequiredError as error:
@@ -70,7 +72,7 @@ class SignIn:
         try:
             await self.auth.finish_authorization(address, session_id=_OWNER)
         except OAuthError as error:
-            foreign = ("wrong_server", "unknown_state")
+            foreign = ("wrong_server", "unknown_state", "invalid_callback")
             if isinstance(error, AuthorizationFailedError) and error.reason in foreign:
                 return False
             raise Unavailable(f"the sign-in failed: {error}.") from None

@@ -112,7 +112,8 @@ class Server:
     async def sign_in(self) -> "SignIn | None":
         """None for a server that is not signed in to."""
         settings, site = self.settings, self._site
-        if not settings.url or "authorization" in map(str.lower, settings.headers):
+        has_key = "authorization" in map(str.lower, settings.headers)
+        if not settings.url or has_key or urlsplit(settings.url).username:
             return None
         await asyncio.to_thread(importlib.import_module, "runtime.mcp.link")
         from runtime.mcp.oauth import SignIn

@@ -77,6 +77,7 @@ class FakeMcp(mcp_tools.Tools):
         await asyncio.Future()
 
     async def _message(self, request):
+        self.headers = request.headers
         handling = self.handle(await request.json(), self._streams[request.query["s"]])
         self._tasks.append(asyncio.create_task(handling))
         return web.Response(status=202)

@@ -14,7 +14,7 @@ from tests.fakes.clock import until
 from tests.fakes.mcp import STDIO
 from tests.fakes.mcp_tools import tool
 from tests.fakes.model import Call
-from tests.harness import ROOST
+from tests.harness import ROOST, write_config
 from tests.mcp_bench import write_servers
 
 LOCAL = "--", STDIO["command"], *STDIO["args"]
@@ -57,6 +57,7 @@ async def test_servers_are_added_tested_switched_and_removed(cli, home, remote):
     await cli("disable", "local", "--agent", "main")
     assert await listed() == {"local": ("off", 0), "web": ("on", 7)}
     await cli("enable", "local", "--agent", "main")
+    assert "still off" in (await cli("enable", "web", "wipe", "--agent", "main"))[1]
     await cli("enable", "web", "wipe")
     assert await listed() == {"local": ("on", 8), "web": ("on", 8)}
 
@@ -99,25 +100,39 @@ async def test_a_workspaces_server_is_not_even_tested_before_approval(cli, home,
     assert started.exists()
 
 
-async def test_login_needs_no_gateway_and_remove_forgets_it(cli, command, home, remote):
+async def test_login_needs_no_gateway_and_remove_forgets_it(
+    cli, command, home, remote, monkeypatch
+):
     remote.tokens = set()
     await cli("add", "web", remote.url)
     home.config_file.write_text("[gateway]\nport = 0")
     assert "roost mcp login web" in (await cli("test"))[1]
     login = await command.begin("mcp", "login", "web")
     link = re.search(r"http\S+", (await login.stdout.readuntil(b"If it ends")).decode())[0]
-    async with aiohttp.request("GET", link) as page:
-        assert page.status == 200
+    async with aiohttp.request("GET", link, allow_redirects=False) as page:
+        address = page.headers["Location"]
+    for wrong in (b"hello\n", b"http://[\n"):
+        login.stdin.write(wrong)
+        assert b"not from this" in await login.stderr.readline()
+    login.stdin.write(f"{address}\n".encode())
     assert await login.wait() == 0
     assert (await cli("test"))[0] == 0
+    await cli("disable", "web")
     await cli("remove", "web")
     await cli("add", "web", remote.url)
     assert (await cli("test"))[0] == 1
 
+    said = []
+    monkeypatch.setattr("click.echo", said.append)
+    again = asyncio.create_task(cli("login", "web"))
+    await until(lambda: said)
+    async with aiohttp.request("GET", said[0].split()[-1]) as page:  # in a browser on this machine
+        assert page.status == 200
+    assert (await again)[0] == 0 and (await cli("test"))[0] == 0
+
 
 async def test_roost_serves_another_program(mcp, roost, home, model, telegram, command):
-    await roost.start()
-    (home.agent("main") / "MEMORY.md").write_text("- The boiler code is 4711\n")
+    write_config(home, telegram, model)
     serving = StdioServerParameters(command=ROOST, args=["mcp", "serve"], env=command.environment)
 
     async def call(name, **arguments):
@@ -126,13 +141,19 @@ async def test_roost_serves_another_program(mcp, roost, home, model, telegram, c
         return calling.result().is_error, calling.result().content[0].text
 
     async with Client(serving) as client:
-        assert json.loads((await call("list_agents"))[1])[0]["id"] == "main"
-        assert await call("ask_agent", message="/mode full") == (False, "re: /mode full")
-        assert "4711" in (await call("search_memory", query="boiler"))[1]
-        failed, said = await call("search_memory", query="boiler", agent="nobody")
-        assert failed and "no such agent" in said
-        await call("send_message", text="The build is **green**")
-    await mcp.owner.hears("The build is green")
+        await call("send_message", text="The build is **green**")  # with no gateway running
+        (home.agent("main") / "MEMORY.md").write_text("- The boiler code is 4711\n")
+        await roost.start()
+        await mcp.owner.hears("The build is green")
+        agents, answer, found, (failed, said) = await asyncio.gather(
+            call("list_agents"),
+            call("ask_agent", message="/mode full"),
+            call("search_memory", query="boiler"),
+            call("search_memory", query="boiler", agent="nobody"),
+        )
+    assert json.loads(agents[1])[0]["id"] == "main" and "4711" in found[1]
+    assert answer == (False, "re: /mode full")
+    assert failed and "no such agent" in said
     assert len(model.requests) == 1
 
 

@@ -202,7 +202,17 @@ async def test_an_owner_signs_in_from_the_chat_and_tokens_are_refreshed(
 
 async def test_a_sign_in_on_another_device_is_finished_by_pasting(mcp, remote, roost, owner):
     await mcp.start(web={"url": remote.url})
+    oauth = {"grant": "client_credentials", "clientId": "a", "clientSecret": "b"}
+    others = {
+        "refused": {"url": remote.url, "oauth": {"clientMetadataUrl": "nowhere"}},
+        "robot": {"url": f"{remote.url}?robot", "oauth": oauth | {"issuer": remote.root}},
+    }
+    write_servers(roost.home.mcp_file)
+    await owner.asks("/mcp")
     remote.tokens = set()
+    write_servers(roost.home.mcp_file, **others, web={"url": remote.url})
+    await owner.asks("/mcp login robot")
+    await owner.hears("signs in by itself")
     assert "an owner has to sign in" in await mcp.call("web__echo")
     await owner.hears("Sign in to the MCP server")
     await owner.asks("/mcp login web")

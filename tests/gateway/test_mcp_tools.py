@@ -29,12 +29,13 @@ async def test_tools_and_resources_work_over_each_transport(mcp, remote, monkeyp
     await mcp.start(
         local=STDIO,
         web={"url": remote.url, "headers": headers},
-        old={"url": f"{remote.root}/events", "headers": headers},
+        old={"url": f"{remote.root}/events".replace("//", "//me:pw@"), "headers": headers},
     )
     for server in ("local", "web", "old"):
         remote.headers = {}
         assert await mcp.call(f"{server}__echo", text="hi") == "echo: hi"
-        assert server != "web" or remote.headers["X-Key"] == "open sesame"
+        assert server == "local" or remote.headers["X-Key"] == "open sesame"
+        assert server != "old" or remote.headers["Authorization"] == "Basic bWU6cHc="
         assert await mcp.call(f"{server}__read_resource") == "note://menu: The menu"
         assert "Soup" in await mcp.call(f"{server}__read_resource", uri="note://menu")
 
