@@ -121,8 +121,10 @@ def _narrowed(definition: Definition, entry: object) -> Definition:
         switches = mcp.switches_of(entry)
     except ValueError as error:
         return replace(definition, settings=None, problem=f"in the workspace's mcp.json, {error}")
-    if switches.disabled or not (settings := definition.settings):
-        return replace(definition, settings=None)
+    if switches.disabled:
+        return replace(definition, settings=None, problem="")
+    if not (settings := definition.settings):
+        return definition
     off = settings.disabled_tools + switches.disabled_tools
     return replace(definition, settings=settings.model_copy(update={"disabled_tools": off}))
 

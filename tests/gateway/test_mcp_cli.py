@@ -83,6 +83,9 @@ async def test_the_config_check_reads_every_mcp_file(cli, home):
     status, said = await cli("check", "--json", group="config")
     entry, file = json.loads(said)["problems"]
     assert status == 1 and 'Did you mean "command"' in entry and str(own) in file
+    for agent in ("ada", "bo", "cy"):
+        write_servers(home.agent(agent) / ".roost" / "mcp.json", bad={"disabled": True})
+    assert (await cli("check", group="config"))[0] == 0
 
 
 async def test_a_workspaces_server_is_not_even_tested_before_approval(cli, home, tmp_path):
