@@ -85,9 +85,9 @@ class Link:
         can = self._client.server_capabilities
         try:
             tools = await self._pages(self._client.list_tools, "tools", MAX_TOOLS + 1)
-        except ToolError:
+        except ToolError as error:
             if can.tools:  # some have tools and do not say so, hence the try
-                raise
+                raise Unavailable(f"it answered: {error}") from None
             tools = []
         return await asyncio.to_thread(listing_of, tools, resources=bool(can.resources))
 

@@ -168,34 +168,50 @@ class Server:
         return ["sse", "http"] if is_sse else ["http", "sse"]
 
     async def _hold(self, link: "Link") -> None:
+        keeper, failure = asyncio.current_task(), None
+        assert keeper
         try:
             async with AsyncExitStack() as afterwards, AsyncExitStack() as stack:
                 async with self._clock.timeout(_STARTING):
                     await stack.enter_async_context(link.opened())
                 try:
-                    while not link.ended:
-                        link.news.clear()
-                        await self._list(link)
-                        self._link, self.failure = link, None
-                        self._settled.set()
-                        await link.news.wait()
-                        if not link.ended:
-                            self._waits = backoff(5, 5 * MINUTE)
-                            due = self._listed_at + _LIST_AT_MOST_EVERY
-                            await self._clock.sleep(due - self._clock.monotonic())
+                    await self._follow(link)
+                except Unavailable as error:
+                    failure = error
+                    raise
                 finally:
                     link.end()
-                    if self.settings.url and self._keeper:  # a farewell over HTTP could hang
-                        timer = self._clock.call_later(_HANGING_UP, self._keeper.cancel)
+                    if self.settings.url:  # a farewell over HTTP could hang
+                        timer = self._clock.call_later(_HANGING_UP, keeper.cancel)
                         afterwards.callback(timer.cancel)
         except TimeoutError:
             raise Unavailable(f"it did not answer within {_STARTING} s.") from None
+        except asyncio.CancelledError:
+            if self._closed or not failure:
+                raise
+            keeper.uncancel()
+            raise failure from None
+
+    async def _follow(self, link: "Link") -> None:
+        """Keeps the listing fresh until the connection ends."""
+        while not link.ended:
+            link.news.clear()
+            await self._list(link)
+            self._link, self.failure = link, None
+            self._settled.set()
+            await link.news.wait()
+            if not link.ended:
+                self._waits = backoff(5, 5 * MINUTE)
+                due = self._listed_at + _LIST_AT_MOST_EVERY
+                await self._clock.sleep(due - self._clock.monotonic())
 
     async def _list(self, link: "Link") -> None:
         try:
             async with self._clock.timeout(_LISTING):
                 found = await link.listing()
         except TimeoutError:
+            if self._link and not self.calls.is_idle:  # many do only one thing at a time
+                return
             raise Unavailable(f"it did not list its tools within {_LISTING} s.") from None
         self._listed_at = self._clock.monotonic()
         if found != self.listing:

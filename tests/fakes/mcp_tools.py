@@ -46,6 +46,7 @@ class Tools:
         self.tools = [tool(name) for name in ("echo", "give", "about", "book", "hang", "exit")]
         self.tools.append(tool("wipe", destructiveHint=True))
         self.calls, self.cancelled = [], 0
+        self.busy, self.ignored = False, 0  # as one that does a thing at a time
         self._answers, self._ids = {}, itertools.count()
 
     async def handle(self, message, send):
@@ -68,6 +69,9 @@ class Tools:
                     "capabilities": {"tools": {"listChanged": True}, "resources": {}},
                     "serverInfo": {"name": "fake", "version": "1"},
                 }
+            case "tools/list" if self.busy:
+                self.ignored += 1
+                return await asyncio.Future()
             case "tools/list":
                 end = (start := int(params.get("cursor", 0))) + max(PAGE, len(self.tools) // 4)
                 more = {"nextCursor": str(end)} if end < len(self.tools) else {}

@@ -115,6 +115,37 @@ async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roo
     assert await mcp.call("web__echo", text="hi") == "echo: hi"
 
 
+async def test_a_server_that_is_busy_is_given_up_only_once_its_call_is(
+    mcp, remote, model, clock, owner, colleague
+):
+    await mcp.start(web={"url": remote.url, "timeout": 20 * MINUTE})
+    model.calls("web__hang")
+    owner.says("go")
+    await until(lambda: remote.calls)
+    remote.busy = True
+    await clock.advance(11 * MINUTE)
+    colleague.says("hello")  # by now, a turn has the tools listed again
+    await clock.until(lambda: remote.ignored)
+    await clock.advance(MINUTE)
+    await until(lambda: remote.cancelled)
+    await mcp.roost.skip(9 * MINUTE)
+    assert "no answer in 1200 s" in mcp.result
+    await owner.hears("did not list its tools", step=5)
+
+
+async def test_a_server_that_is_down_at_the_start_is_used_once_it_is_back(mcp, remote, roost, home):
+    remote.tokens = set()
+    write_servers(home.mcp_file, web={"url": remote.url, "headers": {"Authorization": "key"}})
+    await roost.start()
+    await mcp.owner.hears("HTTP 401")
+    assert await mcp.offered() == []
+    remote.tokens = None
+    await roost.skip(MINUTE)
+    await mcp.offered()
+    await mcp.listed(1)
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+
+
 async def test_dead_and_silent_servers_delay_nothing_and_are_reported(mcp, roost, home, owner):
     silent = {"command": "sleep", "args": ["600"]}
     absent, wrong = {"command": "no-such-program"}, {"comand": "x"}
