@@ -12,6 +12,7 @@ from channels.messages import Button, Chat
 from config.clock import DAY, MINUTE
 from config.ids import derived_id, new_id
 from config.paths import Home
+from config.rights import Rights
 from gateway.agents import Agent
 from gateway.outbox import Post
 from gateway.services import Services
@@ -25,6 +26,11 @@ from runtime.mcp.shelf import Shelf
 log = logging.getLogger(__name__)
 
 _LINK_EVERY = 10 * MINUTE  # while calls fail for want of a sign-in
+_USERS = {
+    Rights.OWNER: "Only owners",
+    Rights.TRUSTED: "Owners and trusted people",
+    Rights.GUEST: "**Everyone, guests and webhooks too,**",
+}
 
 
 class McpDesk:
@@ -80,7 +86,11 @@ class McpDesk:
         """Raises `Unavailable`."""
         await self.pool.refresh()
         for server in list(self.pool.servers.values()):
-            if (sign_in := await server.sign_in()) and await sign_in.finish(address):
+            try:
+                sign_in = await server.sign_in()
+            except Unavailable:  # reported already, and no reason to keep the others from theirs
+                continue
+            if sign_in and await sign_in.finish(address):
                 server.wake(at_once=True)
                 return f"Signed in to {code(server.name)}."
         raise Unavailable("that sign-in is unknown or has expired. Start a new one.")
@@ -106,8 +116,9 @@ class McpDesk:
         self._spawn(telling())
 
     def _changed(self) -> None:
-        broken = (f"MCP server {d.name}: {d.problem}" for d in self.definitions if d.problem)
-        for problem in (*self.problems, *broken):
+        for problem in dict.fromkeys(
+            m for each in self.pool.defined.values() for m in each.mistakes
+        ):
             log.warning("%s", problem)
             self._spawn(self._tell(escape(problem), derived_id(problem)))
         for each in self.definitions:
@@ -150,8 +161,10 @@ class McpDesk:
 
 
 def request_for(definition: Definition) -> str:
+    assert definition.settings
     return (
         f"**Start this MCP server?** {code(str(definition.file))} defines "
         f"{code(definition.name)} as:\n\n{code(definition.written, block=True)}\n\n"
-        "It would run outside the sandbox, with all your access and any variable that it names."
+        "It would run outside the sandbox, with all your access and any variable that it names. "
+        f"{_USERS[definition.settings.rights]} could use it, in any chat."
     )

@@ -17,6 +17,18 @@ FORM = {
     },
     "required": ["seats", "room"],
 }
+ODD = {  # each of these makes a provider or a program refuse the tool
+    "type": "object",
+    "properties": {
+        "$filter": {"type": "any", "required": True},
+        "_filter": {"type": ["array", "null"], "description": None},
+        "pair": {"type": "array", "items": [{"type": "number", "exclusiveMinimum": True}]},
+        "either": {"anyOf": [{"type": "array"}, True], "enum": "x", "pattern": 7},
+        "tree": {"$ref": "#/$defs/node"},
+    },
+    "$defs": {"node": {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}},
+    "required": ["$filter"],
+}
 
 
 def tool(name, description="", schema=None, **annotations):
@@ -34,6 +46,7 @@ class Tools:
         self.tools = [tool(name) for name in ("echo", "give", "about", "book", "hang", "exit")]
         self.tools.append(tool("wipe", destructiveHint=True))
         self.calls, self.cancelled = [], 0
+        self.busy, self.ignored = False, 0  # as one that does a thing at a time
         self._answers, self._ids = {}, itertools.count()
 
     async def handle(self, message, send):
@@ -56,6 +69,9 @@ class Tools:
                     "capabilities": {"tools": {"listChanged": True}, "resources": {}},
                     "serverInfo": {"name": "fake", "version": "1"},
                 }
+            case "tools/list" if self.busy:
+                self.ignored += 1
+                return await asyncio.Future()
             case "tools/list":
                 end = (start := int(params.get("cursor", 0))) + max(PAGE, len(self.tools) // 4)
                 more = {"nextCursor": str(end)} if end < len(self.tools) else {}
@@ -66,7 +82,8 @@ class Tools:
                 return {"contents": [{"uri": params["uri"], "text": "Soup"}]}
             case "tools/call":
                 self.calls.append(params["name"])
-                return await self._call(params["name"], params.get("arguments", {}), send)
+                self.arguments = params.get("arguments", {})
+                return await self._call(params["name"], self.arguments, send)
 
     async def _call(self, name, arguments, send):
         match name:

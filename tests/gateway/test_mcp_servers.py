@@ -1,9 +1,6 @@
-import asyncio
 import json
 import re
 import stat
-import subprocess
-import sys
 
 import aiohttp
 import psutil
@@ -63,9 +60,15 @@ async def test_a_server_gets_only_the_variables_that_are_named_for_it(mcp, home,
     monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-gateway")
     home.create()
     home.env_file.write_text("MINE=from the file\nOTHER=sk-other")
-    await mcp.start(local=STDIO | {"env": {"TOKEN": "${MINE}", "PORT": 80}})
+    named = {"TOKEN": "${MINE}", "PORT": 80, "ROOT": "${workspaceFolder}"}
+    shop = home.root.parent / "shop"
+    write_servers(shop / ".roost" / "mcp.json")
+    agents = f'[agents.main]\nworkspace = "{shop}"\n[agents.homely]'
+    await mcp.start(agents, local=STDIO | {"env": named})
+    await mcp.owner.hears("needs an agent with a")
     env = json.loads(await mcp.call("local__about"))["env"]
     assert (env["TOKEN"], env["PORT"]) == ("from the file", "80")
+    assert env["ROOT"] == str(shop)
     assert "sk-gateway" not in str(env) and "sk-other" not in str(env)
 
 
@@ -80,14 +83,24 @@ async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
     assert "its process has ended" in await mcp.call("local__give", size=17_000_000)
     assert "over the limit" in (home.logs / "mcp-local.log").read_text()
     assert await mcp.call("local__echo", text="again") == "echo: again"
+    assert "out of soup" in (home.logs / "mcp-local.log").read_text()  # two starts later
 
 
 @pytest.mark.parametrize("status", [404, 400])
-async def test_an_expired_session_is_renewed_within_the_next_call(mcp, remote, status):
+async def test_an_expired_session_repeats_only_the_call_that_was_refused(
+    mcp, remote, model, owner, colleague, status
+):
     await mcp.start(web={"url": remote.url})
+    model.calls("web__hang")
+    colleague.says("go")
+    await until(lambda: remote.calls)
     remote.sessions, remote.forgotten = set(), status
-    assert await mcp.call("web__echo", text="hi") == "echo: hi"
-    assert remote.calls == ["echo"] and len(remote.sessions) == 1
+    model.calls("web__echo", text="hi")
+    owner.says("go")
+    await until(lambda: len(model.requests) == 4 or len(remote.calls) == 3)
+    assert remote.calls == ["hang", "echo"] and len(remote.sessions) == 1
+    cut_off, answered = sorted((each.results[-1] for each in model.requests[2:]), key=len)[::-1]
+    assert answered == "echo: hi" and "may have acted" in cut_off
 
 
 async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roost, owner):
@@ -99,6 +112,37 @@ async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roo
         await (roost.skip(601) if count == 1 else owner.asks("/stop"))
         await until(lambda: remote.cancelled == count)  # noqa: B023
     assert "no answer in 600 s" in mcp.result
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+
+
+async def test_a_server_that_is_busy_is_given_up_only_once_its_call_is(
+    mcp, remote, model, clock, owner, colleague
+):
+    await mcp.start(web={"url": remote.url, "timeout": 20 * MINUTE})
+    model.calls("web__hang")
+    owner.says("go")
+    await until(lambda: remote.calls)
+    remote.busy = True
+    await clock.advance(11 * MINUTE)
+    colleague.says("hello")  # by now, a turn has the tools listed again
+    await clock.until(lambda: remote.ignored)
+    await clock.advance(MINUTE)
+    await until(lambda: remote.cancelled)
+    await mcp.roost.skip(9 * MINUTE)
+    assert "no answer in 1200 s" in mcp.result
+    await owner.hears("did not list its tools", step=5)
+
+
+async def test_a_server_that_is_down_at_the_start_is_used_once_it_is_back(mcp, remote, roost, home):
+    remote.tokens = set()
+    write_servers(home.mcp_file, web={"url": remote.url, "headers": {"Authorization": "key"}})
+    await roost.start()
+    await mcp.owner.hears("HTTP 401")
+    assert await mcp.offered() == []
+    remote.tokens = None
+    await roost.skip(MINUTE)
+    await mcp.offered()
+    await mcp.listed(1)
     assert await mcp.call("web__echo", text="hi") == "echo: hi"
 
 
@@ -138,6 +182,13 @@ async def test_a_search_waits_for_a_server_that_is_new(mcp, roost, home, model):
     await until(lambda: not servers_under())
 
 
+async def test_a_search_that_has_matches_does_not_wait_for_a_silent_server(mcp, remote, home):
+    await mcp.start(web={"url": remote.url})
+    write_servers(home.mcp_file, web={"url": remote.url}, slow={"command": "sleep", "args": [600]})
+    found = await mcp.call("tool_search", query="echo")
+    assert "web__echo" in found and "Still starting: slow" in found
+
+
 async def test_a_workspaces_server_waits_for_approval_of_its_content(
     mcp, roost, owner, colleague, tmp_path
 ):
@@ -145,7 +196,7 @@ async def test_a_workspaces_server_waits_for_approval_of_its_content(
     write_servers(file, own=STDIO)
     await roost.start(f'[agents.main]\nworkspace = "{tmp_path / "shop"}"')
     card = await owner.hears("Start this MCP server?")
-    assert mcp_tools.__file__ in card.text
+    assert mcp_tools.__file__ in card.text and "Owners and trusted people" in card.text
     approving = re.search(r"/mcp approve \w+", await owner.asks("/mcp"))[0]
     await colleague.asks(approving)
     assert await mcp.offered() == [] and not servers_under()
@@ -182,7 +233,17 @@ async def test_an_owner_signs_in_from_the_chat_and_tokens_are_refreshed(
 
 async def test_a_sign_in_on_another_device_is_finished_by_pasting(mcp, remote, roost, owner):
     await mcp.start(web={"url": remote.url})
+    oauth = {"grant": "client_credentials", "clientId": "a", "clientSecret": "b"}
+    others = {
+        "refused": {"url": remote.url, "oauth": {"clientMetadataUrl": "nowhere"}},
+        "robot": {"url": f"{remote.url}?robot", "oauth": oauth | {"issuer": remote.root}},
+    }
+    write_servers(roost.home.mcp_file)
+    await owner.asks("/mcp")
     remote.tokens = set()
+    write_servers(roost.home.mcp_file, **others, web={"url": remote.url})
+    await owner.asks("/mcp login robot")
+    await owner.hears("signs in by itself")
     assert "an owner has to sign in" in await mcp.call("web__echo")
     await owner.hears("Sign in to the MCP server")
     await owner.asks("/mcp login web")
@@ -207,23 +268,12 @@ async def test_nothing_outlives_a_killed_gateway(command, home, telegram, model)
     await until(lambda: all(map(is_gone, family)))
 
 
-async def test_with_no_server_the_sdk_is_never_imported(home, telegram, model):
+async def test_a_gateway_with_no_server_or_program_loads_no_sdk(command, home, telegram, model):
     write_config(home, telegram, model)
-    script = f"""if True:
-        import asyncio, sys, pathlib
-        from config.clock import Clock
-        from config.paths import Home
-        from gateway.app import running
-        from gateway.cli.starting import read_settings
-        from channels.terminal.ask import ask
-        async def main(home):
-            async with running(read_settings(home), home, Clock()) as gateway:
-                async def connect():
-                    return gateway.contact.url, gateway.contact.token
-                await ask(connect, "hello", agent=None, as_json=False)
-                print([m for m in sys.modules if m.startswith(("mcp", "json5"))])
-        asyncio.run(main(Home(pathlib.Path({str(home.root)!r}))))
-    """
-    argv = [sys.executable, "-c", script]
-    done = await asyncio.to_thread(subprocess.run, argv, capture_output=True, text=True)
-    assert done.stdout == "re: hello\n[]\n", done.stderr
+    command.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    model.calls("delegation_capabilities")
+    model.says("Three.")
+    _, said, imports = await command("ask", "Which runtimes are there?")
+    assert said.strip() == "Three."
+    assert "runtime.programs.kinds" in imports and "runtime.mcp.pool" in imports
+    assert not re.search(r"claude_agent_sdk|codex|programs\.(model|pipe)|\| +(mcp|json5)", imports)
