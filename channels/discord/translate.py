@@ -89,6 +89,7 @@ class Translator:
             _attachment(file) if each is message else _attachment(file).on_loan()
             for each in with_files
             for file in each.get("attachments", ())
+            if not ("waveform" in file and self.is_ours(each))  # the agent knows what it has said
         )
         if not (raw or text or files or _shared(message)):
             return None  # without the Message Content intent, most messages come empty

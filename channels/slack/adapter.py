@@ -24,6 +24,7 @@ from config.clock import MINUTE, Clock, backoff
 
 _SKEW = 5 * MINUTE  # between our clock and Slack's
 _HTTP_SWEEP = 30 * MINUTE  # over HTTP nothing tells us of a gap, so we look now and then
+_OWN_NAMES = {"monocle_face": "face_with_monocle", "thinking": "thinking_face"}
 _FILE_HOSTS = re.compile(r"(.+\.)?slack(-gov)?\.com")
 
 
@@ -246,4 +247,5 @@ async def _appearance(persona: Persona | None) -> Json:
 def _emoji_name(symbol: str) -> str:
     import emoji
 
-    return emoji.demojize(symbol, language="alias").strip(":").lower()
+    name = emoji.demojize(symbol, language="alias").strip(":").lower()
+    return _OWN_NAMES.get(name, name)

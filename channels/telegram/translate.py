@@ -124,7 +124,8 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         calls = [entity for entity in body.entities if body.calls(entity, me)]
         text, mentioned = body.read(without=calls), bool(command or calls)
     replied, own = _replied_to(message), _attachments(message)
-    files = (*own, *_attachments(replied))
+    is_ours = replied.get("from", {}).get("id") == me.id
+    files = own if is_ours and "voice" in replied else (*own, *_attachments(replied))
     return Inbound(
         id=str(message["message_id"]),
         bot=str(me.id),
@@ -132,7 +133,7 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         sender=_sender(message),
         text=text,
         sent_at=message["date"],
-        mentioned=mentioned or replied.get("from", {}).get("id") == me.id,
+        mentioned=mentioned or is_ours,
         forwarded=bool(origin),
         quote=_quote(message, replied),
         partial="media_group_id" in message or _looks_cut(body.text),

@@ -333,6 +333,7 @@ class FakeTelegram:
         if not -0.1 < float(duration) - seconds_of(data, "ogg", "opus") < 1.1:
             raise bad_request("the duration is not that of the recording")
         message.voice, message.text = {"data": data}, caption
+        message.extra["voice"] = self._file(data) | {"duration": int(duration)}
         return sent
 
     def _api_send_photo(self, chat_id, photo, **place):

@@ -141,7 +141,11 @@ async def test_refusals_are_explained_and_never_cost_the_answer(
 async def test_reply_modes(roost, owner, guest_in_group, model, voice, speaks, telegram):
     await roost.start(voice.config())
     assert "inbound" in await owner.asks("/voice")
+    await speaks(OWNER)
     await owner.asks("/voice OFF")
+    voice.spoken.clear()
+    await owner.asks("say that again?", reply_to=bubbles(telegram)[0])
+    assert len(voice.heard) == 1
     assert "🔊" not in await speaks(OWNER)
     await owner.asks("/voice tagged")
     await owner.asks("quiet")
@@ -152,7 +156,7 @@ async def test_reply_modes(roost, owner, guest_in_group, model, voice, speaks, t
     for reply in ("NO_REPLY", "```\ncode\n```", "Yes."):
         model.says(reply)
         await owner.asks("hi")
-    assert [text for _, text in voice.spoken] == ["Loud.", "Yes."] and len(bubbles(telegram)) == 2
+    assert [text for _, text in voice.spoken] == ["Loud.", "Yes."] and len(bubbles(telegram)) == 3
     assert "don't know" in await owner.asks("/voice loud")
     assert "Only an owner" in await guest_in_group.asks("/voice always")
 
