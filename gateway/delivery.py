@@ -100,6 +100,9 @@ class _Delivery:
         except SendError as error:
             log.info("No preview for %s: %s", self._to, error)
             await self._commit(Delete(self._preview_key))
+            if isinstance(error, TryLater) and error.after:  # that holds for the answer too
+                self._courier.pacer.hold_extras(error.after)
+                await self._courier.clock.sleep(error.after)
         else:
             await self._commit(Put(self._preview_key, message_id, 7 * DAY), *self._sent(message_id))
 

@@ -1,6 +1,7 @@
 """`roost run`: the gateway in the foreground, with or without a chat."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -26,6 +27,7 @@ T = TypeVar("T")
 def run(home: Home, *, with_chat: bool) -> None:
     # httpx, which Telegram's SDK imports, would load a command line of its own: 8 MB of nothing.
     sys.modules.setdefault("httpx._main", cast(ModuleType, None))
+    gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
@@ -58,13 +60,13 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
 
 async def greet(gateway: "Gateway", settings: Settings) -> None:
     """Codes go to the terminal alone: in the log they would be keys to the gateway."""
-    if problem := await gateway.shell.sandbox_problem():
-        say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     with suppress(StoreUnavailable):
         link = await gateway.access.link()
         say(
             f"The web app: {link}\nThat link works once, within an hour; `roost web` makes another."
         )
+    if problem := await gateway.shell.sandbox_problem():
+        say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(

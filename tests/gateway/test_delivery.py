@@ -34,14 +34,21 @@ async def test_the_mark_fits_a_message_of_the_greatest_length(roost, owner, tele
     assert "".join(owner.sees[1:]).count("x") == 4096 and "(possible repeat)" in owner.sees[1]
 
 
-async def test_the_platforms_own_wait_is_kept(roost, owner, telegram, clock):
+@pytest.mark.parametrize("after_a_preview", [False, True])
+async def test_the_platforms_own_wait_is_kept(
+    roost, owner, telegram, model, clock, after_a_preview
+):
     await roost.start()
     times = []
     telegram.on_call = lambda call, phase: (
         call.method == "sendMessage" and phase == "before" and times.append(clock.now())
     )
     telegram.fail("sendMessage", 429, retry_after=17)
+    model.says("re:", gate := model.gate(), " hi")
     owner.says("hi")
+    if after_a_preview:
+        await clock.until(lambda: times)
+    gate.open()
     await owner.hears("re: hi", step=0.5)
     assert len(times) == 2 and times[1] - times[0] >= 17
 
