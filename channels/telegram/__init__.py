@@ -1,5 +1,10 @@
 """Telegram's settings and entry point. The SDK is imported only when the channel is built."""
 
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import cast
 import re
 import sys
 
@@ -9,6 +14,9 @@ from channels.base import Channel, Guide, Plugin
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Url
+
+# The SDK loads these if it can, for Telegram Passport and httpx's command line: 15 MB of nothing.
+_UNUSED = ("cryptography.hazmat.backends", "httpx._main")
 
 
 class TelegramSettings(ChannelSettings):
@@ -37,11 +45,23 @@ class TelegramSettings(ChannelSettings):
         return ids
 
 
+@contextmanager
+def _without(modules: Iterable[str]) -> Iterator[None]:
+    hidden = [name for name in modules if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden, cast(ModuleType, None)))
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+
+
 def _build(settings: TelegramSettings, clock: Clock) -> Channel:
     # The SDK loads these if they happen to be installed, for features that we do not use: 9 MB.
     unused = [name for name in ("cryptography", "pytz") if name not in sys.modules]
     sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
     try:
+        with _without(_UNUSED):
         from channels.telegram.adapter import TelegramChannel
     finally:
         for name in unused:

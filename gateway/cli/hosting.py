@@ -4,11 +4,9 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
 from collections.abc import Coroutine
 from contextlib import suppress
-from types import ModuleType
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from config.clock import Clock
 from config.paths import Home
@@ -25,8 +23,6 @@ T = TypeVar("T")
 
 
 def run(home: Home, *, with_chat: bool) -> None:
-    # httpx, which Telegram's SDK imports, would load a command line of its own: 8 MB of nothing.
-    sys.modules.setdefault("httpx._main", cast(ModuleType, None))
     gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
