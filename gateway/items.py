@@ -120,6 +120,7 @@ class InboxItem(Frozen):
     origin: Origin
     at: float
     message_id: str | None = None
+    repeats: str | None = None  # in a retry, the key of the message that it stands for
     text: str = ""
     quote: Quote | None = None
     attachments: tuple[Received, ...] = ()
@@ -163,7 +164,7 @@ class InboxItem(Frozen):
 
     @property
     def message_key(self) -> str:
-        return f"{self.origin.chat.address} {self.message_id}"
+        return self.repeats or f"{self.origin.chat.address} {self.message_id}"
 
     def sequel(self, cause: str, **fields: object) -> Self:
         """Work that this item leads to, on the same authority."""

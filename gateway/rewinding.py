@@ -29,7 +29,7 @@ class Rewinder:
             text = head.text.removeprefix(EDITED) if done else head.text
             changes = [head.revise(kind="message", text=text)]
         elif done and head.kind == "redo":
-            changes = [head.revise(kind="retry", text=done.said)]
+            changes = [head.revise(kind="retry", text=done.said, repeats=done.message)]
         else:
             told = _UNDONE if done else _NOTHING
             changes.append(
@@ -54,7 +54,8 @@ class Rewinder:
             if ask.is_open(now):
                 await store.commit(*ask.closing("withdrawn", head, now), lease=batch.lease)
         await store.signal(halt_key(session.key))
-        rewind = Rewind(item=head.id, turn=start.turn, said="\n".join(each.text for each in said))
+        words, only = "\n".join(each.text for each in said), None if said[1:] else said[0].message
+        rewind = Rewind(item=head.id, turn=start.turn, said=words, message=only)
         await transcript.append(rewind)
         await self._show(head, said[0])
         return rewind

@@ -125,6 +125,7 @@ class Rewind(Frozen):
     item: str
     turn: str
     said: str  # what the person had written, for a retry
+    message: str | None = None  # the one in which they had, unless it was several
 
 
 CHECKPOINT = '{"type":"compaction"'

@@ -155,6 +155,7 @@ async def test_editing_the_last_message_takes_its_place(roost, owner, model, tel
     if not is_running:
         gate.open()
         await roost.settle()
+        await owner.asks("/retry")
     telegram.offer(edited_message=asked.update["message"] | {"text": "the hens"})
     await owner.hears("re: the hens")
     assert not re.search("teh|wrong|Edited", model.requests[-1].text)
