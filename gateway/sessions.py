@@ -174,8 +174,11 @@ class Sessions:
         """Whether this item comes after an automatic reset."""
         if item.kind not in ("message", "errand", "report", "rollover"):
             return False
-        due = self.reset_time(session, item.origin.chat.address)
-        if due is None or item.at < due:
+        return await self.has_lapsed(session, item.origin.chat.address, item.at)
+
+    async def has_lapsed(self, session: Session, address: Address, at: float) -> bool:
+        due = self.reset_time(session, address)
+        if due is None or at < due:
             return False
         return not await self._store.scan(open_asks_prefix(session.key))
 

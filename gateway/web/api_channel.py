@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from channels.base import Accept, Capabilities, Health, MenuEntry, Refused
 from channels.messages import Address, Attachment, Outbound, Step
+from gateway.web.http import Problem
 
 
 @dataclass
@@ -30,6 +31,8 @@ class ApiChannel:
 
     @contextmanager
     def exchange(self, chat: str, files: dict[str, bytes]) -> Iterator[Exchange]:
+        if chat in self._open:
+            raise Problem(409, "Another request is waiting in that conversation.")
         self._open[chat] = Exchange(files)
         try:
             yield self._open[chat]

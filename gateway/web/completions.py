@@ -8,6 +8,7 @@ import asyncio
 import base64
 import binascii
 import json
+import re
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
@@ -21,7 +22,9 @@ from config.clock import DAY
 from config.frozen import Frozen
 from config.ids import derived_id, new_id
 from config.settings import API
+from gateway import asks
 from gateway.admission import Admission
+from gateway.commands import Declined
 from gateway.items import inbox_lane
 from gateway.outbox import outbox_queue
 from gateway.services import Services
@@ -36,16 +39,22 @@ from runtime.messages import Usage
 _MAX_REQUEST, _MAX_IMAGES, _MAX_CONTEXT = 30 << 20, 10, 400_000
 _CONTINUABLE_FOR = 30 * DAY
 _LOOK_EVERY = 2  # seconds
+_INSTRUCTING = ("system", "developer")
+_APPROVAL = re.compile(r"/approve\s+(\w+)", re.IGNORECASE)
+
+
+class _Image(Frozen):
+    url: str
 
 
 class _Part(Frozen):
-    type: Literal["text", "image_url"]
-    text: str = ""
-    image_url: dict[str, str] = Field(default_factory=dict)
+    type: str
+    text: str | None = None
+    image_url: _Image | None = None
 
 
 class _Message(Frozen):
-    role: Literal["system", "developer", "user", "assistant", "tool"]
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: str | tuple[_Part, ...] | None = None
 
     @property
@@ -58,12 +67,24 @@ class _Message(Frozen):
         return "\n".join(part.text for part in self.parts if part.text).strip()
 
 
+class _StreamOptions(Frozen):
+    include_usage: bool | None = None
+
+
 class _Request(Frozen):
     model: str
     messages: Annotated[tuple[_Message, ...], Field(min_length=1, max_length=5_000)]
     stream: bool | None = False
-    stream_options: dict[str, bool] | None = None
+    stream_options: _StreamOptions | None = None
     n: Literal[1] | None = 1
+
+    @property
+    def in_order(self) -> list[_Message]:
+        """Some clients put instructions after the message that they apply to."""
+        messages, after = list(self.messages), list[_Message]()
+        while messages and messages[-1].role in _INSTRUCTING:
+            after.insert(0, messages.pop())
+        return [*messages[:-1], *after, *messages[-1:]]
 
 
 @dataclass(frozen=True)
@@ -88,11 +109,12 @@ class Completions:
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         asked = await body_of(request, _Request, _MAX_REQUEST)
-        agent, (*earlier, last) = self._agent(asked.model), asked.messages
+        agent, (*earlier, last) = self._agent(asked.model), asked.in_order
         files = await asyncio.to_thread(_images, last)
         if last.role != "user" or not (last.text or files):
             raise Problem(400, "The last message has to be the user's, and not empty.")
-        continued = await self._continuing(agent, earlier)
+        _check_length(last.text)
+        continued = await self._continuing(agent, earlier) or await self._asking(agent, last)
         name = continued or new_id()
         message = Inbound(
             id=new_id(),
@@ -105,7 +127,7 @@ class Completions:
                 Attachment(id=key, what="an image", name="image", kind="image") for key in files
             ),
         )
-        key = f"agent:{agent}:{API}:{name}"
+        key = _key(agent, name)
         answer, before = _Answer(request, asked, message), await self._usage(key)
         with self.channel.exchange(name, files) as exchange:
             await self.admission.accept(message)
@@ -116,9 +138,9 @@ class Completions:
             except Problem as problem:
                 return await answer.fail(problem)
             except ConnectionError:
-                await self.admission.accept(
-                    message.model_copy(update={"id": new_id(), "text": "/stop"})
-                )
+                with suppress(Declined):  # it has ended by itself
+                    stop = {"id": new_id(), "text": "/stop", "attachments": ()}
+                    await self.admission.command(message.model_copy(update=stop))
                 return answer.response or web.Response(status=499)
         said = _Message(role="assistant", content=answer.text)
         await self.services.commit(
@@ -156,11 +178,22 @@ class Completions:
 
     async def _continuing(self, agent: str, earlier: Sequence[_Message]) -> str | None:
         """A history can be continued once: to send it again is to ask for another answer."""
-        store, mark = self.services.store, await asyncio.to_thread(_mark, agent, earlier)
+        store, sessions = self.services.store, self.services.sessions
+        mark = await asyncio.to_thread(_mark, agent, earlier)
         for record in (await store.read(mark)).values():
-            session, _ = await self.services.sessions.find(f"agent:{agent}:{API}:{record.value}")
-            if await store.commit(Expect(mark, record.version), Delete(mark)) and session:
+            session, _ = await sessions.find(_key(agent, record.value))
+            at, now = Address(channel=API, chat=record.value), self.services.clock.now()
+            is_live = session and not await sessions.has_lapsed(session, at, now)
+            if await store.commit(Expect(mark, record.version), Delete(mark)) and is_live:
                 return record.value
+        return None
+
+    async def _asking(self, agent: str, last: _Message) -> str | None:
+        """An approval finds its session also if the client has changed the history."""
+        approval = _APPROVAL.match(last.text)
+        for ask in await asks.find(self.services.store, approval[1]) if approval else ():
+            if ask.key == _key(agent, ask.shown_in.address.chat):
+                return ask.shown_in.address.chat
         return None
 
     async def _usage(self, key: str) -> Usage:
@@ -214,7 +247,7 @@ class _Answer:
             )
         with suppress(ConnectionError):
             await self._chunk({}, "stop")
-            if (self._asked.stream_options or {}).get("include_usage"):
+            if self._asked.stream_options and self._asked.stream_options.include_usage:
                 await self._event(self._chunk_head | {"choices": [], "usage": usage})
             await self._write(b"data: [DONE]\n\n")
         return self.response
@@ -244,6 +277,15 @@ def _listed(agent: str) -> Json:
     return {"id": agent, "object": "model", "created": 0, "owned_by": "roost"}
 
 
+def _key(agent: str, chat: str) -> str:
+    return f"agent:{agent}:{API}:{chat}"
+
+
+def _check_length(text: str) -> None:
+    if len(text) > _MAX_CONTEXT:
+        raise Problem(413, f"The messages have over {_MAX_CONTEXT:,} characters.")
+
+
 def _mark(agent: str, messages: Sequence[_Message]) -> str:
     return f"history:{derived_id(agent, json.dumps([(m.role, m.text) for m in messages]))}"
 
@@ -252,8 +294,7 @@ def _with_context(earlier: Sequence[_Message], last: _Message) -> str:
     told = "\n".join(
         f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text
     )
-    if len(told) + len(last.text) > _MAX_CONTEXT:
-        raise Problem(413, f"The messages have over {_MAX_CONTEXT:,} characters.")
+    _check_length(told + last.text)
     return (
         f"[The calling program's conversation so far:]\n{told}\n[Now:]\n{last.text}"
         if told
@@ -262,7 +303,9 @@ def _with_context(earlier: Sequence[_Message], last: _Message) -> str:
 
 
 def _images(message: _Message) -> dict[str, bytes]:
-    urls = [part.image_url.get("url", "") for part in message.parts if part.type == "image_url"]
+    if others := {part.type for part in message.parts} - {"text", "image_url"}:
+        raise Problem(400, f"The last message can hold text and images, but no {min(others)}.")
+    urls = [part.image_url.url for part in message.parts if part.image_url]
     if len(urls) > _MAX_IMAGES or not all(url.startswith("data:") for url in urls):
         raise Problem(400, f"Send up to {_MAX_IMAGES} images as data: URLs, or an address as text.")
     try:

@@ -6,6 +6,7 @@ import re
 import openai
 import pytest
 
+from config.clock import DAY
 from tests.browsing import RunningClock
 from tests.fakes.clock import until
 from tests.fakes.model import Call
@@ -45,7 +46,9 @@ async def test_models_are_agents(client):
         await said(client, {"role": "assistant", "content": "hi"})
 
 
-async def test_a_history_continues_its_session_and_any_other_starts_one(client, roost, model):
+async def test_a_history_continues_its_session_and_any_other_starts_one(
+    client, roost, model, clock, monkeypatch
+):
     model.calls("write", path="a.txt", content="x")
     model.says("Written.")
     opening = [{"role": "system", "content": "Be brief."}, user("write")]
@@ -56,6 +59,14 @@ async def test_a_history_continues_its_session_and_any_other_starts_one(client, 
     await said(client, *history, user("instead"))
     assert "Written." in model.requests[-1].latest and "more" not in model.requests[-1].text
     assert len(roost.transcripts("ada")) == 2
+
+    history += [user("again"), await said(client, *history, user("again"))]
+    with pytest.raises(openai.APIStatusError, match="400,000"):
+        await said(client, *history, user("x" * 400_001))
+    tomorrow = clock.now() + DAY  # past the daily reset
+    monkeypatch.setattr(clock, "now", lambda: tomorrow)
+    await said(client, *history, user("next day"))
+    assert "Be brief." in model.requests[-1].latest
 
 
 async def test_a_stream_arrives_as_it_is_written_with_its_usage(client, model):
@@ -83,6 +94,7 @@ async def test_a_client_that_leaves_stops_the_turn(client, roost, model):
     await until(lambda: not gate.waiting)
     await roost.settle()
     assert roost.transcripts("ada")[0][-1]["reason"] == "stopped"
+    assert not (await client.get("../api/failures", cast_to=object))
 
 
 async def test_failures_approvals_and_images(client, home, model):
@@ -94,11 +106,29 @@ async def test_failures_approvals_and_images(client, home, model):
     (letter := home.root.parent / "letter").write_text("Dear heron")
     model.calls("read", path=str(letter))
     card = await said(client, user("read"))
-    await said(client, user("read"), card, user(re.search(r"/approve \w+", card["content"])[0]))
+    model.says("It is to a heron.")
+    changed = {"role": "system", "content": "It is a minute later."}
+    approval = user(re.search(r"/approve \w+", card["content"])[0])
+    assert "to a heron" in (await said(client, changed, user("read"), card, approval))["content"]
     assert "Dear heron" in model.requests[-1].results[0]
 
+    await client.chat.completions.create(
+        model="ada",
+        messages=[
+            user([{"type": "file", "file": {"file_id": "a"}}]),
+            {"role": "assistant", "content": [{"type": "refusal", "refusal": "No."}]},
+            {"role": "function", "name": "f", "content": None},
+            user("odd"),
+            {"role": "system", "content": "Rhyme."},
+        ],
+        stream_options={"include_usage": None},
+    )
+    assert re.search("Rhyme.*odd", model.requests[-1].latest, re.DOTALL)
+    with pytest.raises(openai.BadRequestError, match="input_audio"):
+        await said(client, user([{"type": "input_audio"}]))
+
     def image(url):
-        return user([{"type": "image_url", "image_url": {"url": url}}])
+        return user([{"type": "image_url", "image_url": {"url": url, "detail": None}}])
 
     await said(client, image(f"data:image/jpeg;base64,{base64.b64encode(picture()).decode()}"))
     assert len(model.requests[-1].images) == 1
