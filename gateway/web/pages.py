@@ -38,7 +38,10 @@ _WIDTH, _WITHIN = 800, 45
 _FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--no-proxy-server", "--force-webrtc-ip-handling-policy=disable_non_proxied_udp"),
+    "--no-proxy-server",
+    # No content policy covers WebRTC. Builds of Chromium differ in which flag they read.
+    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
+    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
     *("--force-device-scale-factor=2", "--virtual-time-budget=3000"),
     "--disable-features=IsolateSandboxedIframes",  # or the picture does not wait for the frame
     "--host-resolver-rules=MAP * ~NOTFOUND," + ",".join(f"EXCLUDE {host}" for host in _LIBRARIES),
