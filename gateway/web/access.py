@@ -28,7 +28,7 @@ class _Code(Frozen):
 
 class Access:
     def __init__(self, settings: GatewaySettings, token: str, store: Store, clock: Clock) -> None:
-        self._bearer, self._store, self._clock = f"Bearer {token}".encode(), store, clock
+        self._token, self._store, self._clock = token.encode(), store, clock
         self._public = settings.public_url
         self._failures, self._minute = Counter[str | None](), 0
         self.url = ""  # once the port is open
@@ -48,17 +48,21 @@ class Access:
         return f"{self._public or self.url}/signin#{code}"
 
     async def check(self, request: web.Request) -> None:
-        if given := request.headers.get("Authorization"):
+        if (given := _bearer(request)) is not None:
             self._check_attempts(request)
-            if not hmac.compare_digest(given.encode(errors="replace"), self._bearer):
+            if not hmac.compare_digest(given.encode(errors="replace"), self._token):
                 self._failures[request.remote] += 1
                 raise Problem(401, "That is not the gateway's token.")
-        elif await self.is_signed_in(request):
+        elif await self._is_signed_in(request):
             self._check_browser(request)
         else:
             raise Problem(401, "Sign in, or send the gateway's token as a bearer token.")
 
-    async def is_signed_in(self, request: web.Request) -> bool:
+    async def still_holds(self, request: web.Request) -> bool:
+        """For a request that has passed `check`."""
+        return _bearer(request) is not None or await self._is_signed_in(request)
+
+    async def _is_signed_in(self, request: web.Request) -> bool:
         cookie = request.cookies.get(self._cookie)
         return bool(cookie and await self._store.read(_BROWSER + _hashed(cookie)))
 
@@ -96,13 +100,10 @@ class Access:
         if not self._is_ours(own.host or ""):
             raise Problem(421, "To reach Roost under this name, set `public_url` under [gateway].")
         origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site", "none")
-        public = self._public and str(URL(self._public).origin())
+        ours = [f"http://{request.host}", f"https://{request.host}"]
+        ours += [str(URL(self._public).origin())] if self._public else []
         if origin or request.method != "GET" or "Upgrade" in request.headers:
-            is_from_us = origin in (
-                f"http://{request.host}",
-                f"https://{request.host}",
-                public or "",
-            )
+            is_from_us = origin in ours
         else:
             is_from_us = site in ("none", "same-origin") or request.path == "/"
         if not is_from_us:
@@ -136,6 +137,12 @@ class Access:
         response = json_of({})
         response.del_cookie(self._cookie)
         return response
+
+
+def _bearer(request: web.Request) -> str | None:
+    """Any other scheme is meant for a proxy in front."""
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token if scheme.lower() == "bearer" else None
 
 
 def _hashed(secret: str) -> str:

@@ -19,7 +19,7 @@ from gateway.admission import Admission
 from gateway.attachments import MAX_ATTACHMENT
 from gateway.items import InboxItem, inbox_lane
 from gateway.services import Services
-from gateway.store import once
+from gateway.store import StoreUnavailable, once
 from gateway.teams import tasks
 from gateway.web import pages, rows, showing
 from gateway.web.access import SIGNED_OUT, Access
@@ -126,7 +126,7 @@ class Chats:
             sent_at=now,
             event="edit" if said.edits else "message",
             revision=said.id if said.edits else "",
-            mentioned=True,
+            mentioned=chat.kind != "dm",  # which would make a command of a bare "new"
             attachments=tuple(map(_attachment, said.files)),
         )
         await self.admission.accept(message)
@@ -157,7 +157,7 @@ class Chats:
         keys, sent = await self._keys(chat), None
         try:
             with store.listen(log, changed.set), store.listen(SIGNED_OUT, changed.set):
-                while "Authorization" in request.headers or await self.access.is_signed_in(request):
+                while await self.access.still_holds(request):
                     changed.clear()
                     state = await self._state(chat, keys)
                     found = await store.read_log(log, after)
@@ -173,8 +173,8 @@ class Chats:
                             _WHILE_BUSY if is_active else _WHILE_IDLE
                         ):
                             await changed.wait()
-        except ConnectionError:
-            pass  # the browser has gone
+        except (ConnectionError, StoreUnavailable):
+            pass  # a browser that is still there connects again
         finally:
             await socket.close()
 

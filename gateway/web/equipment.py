@@ -6,10 +6,8 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 from aiohttp import web
-from pydantic import Field
 
 from config import mcp
 from config.frozen import Frozen
@@ -40,7 +38,7 @@ class _Switch(Frozen):
 
 
 class _Draft(Frozen):
-    text: Annotated[str, Field(max_length=_MAX_FILE)]
+    text: str
     version: str  # of the file that it was made from
 
 
@@ -125,6 +123,7 @@ class Equipment:
                 if draft:
                     ending = "\r\n" if b"\r\n" in data.replace(b"\0", b"") else "\n"
                     data = draft.text.replace("\r\n", "\n").replace("\n", ending).encode()
+                    _check_size(len(data))
                     replace_in(folder, file.name, [data])
         except OSError as error:
             raise Problem(400, f"{name} cannot be used: {error.strerror}.") from None
@@ -150,11 +149,15 @@ def _real(path: Path, roost_home: Path) -> Path:
 def _bytes(folder: int, name: str) -> bytes:
     try:
         with open_in(folder, name) as file:
-            if os.fstat(file.fileno()).st_size > _MAX_FILE:
-                raise Problem(413, f"A file of over {_MAX_FILE:,} bytes is not edited here.")
+            _check_size(os.fstat(file.fileno()).st_size)
             return file.read()
     except FileNotFoundError:
         return b""
+
+
+def _check_size(size: int) -> None:
+    if size > _MAX_FILE:
+        raise Problem(413, f"A file of over {_MAX_FILE:,} bytes is not edited here.")
 
 
 def _version(data: bytes) -> str:

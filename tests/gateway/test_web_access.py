@@ -1,5 +1,7 @@
 import io
 import re
+import select
+import socket
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -97,6 +99,8 @@ async def test_a_link_works_once_and_its_cookie_only_from_the_app(roost, call, s
     rebound = {"Host": "evil.example", "Origin": "http://evil.example"}
     for route, headers, status in [
         ("GET /api/chats", {}, 200),
+        ("GET /api/chats", {"Authorization": "Basic YTpi"}, 200),  # a proxy's own sign-in
+        ("POST /api/links", {"Origin": ""}, 403),
         ("GET /api/chats", {"Sec-Fetch-Site": "same-site"}, 403),
         ("GET /api/chats", rebound, 421),
         ("POST /api/links", {}, 403),
@@ -140,6 +144,8 @@ async def test_bad_requests_name_their_cause(roost, home, call):
     await roost.start()
     (home.agent("main") / "LINK.md").symlink_to(home.config_file)
     say = "POST /api/chats/agent.main/messages"
+    empty = await (await call("GET /api/agents/main/files/A.md")).json()
+    wide = empty | {"text": "é" * 250_001}
     outside = {"file": "../../roost.toml", "name": "a", "kind": "file"}
     for route, body, status, words in [
         (say, {"data": b"{"}, 400, "Invalid JSON"),
@@ -150,6 +156,7 @@ async def test_bad_requests_name_their_cause(roost, home, call):
         ("GET /api/chats/agent.zed/rows", {}, 404, "no such chat"),
         ("GET /api/chats/agent.main/rows?before=x", {}, 400, "whole number"),
         ("GET /api/agents/main/files/..%2F..%2Froost.toml", {}, 404, "Only Markdown"),
+        ("PUT /api/agents/main/files/A.md", {"json": wide}, 413, "500,000 bytes"),
         ("GET /api/agents/main/files/LINK.md", {}, 403, "link to a secret"),
         (f"GET /api/files/{'0' * 16}-a%2F..%2F..%2F..%2Froost.toml", {}, 404, ""),
         ("DELETE /api/sessions/nothing", {}, 409, "not the id"),
@@ -163,14 +170,14 @@ async def test_a_message_that_is_sent_again_counts_once_and_old_rows_come_in_pag
 ):
     await roost.start()
     for number in (0, *range(105)):
-        message = {"id": f"m{number}", "text": "hi" if number == 0 else "/queue"}
+        message = {"id": f"m{number}", "text": "new" if number == 0 else "/queue"}
         await call("POST /api/chats/agent.main/messages", json=message)
     await roost.settle()
     latest = await (await call("GET /api/chats/agent.main/rows")).json()
     path = f"GET /api/chats/agent.main/rows?before={latest['rows'][0]['position']}"
     earlier = await (await call(path)).json()
     assert [(len(p["rows"]), p["more"]) for p in (earlier, latest)] == [(10, False), (200, True)]
-    assert len(model.requests) == 1
+    assert len(model.requests) == 1  # without its slash, "new" is no command
 
 
 @given(
@@ -210,8 +217,14 @@ async def test_on_a_platform_a_page_is_a_picture_that_loads_nothing(roost, model
 
     await roost.start_on(slack)
     (tmp_path / "red.html").write_text("<body bgcolor=red>")
+    udp = socket.socket(type=socket.SOCK_DGRAM)
+    udp.bind(("127.0.0.1", 0))
     async with test_utils.RawTestServer(spy, host="127.0.0.1") as server:
         page = f"""<img src="{server.make_url("/a")}"><script>fetch("{server.make_url("/b")}");
+            const urls = "stun:127.0.0.1:{udp.getsockname()[1]}";
+            const peer = new RTCPeerConnection({{ iceServers: [{{ urls }}] }});
+            peer.createDataChannel("a"), peer.setLocalDescription();
+            setInterval(() => {{ for (let n = 0; n < 1e7; n++); }}, 200);
             document.documentElement.style.background = "blue"</script>
             <iframe src="{(tmp_path / "red.html").as_uri()}"></iframe>"""
         model.calls("render_html", html=page, title="A/b plot", height=300)
@@ -220,7 +233,8 @@ async def test_on_a_platform_a_page_is_a_picture_that_loads_nothing(roost, model
     shown = Image.open(io.BytesIO(slack.messages[1].files["Ab plot.png"])).convert("RGB")
     colours = {colour for _, colour in shown.getcolors(10**6)}
     assert shown.width == 1600 and (0, 0, 255) in colours and (255, 0, 0) not in colours
-    assert not asked
+    with udp:
+        assert not asked and not select.select([udp], [], [], 0)[0]
 
 
 async def test_without_chromium_it_is_a_file_and_it_is_withheld_where_it_should_be(
