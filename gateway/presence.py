@@ -42,6 +42,7 @@ class Presence:
         self._reply = self._activity = ""
         self._is_slow = False
         self._last_piece: Piece | None = None
+        self._steps: dict[str, Step] = {}  # those whose end has not been shown
         self._changed = asyncio.Event()
         self._no_edit = asyncio.Event()
         self._no_edit.set()
@@ -64,7 +65,16 @@ class Presence:
     async def step(self, step: Step) -> None:
         assert self._courier and self._courier.observer
         step = step.model_copy(update={"persona": self._blank.persona})
+        self._steps[step.id] = step
         await self._try(self._courier, self._courier.observer.observe(self._chat.address, step))
+        if step.state != "running":
+            del self._steps[step.id]
+
+    async def end_steps(self) -> None:
+        """A turn that is cut off gets no result for them."""
+        for step in list(self._steps.values()):
+            cut_off = {"state": "failed", "result": "[Cut off]"} if step.state == "running" else {}
+            await self.step(step.model_copy(update=cut_off))
 
     @property
     def _text(self) -> str:

@@ -138,6 +138,7 @@ class _Run:
                 early_end = TurnEnd(reason="stopped")
             if early_end:
                 await self._end_early(early_end)
+                await self._presence.end_steps()
         await self._finish()
 
     @property

@@ -1,5 +1,6 @@
 """The web app, in real Chromium."""
 
+import asyncio
 import base64
 import json
 import re
@@ -64,18 +65,21 @@ async def test_a_conversation_streams_survives_a_reload_and_can_be_steered(start
     await app.press("Retry")
     await app.sees("Another try.")
     await app.sees("First half", ".post.taken-back")
+    await expect(app.box).to_be_focused()
     await app.press("Edit")
     await app.say("goodbye")
     await app.sees("re: goodbye")
     assert "hello" not in model.requests[-1].text
     await app.press("Undo")
-    await app.sees("goodbye", ".said.taken-back")
+    await expect(app.page.get_by_role("article", name="You, taken back")).to_have_text("goodbye")
 
-    model.says("Begun", gate := model.gate(), " too late")
+    model.replies("Begun", Call("exec", {"command": "sleep 600"}))
     await app.say("long job")
     await app.sees("Begun")
+    await app.sees("sleep 600", ".step:has(.running)")
     await app.press("Stop")
     await app.sees("Stopped")
+    await app.sees("sleep 600", ".step:has(.failed)")
     await expect(app.page.get_by_role("button", name="Stop")).to_be_hidden()
 
     await app.page.route("**/messages", lambda route: route.abort())
@@ -146,6 +150,14 @@ async def test_files_pasted_images_and_voice(start, model):
     async with FakeVoice() as voice:
         app = await start(voice.config("openai"))
         file = {"name": f"{MARKUP}.html", "mimeType": "text/html", "buffer": MARKUP.encode()}
+        uploads = asyncio.Queue()
+        await app.page.route("**/api/files?*", lambda route: uploads.put_nowait(route), times=1)
+        await app.page.locator("input[type=file]").set_input_files(file)
+        await app.say("too soon")
+        await app.sees("Uploading", ".chips")
+        await (await uploads.get()).abort()
+        await app.sees("cannot be reached", "#toast")
+        await expect(app.box).to_have_value("too soon")
         await app.page.locator("input[type=file]").set_input_files(file)
         await app.box.evaluate(
             """(box, data) => {
@@ -222,6 +234,8 @@ async def test_sessions_timelines_and_failed_deliveries(start, roost, telegram, 
     model.fails(401)
     await guest.asks("and now?")
     telegram.recover()
+    model.calls("question", text="Which?", options=["Kale", "Chard"])
+    await guest.asks("choose")
 
     await app.open("Sessions")
     await app.page.get_by_role("link", name="leeks?").click()
@@ -231,9 +245,13 @@ async def test_sessions_timelines_and_failed_deliveries(start, roost, telegram, 
 
     await app.open("Overview")
     await app.sees("connected", "li:has-text('Telegram') .badge")
+    await app.page.get_by_label("Chard").check()
     await app.press("Retry", app.page.locator("li", has_text="Leeks are late."))
     await guest.hears("Leeks are late.")
     await app.lacks("Leeks are late.")
+    await app.press("Answer")  # the choice has outlasted the new drawing
+    await until(lambda: "Chard" in "".join(model.requests[-1].results))
+    await roost.settle()
 
     await app.open("Sessions")
     await app.press("Archive", app.page.locator("li", has_text="leeks?"))
@@ -306,6 +324,11 @@ async def test_the_rest_of_the_console(start, roost, home, telegram, model, owne
     assert soul.read_bytes() == b"Theirs.\r\n"
     await app.press("Save mine over it")
     await until(lambda: soul.read_bytes() == b"Mine.\r\n")
+    await app.sees("Saved", "main [role=status]")
+    other_tab = "localStorage['draft:/api/agents/main/files/SOUL.md']"
+    await app.page.evaluate(f"{other_tab} = 'its draft'")
+    await editor.dispatch_event("input")
+    assert await app.page.evaluate(other_tab) == "its draft"
 
 
 async def test_markup_stays_text_in_every_view(start, roost, home, telegram, model):

@@ -29,7 +29,7 @@ function showTheme() {
   byId("theme").textContent = `Theme: ${chosen}`;
   if (theme === document.documentElement.dataset.theme) return;
   document.documentElement.dataset.theme = theme;
-  for (const frame of document.querySelectorAll("iframe")) frame.src = frame.src.replace(/=\w+$/, `=${theme}`);
+  for (const frame of document.querySelectorAll("iframe")) frame.src = frame.getAttribute("src").replace(/=\w+$/, `=${theme}`);
 }
 
 function showMenu(isOpen) {
@@ -58,10 +58,10 @@ function stage(parts, draw) {
     },
     show(...content) {
       if (signal.aborted) return;
-      const hadFocus = byId("main").contains(document.activeElement);
+      const focused = byId("main").contains(document.activeElement) && document.activeElement;
       byId("main").replaceChildren(...present(content));
       byId("main").querySelectorAll(".tabs [aria-current]").forEach((tab) => (tab.parentNode.scrollLeft = tab.offsetLeft - 100));
-      if (hadFocus) byId("main").focus();
+      if (focused) (focused.isConnected ? focused : byId("main")).focus();
     },
   };
 }

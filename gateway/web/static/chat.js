@@ -30,7 +30,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
       return showsItself ? h("", { hidden: true }) : step(row.step, `/api/chats/${id}/rows/${row.position}/output`);
     }
     if (row.kind !== "post") return h("", { hidden: true });
-    if (row.ask) return card(row.ask, writing.focus, (text) => send(id, { text }));
+    if (row.ask) return card(row.ask, writing.regainFocus, (text) => (send(id, { text }), writing.regainFocus()));
     if (row.tone === "notice" && row.text && isTaskList(row.text)) return taskList(row.html);
     const buttons = (row.buttons ?? []).map(({ label, data }) => button(label, () => send(id, { text: data, presses: row.id })));
     return h(`article.post.${row.tone ?? "answer"}`, { "aria-label": row.by?.name ?? about.name, title },
@@ -39,8 +39,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
 
   /** A row keeps the place of its first version. */
   function take(found, isEarlier) {
-    const top = rows.firstChild;
-    const placed = new Set();
+    const placed = new Set(); // ids, in order
     for (const row of found) {
       const old = shown.get(row.id);
       if (!old || row.position > old.row.position) {
@@ -50,10 +49,10 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
         old?.element.replaceWith(element);
         shown.set(row.id, { row, element });
       }
-      if (isEarlier ? !placed.has(row.id) : !old) rows.insertBefore(shown.get(row.id).element, isEarlier && top?.isConnected ? top : null);
-      placed.add(row.id);
+      if (isEarlier || !old) placed.add(row.id);
       [first, last] = [Math.min(first, row.position), Math.max(last, row.position)];
     }
+    rows[isEarlier ? "prepend" : "append"](...[...placed].map((each) => shown.get(each).element));
     markTakenBack();
     showUnsent();
   }
@@ -62,7 +61,10 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
     for (const { row, element } of shown.values()) {
       const start = row.kind === "rewind" && shown.get(row.target)?.element;
       let each = start && (row.keeps_target ? start.nextSibling : start);
-      for (; each && each !== element; each = each.nextSibling) each.classList.add("taken-back");
+      for (; each && each !== element; each = each.nextSibling) {
+        if (each.matches("article:not(.taken-back)")) each.ariaLabel += ", taken back";
+        each.classList.add("taken-back");
+      }
     }
   }
 
@@ -72,7 +74,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
     welcome.hidden = shown.size + mine.length > 0;
     const said = [...shown.values()].filter(({ row, element }) => row.kind === "said" && !row.text?.startsWith("/") && !element.matches(".taken-back"));
     const newest = said.sort((one, other) => one.row.position - other.row.position).at(-1)?.row;
-    const command = (label, text) => button(label, () => send(id, { text, quiet: true }), ".quiet");
+    const command = (label, text) => button(label, () => (send(id, { text, quiet: true }), writing.regainFocus()), ".quiet");
     const state = `${newest?.position} ${isBusy}`;
     if (latest.dataset.state === state) return;
     latest.dataset.state = state;
@@ -116,6 +118,6 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
   await load();
   show(scroller, h(".dock", null, tasks, writing.element));
   writing.restore();
-  if (matchMedia("(hover: hover)").matches) writing.focus();
+  writing.regainFocus();
   connect(250);
 }

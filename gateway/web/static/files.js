@@ -13,7 +13,8 @@ export async function files(stage) {
   const href = (each) => `#/files/${agent.id}/${encodeURIComponent(each)}`;
   const draftKey = `draft:${path}`;
   let onDisk = await api(path);
-  let base = JSON.parse(localStorage[draftKey] ?? "null") ?? onDisk; // its version is the one that was edited
+  let kept = localStorage[draftKey];
+  let base = JSON.parse(kept ?? "null") ?? onDisk; // its version is the one that was edited
 
   const box = h("textarea.editor", { "aria-label": name, spellcheck: "false", oninput: () => settle(base.version, box.value) });
   const conflict = h(".card.conflict", { role: "alert", hidden: true });
@@ -22,8 +23,8 @@ export async function files(stage) {
   function settle(version, text) {
     base = { version: text === onDisk.text ? onDisk.version : version, text };
     if (box.value !== text) box.value = text;
-    if (text === onDisk.text) localStorage.removeItem(draftKey);
-    else localStorage[draftKey] = JSON.stringify(base);
+    if (text !== onDisk.text) localStorage[draftKey] = kept = JSON.stringify(base);
+    else if (localStorage[draftKey] === kept) localStorage.removeItem(draftKey); // or it is another tab's
     state.textContent = text === onDisk.text ? "Saved" : "Not saved";
     conflict.hidden = base.version === onDisk.version;
   }
