@@ -52,9 +52,8 @@ async def main(home):
                 await app.page.goto(f"{app.url}/#/{view}")
                 await app.page.wait_for_function("() => main.innerText.includes('answer 2499')")
                 times.append(time.perf_counter() - began)
-            print(
-                f"{view.partition('/')[0]}: median {statistics.median(times):.2f} s, slowest {max(times):.2f} s"
-            )
+            name, median = view.partition("/")[0], statistics.median(times)
+            print(f"{name}: median {median:.2f} s, slowest {max(times):.2f} s")
         await roost.stop()
 
 
