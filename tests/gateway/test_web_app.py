@@ -196,6 +196,7 @@ async def test_an_approval_outlasts_a_restart_and_closes_everywhere(
     await app.say("clean up")
     await app.sees("rm -r old", ".stages .lit")
     await app.sees("echo ready", ".stages .dim")
+    await expect(app.page.locator(".step")).to_have_count(0)
 
     gateway.kill()
     await app.sees("Reconnecting")
@@ -207,6 +208,7 @@ async def test_an_approval_outlasts_a_restart_and_closes_everywhere(
     await other.press("Allow once")
     await app.sees("Cleaned.")
     await expect(app.page.locator(".ask")).to_have_count(0)
+    await app.sees("rm -r old", ".step:has(.done)")
     assert not (home.agent("main") / "old").exists()
 
     model.calls("read", path=str(home.root.parent / "server.log"))

@@ -27,7 +27,8 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
     if (row.kind === "said") return h("article.said", { "aria-label": "You", title }, files, row.text && h("p.plain", null, row.text));
     if (row.kind === "step") {
       const showsItself = ["todo", "question", "render_html", "handoff_to_agent", "tts"].includes(row.step.tool) && row.step.state !== "failed";
-      return showsItself ? h("", { hidden: true }) : step(row.step, `/api/chats/${id}/rows/${row.position}/output`);
+      const isAsked = row.step.state === "waiting"; // its card or task tells what comes of that, also if it never runs
+      return showsItself || isAsked ? h("", { hidden: true }) : step(row.step, `/api/chats/${id}/rows/${row.position}/output`);
     }
     if (row.kind !== "post") return h("", { hidden: true });
     if (row.ask) return card(row.ask, writing.regainFocus, (text) => (send(id, { text }), writing.regainFocus()));
