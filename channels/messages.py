@@ -196,6 +196,11 @@ class Step(Frozen):
     log: str | None = None  # the file that a command writes its output to
     persona: Persona | None = None
 
+    def cut_off(self) -> Self:
+        """As it stands once its turn has ended."""
+        ended = {"state": "failed", "result": "[Cut off]"}
+        return self.model_copy(update=ended) if self.state == "running" else self
+
 
 Tone = Literal["answer", "preview", "notice", "error"]
 

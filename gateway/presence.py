@@ -73,8 +73,7 @@ class Presence:
     async def end_steps(self) -> None:
         """A turn that is cut off gets no result for them."""
         for step in list(self._steps.values()):
-            cut_off = {"state": "failed", "result": "[Cut off]"} if step.state == "running" else {}
-            await self.step(step.model_copy(update=cut_off))
+            await self.step(step.cut_off())
 
     @property
     def _text(self) -> str:

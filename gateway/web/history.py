@@ -98,6 +98,7 @@ def _turns(lines: Sequence[str], before: int | None) -> tuple[list[Json], bool]:
 def _turn(entries: list[Entry]) -> Json:
     results = {entry.call: entry for entry in entries if isinstance(entry, ToolResult)}
     asked = {entry.call.id for entry in entries if isinstance(entry, Asked)}
+    has_ended = any(isinstance(entry, TurnEnd) and entry.reason != "parked" for entry in entries)
     turn: Json = {"rows": []}
     usage = Usage()
     for entry in entries:
@@ -113,6 +114,7 @@ def _turn(entries: list[Entry]) -> Json:
                     turn["rows"].append({"kind": "post", "html": html(entry.text)})
                 for call in entry.calls:
                     step = traces.step_of(call.id, call, results.get(call.id), call.id in asked)
+                    step = step.cut_off() if has_ended else step
                     changes = {"diff": showing.diff(step.tool, step.arguments)}
                     turn["rows"].append({"kind": "step", "step": step.model_dump() | changes})
             case TurnEnd():

@@ -89,6 +89,9 @@ async def test_a_conversation_streams_survives_a_reload_and_can_be_steered(start
     await app.page.unroute_all()
     await app.sees("re: while cut off")
     assert model.requests[-1].text.count("while cut off") == 1
+    await app.open("Sessions")
+    await app.page.locator("main .title a").click()
+    await app.sees("sleep 600", ".turn .step:has(.failed)")
 
 
 async def test_tools_questions_tasks_and_a_team(start, roost, home, model):

@@ -27,7 +27,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
     if (row.kind === "said") return h("article.said", { "aria-label": "You", title }, files, row.text && h("p.plain", null, row.text));
     if (row.kind === "step") {
       const showsItself = ["todo", "question", "render_html", "handoff_to_agent", "tts"].includes(row.step.tool) && row.step.state !== "failed";
-      const isAsked = row.step.state === "waiting"; // its card or task tells what comes of that, also if it never runs
+      const isAsked = row.step.state === "waiting" && !row.step.diff.length; // its card says the same, and closes
       return showsItself || isAsked ? h("", { hidden: true }) : step(row.step, `/api/chats/${id}/rows/${row.position}/output`);
     }
     if (row.kind !== "post") return h("", { hidden: true });
