@@ -120,7 +120,7 @@ class InboxItem(Frozen):
     origin: Origin
     at: float
     message_id: str | None = None
-    repeats: str | None = None  # in a retry, the `message_key` of what is tried again
+    repeats: str | None = None  # in a retry, the key of the message that it stands for
     text: str = ""
     quote: Quote | None = None
     attachments: tuple[Received, ...] = ()

@@ -54,8 +54,8 @@ class Rewinder:
             if ask.is_open(now):
                 await store.commit(*ask.closing("withdrawn", head, now), lease=batch.lease)
         await store.signal(halt_key(session.key))
-        text, only = "\n".join(each.text for each in said), None if said[1:] else said[0].message
-        rewind = Rewind(item=head.id, turn=start.turn, said=text, message=only)
+        words, only = "\n".join(each.text for each in said), None if said[1:] else said[0].message
+        rewind = Rewind(item=head.id, turn=start.turn, said=words, message=only)
         await transcript.append(rewind)
         await self._show(head, said[0])
         return rewind

@@ -1,12 +1,14 @@
 """The channel behind the OpenAI-compatible API. A chat lasts as long as a request waits in it."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Refused
+from channels.base import Capabilities, Refused
 from channels.messages import Address, Attachment, Outbound, Step
+from gateway.web.http import Problem
+from gateway.web.served import OwnChannel
 
 
 @dataclass
@@ -15,7 +17,7 @@ class Exchange:
     messages: asyncio.Queue[Outbound] = field(default_factory=asyncio.Queue)
 
 
-class ApiChannel:
+class ApiChannel(OwnChannel):
     can = Capabilities(
         max_text=1_000_000,
         formatting="markdown",
@@ -30,25 +32,13 @@ class ApiChannel:
 
     @contextmanager
     def exchange(self, chat: str, files: dict[str, bytes]) -> Iterator[Exchange]:
+        if chat in self._open:
+            raise Problem(409, "Another request is waiting in that conversation.")
         self._open[chat] = Exchange(files)
         try:
             yield self._open[chat]
         finally:
             del self._open[chat]
-
-    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
-        """Its route hands messages over itself."""
-        await asyncio.Event().wait()
-
-    def health(self) -> Health:
-        return Health(state="connected")
-
-    async def close(self) -> None:
-        """It holds nothing open."""
-
-    async def send(self, to: Address, message: Outbound) -> str:
-        await self.edit(to, message.id, message)
-        return message.id
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         if exchange := self._open.get(at.chat):

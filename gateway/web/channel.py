@@ -2,9 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Refused, TryLater
+from channels.base import Capabilities, Refused, TryLater
 from channels.files import file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Step
 from config.clock import Clock
@@ -13,11 +12,12 @@ from config.paths import Home
 from gateway.store import Store, StoreUnavailable
 from gateway.web import rows
 from gateway.web.rows import Row, Shared
+from gateway.web.served import OwnChannel
 from runtime.formats import is_picture, sound_format
 from runtime.media import Media
 
 
-class WebChannel:
+class WebChannel(OwnChannel):
     can = Capabilities(
         max_text=200_000,
         formatting="markdown",
@@ -35,20 +35,6 @@ class WebChannel:
         self._store, self._clock, self._media = store, clock, media
         self.folder = rows.folder_of(home)
         self.previews: defaultdict[str, dict[str, Row]] = defaultdict(dict)  # by chat, then id
-
-    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
-        """Its routes hand messages over themselves."""
-        await asyncio.Event().wait()
-
-    def health(self) -> Health:
-        return Health(state="connected")
-
-    async def close(self) -> None:
-        """It holds nothing open."""
-
-    async def send(self, to: Address, message: Outbound) -> str:
-        await self.edit(to, message.id, message)
-        return message.id
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         row = Row(
