@@ -9,6 +9,7 @@ from channels.messages import Arrival, ChatMoved, Inbound, Press
 from config.clock import MINUTE
 from config.ids import derived_id
 from config.rights import Rights
+from config.settings import WEB
 from gateway import attention, chatlog, directory
 from gateway.commands import Call, Command, Commands, Declined, Outcome
 from gateway.commands.knowledge import with_its_skill
@@ -206,6 +207,7 @@ class Admission:
         if message.event != "message" or any(each.heard for each in message.attachments):
             return None
         is_call = message.mentioned and not (message.quote or message.attachments)
+        is_call &= message.chat.address.channel != WEB  # where every message is for the agent
         return self.commands.find(message.text, bare=is_call)
 
     async def _note_reaction(self, message: Inbound, standing: Standing) -> Outcome:

@@ -126,7 +126,7 @@ class Chats:
             sent_at=now,
             event="edit" if said.edits else "message",
             revision=said.id if said.edits else "",
-            mentioned=chat.kind != "dm",  # which would make a command of a bare "new"
+            mentioned=True,
             attachments=tuple(map(_attachment, said.files)),
         )
         await self.admission.accept(message)
