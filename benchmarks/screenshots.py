@@ -22,7 +22,7 @@ from tests.harness import GUEST, STRANGER, Roost
 from tests.mcp_bench import write_servers
 from tests.teamwork import pipeline, team_config
 
-SIZES = {"desk": {"width": 1200, "height": 860}, "phone": {"width": 390, "height": 800}}
+SIZES = {"desk": {"width": 1200, "height": 900}, "phone": {"width": 390, "height": 800}}
 EDIT = {
     "old": "def total(cart):\n    return sum(cart)",
     "new": "def total(cart):\n    return round(sum(cart), 2)",
