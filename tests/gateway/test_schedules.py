@@ -156,6 +156,10 @@ async def test_a_year_in_five_zones_with_restarts_fires_each_due_time_once(roost
     chance, seen = random.Random(6), len(owner.sees)
     for moment, zone in sorted(due.items()):
         luck = chance.random()
+        if luck < 0.04:
+            # Stopping lets time pass, the more the slower the machine, so it begins in good time.
+            await clock.advance(moment - 5 * MINUTE - clock.now())
+            await roost.stop()
         await clock.advance(moment - 1 - clock.now())
         if luck < 0.04:
             await roost.restart()
