@@ -39,7 +39,7 @@ class Delivered(Frozen):
     refusal: str | None = None
 
     def saving(self, trace: str) -> Put:
-        return Put(f"{trace} delivered", self.model_dump_json(), _KEPT)
+        return Put(_delivered_key(trace), self.model_dump_json(), _KEPT)
 
 
 class Tracer:
@@ -69,13 +69,13 @@ class Tracer:
 
 async def of(store: Store, session: str, turns: Sequence[str]) -> dict[str, dict[str, object]]:
     keys = {turn: _key(session, turn) for turn in turns}
-    found = await store.read(*keys.values(), *(f"{key} delivered" for key in keys.values()))
+    found = await store.read(*keys.values(), *map(_delivered_key, keys.values()))
 
     def loaded(kind: type[Frozen], key: str) -> Frozen | None:
         return kind.model_validate_json(found[key].value) if key in found else None
 
     return {
-        turn: {"trace": loaded(Trace, key), "delivered": loaded(Delivered, f"{key} delivered")}
+        turn: {"trace": loaded(Trace, key), "delivered": loaded(Delivered, _delivered_key(key))}
         for turn, key in keys.items()
     }
 
@@ -115,3 +115,7 @@ def _shortened(value: Any) -> Any:
 
 def _key(session: str, turn: str) -> str:
     return f"trace:{session} {turn}"
+
+
+def _delivered_key(trace: str) -> str:
+    return f"{trace} delivered"
