@@ -30,6 +30,7 @@ from gateway.commands.information import InformationCommands
 from gateway.commands.jobs import JobCommands
 from gateway.commands.knowledge import KnowledgeCommands, skill_menu
 from gateway.commands.mcp import McpCommands
+from gateway.commands.nodes import NodeCommands
 from gateway.commands.permissions import PermissionCommands
 from gateway.commands.sessions import SessionCommands
 from gateway.commands.spending import SpendingCommands
@@ -44,6 +45,8 @@ from gateway.inbox import Inbox
 from gateway.items import ERRANDS, INBOX
 from gateway.library import Library
 from gateway.mcp import McpDesk
+from gateway.nodes import frames
+from gateway.nodes.link import Links
 from gateway.outbox import outbox_queue
 from gateway.pairing import Pairing
 from gateway.people import Roster
@@ -109,6 +112,7 @@ class Gateway:
     couriers: Mapping[str, Courier]
     access: Access
     site: web.Application
+    services: Services
 
 
 @asynccontextmanager
@@ -166,6 +170,7 @@ async def running(
             + TeamCommands(services).commands
             + VoiceCommands(sessions).commands
             + McpCommands(mcp, services).commands
+            + NodeCommands(services).commands
             + pairing.commands,
             {link: each.command_hint for link, each in can.items()},
         )
@@ -180,6 +185,7 @@ async def running(
         self_guarding = [
             web.post("/hooks/{name}", hooks.handle),
             web.get(CALLBACK, mcp.signed_in, allow_head=False),
+            web.get(frames.PATH, Links(services, access.is_from_the_app).connect),
         ]
         guarded = [
             *Chats(services, admission, in_the_web, access).routes,
@@ -228,7 +234,7 @@ async def running(
             _spawn(stack, links.receive(link, channel, accept, menu, clock))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
-        yield Gateway(here, store, roster, pairing, menu, shell, couriers, access, site)
+        yield Gateway(here, store, roster, pairing, menu, shell, couriers, access, site, services)
 
 
 def _furnish(settings: Settings, home: Home, agents: Sequence[Agent]) -> str:

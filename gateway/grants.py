@@ -25,10 +25,12 @@ class Grant(Frozen):
     scope: str  # a session's id, or a workspace's
     session_key: str | None  # None for a workspace
     place: str  # the session or the workspace, for people to read
+    device: str = ""
 
     @property
     def id(self) -> str:
-        return derived_id(self.scope, self.kind, self.subject, self.folder, self.unsandboxed)
+        scope = self.scope + self.device
+        return derived_id(scope, self.kind, self.subject, self.folder, self.unsandboxed)
 
     def saving(self) -> Put:
         ttl = _SESSION_GRANT if self.session_key else None
@@ -101,4 +103,4 @@ class _Chosen(Frozen):
 
 def _grant(action: Action, scope: str, session_key: str | None, place: str) -> Grant:
     matched = action.model_dump(include={"kind", "subject", "folder", "unsandboxed"})
-    return Grant(**matched, scope=scope, session_key=session_key, place=place)
+    return Grant(**matched, device=action.device, scope=scope, session_key=session_key, place=place)

@@ -55,7 +55,7 @@ class Pairing:
         )
 
     async def invite_owner(self) -> str:
-        code = _new_code()
+        code = new_code()
         await self._store.commit(_invitation(code))
         return code
 
@@ -117,7 +117,7 @@ class Pairing:
 
     async def offer_group(self, message: Inbound) -> list[Change]:
         """Ask an owner who has mentioned the agent in a group that is not admitted."""
-        request = Request(code=_new_code(), chat=message.chat, sender=message.sender)
+        request = Request(code=new_code(), chat=message.chat, sender=message.sender)
         request = next((r for r in await self.requests() if r.account == request.account), request)
         request = request.model_copy(update={"held": (*request.held, message)[-_MAX_HELD:]})
         offer = Post(
@@ -138,7 +138,7 @@ class Pairing:
         if len(pending) >= _MAX_PENDING:
             log.warning("Ignored %s: %d pairing requests are open already", account, len(pending))
             return None
-        return Request(code=_new_code(), chat=message.chat, sender=message.sender)
+        return Request(code=new_code(), chat=message.chat, sender=message.sender)
 
     async def requests(self) -> list[Request]:
         records = (await self._store.scan("pairing:")).values()
@@ -153,7 +153,7 @@ class Pairing:
             case [], _:
                 return Outcome(await self._overview())
             case ["owner"], _:
-                code = _new_code()
+                code = new_code()
                 return Outcome(
                     f"Send `{code}` to the bot, in private, from the account that is to be an "
                     "owner. It works once, within an hour.",
@@ -204,7 +204,7 @@ class Pairing:
         return "\n\n".join([*sections, _USAGE])
 
 
-def _new_code() -> str:
+def new_code() -> str:
     return "".join(secrets.choice(_ALPHABET) for _ in range(8))
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from config.clock import Clock, backoff
 from gateway.courier import Courier
 from gateway.library import Library
+from gateway.nodes import Nodes
 from gateway.people import Roster
 from gateway.routing import Router
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
+from gateway.switchboard import Switchboard
 from gateway.teams.groups import Teams
 from runtime.media import Media
 from runtime.voice.voices import Voices
@@ -40,3 +42,7 @@ class Services(Basics):
     couriers: Mapping[str, Courier]  # by `Address.via`
     voices: Voices
     media: Media
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(Switchboard(self.store, self.clock))

@@ -192,7 +192,7 @@ class _Run:
             current_rights=self._batch.rights,
             steer=self._steer,
         )
-        turn = await situated(turn, turns.services.teams, agent, self._head.origin, self._key)
+        turn = await situated(turn, turns.services, agent, self._head.origin, self._key)
         try:
             await self._follow(turn)
         except TimeoutError:

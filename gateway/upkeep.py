@@ -229,7 +229,7 @@ class Upkeep:
                 steer=nothing,
                 only=tools,
             )
-            turn = await situated(turn, self.services.teams, agent, head.origin, session.key)
+            turn = await situated(turn, self.services, agent, head.origin, session.key)
             async with clock.timeout(_WITHIN), aclosing(self.runtime.run(turn)) as events:
                 async for _ in events:
                     pass

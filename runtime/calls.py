@@ -124,6 +124,7 @@ async def _clear(turn: Turn, action: Action, allowed: Action | None) -> Confinem
     """An approval holds only for what its card showed; if a link has changed, it asks again."""
     conversation = turn.conversation
     sandbox = action.kind == "command" and not await turn.kit.shell.sandbox_problem()
+    sandbox = sandbox if action.confined is None else action.confined
     mode = await conversation.mode()
     verdict = policy.judge(action, turn.workspace, turn.rights, mode, sandbox=sandbox)
     if verdict.decision == "refuse":
@@ -135,7 +136,7 @@ async def _clear(turn: Turn, action: Action, allowed: Action | None) -> Confinem
             await conversation.record(action, f"allowed by {mode} mode")
     elif action != allowed:
         if not (policy.may_be_remembered(action) and await conversation.is_granted(action)):
-            sandboxed = verdict.confinement != "none"
+            sandboxed = action.confined or verdict.confinement != "none"
             raise Waiting(Approval(action=action, concerns=verdict.concerns, sandboxed=sandboxed))
         await conversation.record(action, "allowed by a grant")
     return verdict.confinement

@@ -13,6 +13,7 @@ from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
 from gateway.cli.mcp import mcp
+from gateway.cli.nodes import node, nodes
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
@@ -110,6 +111,8 @@ for group in (
     login,
     mcp,
     memory,
+    node,
+    nodes,
     permissions,
     sessions,
     skills,

@@ -1,7 +1,7 @@
 """Everything that Roost must not forget goes through this protocol."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -182,5 +182,13 @@ class Store(Protocol):
     def listen(
         self, topic: str, callback: Callable[[], object]
     ) -> AbstractContextManager[None]: ...
+
+    async def publish(self, topic: str, body: str) -> bool:
+        """A signal with a body, for subscribers. Says whether there was one."""
+
+    def subscribed(
+        self, topic: str, callback: Callable[[str], object]
+    ) -> AbstractAsyncContextManager[None]:
+        """From its start, it gets whatever is published, in order, while the store is there."""
 
     async def close(self) -> None: ...

@@ -13,8 +13,9 @@ import os
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -22,6 +23,7 @@ from config.clock import Clock, backoff
 from config.errors import SetupError
 from gateway.store import jsonl, tables
 from gateway.store.database import Database
+from gateway.store.listeners import Listeners
 from gateway.store.protocol import (
     NEWLY_DUE,
     Change,
@@ -68,7 +70,7 @@ class SqliteStore:
         self._held: dict[Lane, int] = {}
         self._offered: set[Lane] = set()
         self._claimable: dict[str, asyncio.Queue[Lane]] = defaultdict(asyncio.Queue)
-        self._listeners: dict[str, list[Callable[[], object]]] = {}
+        self._listeners = Listeners()
         # A transcript always uses the same thread, so a read sees any append that began before.
         self._file_threads = [ThreadPoolExecutor(1, "transcripts") for _ in range(_FILE_THREADS)]
 
@@ -77,7 +79,7 @@ class SqliteStore:
             added = [change for change in changes if applied and isinstance(change, Enqueue)]
             self._offer([item.lane for item in added if item.due is None])
             if any(item.due is not None for item in added):
-                self._call_listeners(NEWLY_DUE)
+                self._listeners.call(NEWLY_DUE)
 
         def attempt() -> Awaitable[bool]:
             now = self._clock.now()
@@ -155,17 +157,20 @@ class SqliteStore:
         await self._on_file(name, lambda path: path.unlink(missing_ok=True))
 
     async def signal(self, topic: str) -> None:
-        self._call_listeners(topic)
+        self._listeners.call(topic)
 
-    @contextlib.contextmanager
-    def listen(self, topic: str, callback: Callable[[], object]) -> Iterator[None]:
-        self._listeners.setdefault(topic, []).append(callback)
-        try:
+    def listen(self, topic: str, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        return self._listeners.added(topic, lambda _: callback())
+
+    async def publish(self, topic: str, body: str) -> bool:
+        return self._listeners.call(topic, body)
+
+    @contextlib.asynccontextmanager
+    async def subscribed(
+        self, topic: str, callback: Callable[[str], object]
+    ) -> AsyncIterator[None]:
+        with self._listeners.added(topic, callback):
             yield
-        finally:
-            self._listeners[topic].remove(callback)
-            if not self._listeners[topic]:
-                del self._listeners[topic]
 
     async def close(self) -> None:
         self._held.clear()
@@ -173,10 +178,6 @@ class SqliteStore:
         for thread in self._file_threads:
             await asyncio.to_thread(thread.shutdown)
         os.close(self._lock)
-
-    def _call_listeners(self, topic: str) -> None:
-        for callback in list(self._listeners.get(topic, ())):
-            callback()
 
     def _offer(self, lanes: list[Lane]) -> None:
         for lane in lanes:

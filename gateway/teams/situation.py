@@ -5,13 +5,15 @@ from dataclasses import replace
 from config.settings import API, TERMINAL
 from gateway.agents import Agent
 from gateway.items import Origin, is_own_key
-from gateway.teams.groups import Team, Teams
+from gateway.services import Services
+from gateway.teams.groups import Team
 from gateway.teams.roles import roles_in
 from gateway.wording import literal
 from runtime.turn import Turn
 
 IN_A_TEAM, HAS_PEERS, MAY_DELEGATE, IN_A_CHAT = "team", "peers", "delegation", "chat"
 SEES, SPEAKS, SHOWS = "vision", "voice", "pages"
+HAS_DEVICES, HAS_A_DISPLAY = "nodes", "canvas"
 
 _FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
 _PERSONAL = ("SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md")
@@ -28,8 +30,8 @@ Your workspace is a git worktree on the branch {branch}. Commit your work there,
 switch branches."""
 
 
-async def situated(turn: Turn, teams: Teams, agent: Agent, origin: Origin, key: str) -> Turn:
-    task, errand = origin.task, origin.errand
+async def situated(turn: Turn, services: Services, agent: Agent, origin: Origin, key: str) -> Turn:
+    teams, task, errand = services.teams, origin.task, origin.errand
     abilities, told, without = set(), [], list[str]()
     if not task:
         abilities.add(IN_A_CHAT)
@@ -37,6 +39,9 @@ async def situated(turn: Turn, teams: Teams, agent: Agent, origin: Origin, key: 
         abilities.add(SEES)
     if not task and origin.chat.address.channel not in (TERMINAL, API):
         abilities |= {SHOWS, SPEAKS} if agent.settings.voice.provider else {SHOWS}
+    for node in await services.nodes.paired() if origin.private else ():
+        abilities |= set() if node.offers("browser") else {HAS_DEVICES}
+        abilities |= {HAS_A_DISPLAY} if node.offers("canvas") else set()
     if team := teams.of(agent.id, origin):
         abilities.add(IN_A_TEAM)
         told.append(await _introduction(team, agent))

@@ -100,14 +100,17 @@ class Access:
         if not self._is_ours(own.host or ""):
             raise Problem(421, "To reach Roost under this name, set `public_url` under [gateway].")
         origin, site = request.headers.get("Origin"), request.headers.get("Sec-Fetch-Site", "none")
-        ours = [f"http://{request.host}", f"https://{request.host}"]
-        ours += [str(URL(self._public).origin())] if self._public else []
         if origin or request.method != "GET" or "Upgrade" in request.headers:
-            is_from_us = origin in ours
+            is_from_us = self.is_from_the_app(request)
         else:
             is_from_us = site in ("none", "same-origin") or request.path == "/"
         if not is_from_us:
             raise Problem(403, "That request came from another site.")
+
+    def is_from_the_app(self, request: web.Request) -> bool:
+        ours = [f"http://{request.host}", f"https://{request.host}"]
+        ours += [str(URL(self._public).origin())] if self._public else []
+        return request.headers.get("Origin") in ours
 
     def _is_ours(self, host: str) -> bool:
         with suppress(ValueError):

@@ -37,6 +37,8 @@ _COMMANDS = {
     ("POST", "/api/pairing/{id:[A-Z2-9]{8}}/{verb:guest|trusted|deny}"): "/pair {id} {verb}",
     ("DELETE", r"/api/members/{id:[^/\s]+}"): "/pair remove {id}",
     ("DELETE", "/api/grants/{id:[0-9a-f]{8}}"): "/grants revoke {id}",
+    ("POST", "/api/nodes/{id:[A-Za-z0-9]{1,20}}/approve"): "/nodes approve {id}",
+    ("DELETE", "/api/nodes/{id:[0-9a-f]{12}}"): "/nodes revoke {id}",
 }
 _DAYS, _MAX_JOBS = 30, 200
 
@@ -59,6 +61,7 @@ class Console:
             web.get("/api/spending", self._spending),
             web.get("/api/pairing", self._pairing),
             web.get("/api/grants", self._grants),
+            web.get("/api/nodes", self._nodes),
         ]
 
     def _giving(self, command: str) -> Handler:
@@ -151,3 +154,8 @@ class Console:
         given = await grants.in_force(self.services.store, self.services.sessions)
         fields = {"kind", "subject", "folder", "place", "unsandboxed"}
         return json_of([{"id": each.id[:8]} | each.model_dump(include=fields) for each in given])
+
+    async def _nodes(self, request: web.Request) -> web.Response:
+        fields = ("id", "name", "platform", "commands", "online")
+        paired = await self.services.nodes.all()
+        return json_of([{name: getattr(node, name) for name in fields} for node in paired])

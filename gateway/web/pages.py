@@ -48,11 +48,12 @@ _FLAGS = (
 )
 
 
-def response(page: str, *, dark: bool) -> web.Response:
+def response(page: str, *, dark: bool, forms: bool = False, frames: bool = False) -> web.Response:
     """The sandbox gives it an origin of its own, also if it is opened outside the app's frame."""
-    policy = f"sandbox allow-scripts; {_POLICY}; frame-ancestors 'self'"
-    headers = {"Content-Security-Policy": policy}
-    return web.Response(text=_themed(page, dark), content_type="text/html", headers=headers)
+    policy = _POLICY + "; frame-src https: http:" * frames
+    sandbox = "sandbox allow-scripts" + " allow-forms" * forms
+    headers = {"Content-Security-Policy": f"{sandbox}; {policy}; frame-ancestors 'self'"}
+    return web.Response(text=_themed(page, dark, policy), content_type="text/html", headers=headers)
 
 
 def as_a_file(page: str) -> bytes:
@@ -89,6 +90,6 @@ async def as_a_picture(page: str, height: int, clock: Clock) -> bytes | None:
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-def _themed(page: str, dark: bool) -> str:
+def _themed(page: str, dark: bool, policy: str = _POLICY) -> str:
     scheme, colours = ("dark", _DARK) if dark else ("light", _LIGHT)
-    return _HEAD.format(policy=_POLICY, scheme=scheme, colours=colours) + page
+    return _HEAD.format(policy=policy, scheme=scheme, colours=colours) + page

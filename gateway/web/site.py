@@ -1,5 +1,6 @@
 """The app's own files, and the headers that every answer gets."""
 
+import asyncio
 import base64
 import hashlib
 import re
@@ -8,12 +9,20 @@ from pathlib import Path
 
 from aiohttp import web
 
+from gateway.web import pages
+
 _STATIC = Path(__file__).with_name("static")
-_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+_TYPES = {
+    ".js": "text/javascript",
+    ".css": "text/css",
+    ".svg": "image/svg+xml",
+    ".png": "image/png",
+    ".json": "application/manifest+json",
+}
 _POLICY = (
     "default-src 'none'; script-src {own}; style-src {own}; img-src 'self' blob: data:; "
     "media-src 'self' blob:; connect-src 'self'; frame-src 'self'; frame-ancestors 'none'; "
-    "base-uri 'none'; form-action 'none'"
+    "manifest-src 'self'; base-uri 'none'; form-action 'none'"
 )
 _HEADERS = {
     "Content-Security-Policy": _POLICY.format(own="'self'"),
@@ -39,6 +48,13 @@ async def static(request: web.Request) -> web.StreamResponse:
     return web.FileResponse(file, headers=headers)
 
 
+async def canvas(request: web.Request) -> web.Response:
+    """An empty sandbox, which the app then tells what to show."""
+    bridge = await asyncio.to_thread((_STATIC / "bridge.js").read_text, encoding="utf-8")
+    dark, site = request.query.get("page") == "dark", "site" in request.query
+    return pages.response(f"<script>{bridge}</script>", dark=dark, forms=True, frames=site)
+
+
 def sign_in_page(status: int = 200) -> web.Response:
     """It is all that is served to a stranger, so it holds its own script and style."""
     text, policy = _sign_in()
@@ -54,4 +70,8 @@ def _sign_in() -> tuple[str, str]:
     return text, _POLICY.format(own=" ".join(f"'sha256-{digest}'" for digest in digests))
 
 
-ROUTES = (web.get("/", app), web.get(r"/static/{name:[a-z-]+\.(?:js|css|svg)}", static))
+ROUTES = (
+    web.get("/", app),
+    web.get(r"/static/{name:[a-z-]+\.(?:js|css|svg|png|json)}", static),
+    web.get("/canvas", canvas),
+)

@@ -44,6 +44,8 @@ class Action(Frozen):
     whole_folder: bool = False  # the path that is read is a folder
     typed_into: str = ""  # the running command that gets this as keys
     preview: str = ""  # what would be written, perhaps shortened
+    device: str = ""  # the id of the paired device that would do it
+    confined: bool | None = None  # whether that device would run the command in its own sandbox
 
     @property
     def kinds(self) -> set[Kind]:

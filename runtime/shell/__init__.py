@@ -4,21 +4,37 @@ import asyncio
 import os
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from config.paths import Home
 from config.rights import Rights
+from runtime.permissions.actions import Action, Confinement
 from runtime.shell import environment
 from runtime.shell.process import Launch, Process, log_file
 from runtime.shell.sandbox import NoSandbox, Sandbox, Wrapping
 from runtime.tools.base import ToolError
 from runtime.tools.context import Context
 from workspaces.handles import open_folder
+from workspaces.workspace import Workspace
 
 _MAX_RUNNING, _MAX_IN_SESSION = 128, 16
 _KEPT_ENDED = 200  # in all, for `process` to look back on
 _KEPT_LOGS = 30  # in a session
+
+
+@dataclass(frozen=True)
+class Order:
+    """A command that has been cleared."""
+
+    call: str
+    workspace: Workspace
+    action: Action
+    confinement: Confinement
+    network: bool
+    passed: Sequence[str] = ()  # the names of further variables that it gets
+    pty: bool = False
 
 
 class Shell:
@@ -37,19 +53,30 @@ class Shell:
     async def start(self, context: Context, passed: Sequence[str], *, pty: bool) -> Process:
         """Start the command that `context` was cleared for."""
         assert context.action
-        sandbox = None if context.confinement == "none" else await self._sandbox()
+        order = Order(
+            context.call,
+            context.workspace,
+            context.action,
+            context.confinement,
+            context.kit.permissions.network,
+            passed,
+            pty,
+        )
+        process = await self.carry_out(order, context.conversation.key, context.rights)
+        self.spawn(self._halt_with_session(process, context))
+        return process
+
+    async def carry_out(self, order: Order, key: str, rights: Rights) -> Process:
+        sandbox = None if order.confinement == "none" else await self._sandbox()
         if isinstance(sandbox, str):
             raise ToolError(f"There is no sandbox: {sandbox}")
         async with self._starting:
-            self._make_room(context.conversation.key)
+            self._make_room(key)
+            in_use = {process.log for process in self._processes if not process.ended.done()}
             with ExitStack() as files:
-                launch = await _uninterrupted(
-                    lambda: self._prepare(context, sandbox, passed, pty, files)
-                )
-                command = context.action.subject
-                process = await Process.start(command, launch, sandboxed=bool(sandbox))
-            self._processes[process] = context.conversation.key, context.rights
-        self.spawn(self._halt_with_session(process, context))
+                launch = await _uninterrupted(lambda: self._prepare(order, sandbox, in_use, files))
+                process = await Process.start(order.action.subject, launch, sandboxed=bool(sandbox))
+            self._processes[process] = key, rights
         return process
 
     def processes(self, context: Context) -> list[Process]:
@@ -96,33 +123,25 @@ class Shell:
             )
 
     def _prepare(
-        self,
-        context: Context,
-        sandbox: Sandbox | None,
-        passed: Sequence[str],
-        pty: bool,
-        files: ExitStack,
+        self, order: Order, sandbox: Sandbox | None, in_use: set[Path], files: ExitStack
     ) -> Launch:
-        assert context.action
-        workspace, folder = context.workspace, Path(context.action.folder)
+        workspace, folder, passed = order.workspace, Path(order.action.folder), order.passed
         for needed in (workspace.own, workspace.temporary):
             with open_folder(needed, create=True):
                 pass
         if not folder.is_dir():
             raise ToolError(f"There is no folder {folder} to run in.")
-        log = log_file(workspace.media.resolve(), context.call)
-        in_use = {process.log for process in self.processes(context) if not process.ended.done()}
+        log = log_file(workspace.media.resolve(), order.call)
         descriptor = _new_log(log, in_use)
         files.callback(os.close, descriptor)
 
         wrapping = Wrapping([], [], {})
         if sandbox:
-            network = context.kit.permissions.network
-            wrapping = sandbox.wrap(workspace, context.confinement, folder, network, files)
+            wrapping = sandbox.wrap(workspace, order.confinement, folder, order.network, files)
         variables = environment.variables(self._environ, workspace, passed, confined=bool(sandbox))
-        variables |= wrapping.variables | ({"TERM": "xterm"} if pty else {})
-        argv = [*wrapping.argv, variables["SHELL"], "-c", context.action.subject]
-        return Launch(argv, variables, folder, pty, log, descriptor, wrapping.descriptors)
+        variables |= wrapping.variables | ({"TERM": "xterm"} if order.pty else {})
+        argv = [*wrapping.argv, variables["SHELL"], "-c", order.action.subject]
+        return Launch(argv, variables, folder, order.pty, log, descriptor, wrapping.descriptors)
 
     async def _halt_with_session(self, process: Process, context: Context) -> None:
         with context.conversation.on_halt(process.kill):

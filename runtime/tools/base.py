@@ -18,6 +18,7 @@ from runtime.tools.context import Context, Toolkit
 
 # What happens when a crash cuts a call off: "read" and "repeatable" run again, "unsafe" does not.
 Effect = Literal["read", "repeatable", "unsafe"]
+Check = Callable[..., Action | Awaitable[Action | None] | None]
 
 
 class ToolError(Exception):
@@ -39,7 +40,7 @@ class Tool:
     function: Callable[..., Any]
     effect: Effect
     rights: Rights
-    check: Callable[..., Action | None] | None
+    check: Check | None
     available: Callable[[Toolkit], bool] | None
     together: bool
     off_by_default: bool
@@ -88,13 +89,11 @@ class Tool:
             raise ToolError(f"Bad arguments. {'; '.join(faults)}") from None
 
     async def action(self, context: Context, parsed: Json) -> Action | None:
-        return await asyncio.to_thread(self.check, context, **parsed) if self.check else None
+        action: Action | None = await _called(self.check, context, parsed) if self.check else None
+        return action
 
     async def run(self, context: Context, parsed: Json) -> Output:
-        if inspect.iscoroutinefunction(self.function):
-            output = await self.function(context, **parsed)
-        else:
-            output = await asyncio.to_thread(self.function, context, **parsed)
+        output = await _called(self.function, context, parsed)
         return output if isinstance(output, Output) else Output(str(output))
 
     @cached_property
@@ -110,7 +109,7 @@ def tool(
     *,
     effect: Effect,
     rights: Rights = Rights.TRUSTED,
-    check: Callable[..., Action | None] | None = None,
+    check: Check | None = None,
     available: Callable[[Toolkit], bool] | None = None,
     together: bool = False,
     off_by_default: bool = False,
@@ -120,7 +119,7 @@ def tool(
     """The function takes a `Context` first. One that is not async runs in a thread.
 
     Args:
-        check: Takes the same arguments, in a thread, and says what the call would do, so that the
+        check: Takes the same arguments, and says what the call would do, so that the
             permission rules can judge it first.
         available: Whether the tool can work here. It is asked for each turn, and must not block.
         together: It may run beside neighbouring calls, as tools that only read always do.
@@ -131,6 +130,12 @@ def tool(
     return lambda function: Tool(
         function, effect, rights, check, available, together, off_by_default, private, timeout
     )
+
+
+async def _called(function: Callable[..., Any], context: Context, arguments: Json) -> Any:
+    if inspect.iscoroutinefunction(function):
+        return await function(context, **arguments)
+    return await asyncio.to_thread(function, context, **arguments)
 
 
 def _joined(text: str | None) -> str:

@@ -17,11 +17,15 @@ def may_reach(host: str, address: str, allowed: Iterable[str]) -> bool:
     site_local = isinstance(ip, IPv6Address) and ip.is_site_local
     if ip.is_global and not (ip.is_multicast or site_local or ip == _AZURE_HOST):
         return True
+    return is_listed(host, str(ip), allowed)
+
+
+def is_listed(host: str, address: str, allowed: Iterable[str]) -> bool:
     for entry in allowed:
         if entry.lower().rstrip(".") == host.lower().rstrip("."):
             return True
         with suppress(ValueError):
-            if ip in ip_network(entry.strip("[]"), strict=False):
+            if ip_address(address) in ip_network(entry.strip("[]"), strict=False):
                 return True
     return False
 

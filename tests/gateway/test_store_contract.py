@@ -256,3 +256,12 @@ async def test_a_log_is_read_in_pages_and_erased_positions_are_not_used_again(st
     await store.commit(Append("log", "f", 9))
     assert [(e.position, e.body) for e in await store.read_log("log", 2)] == [(4, "d"), (6, "f")]
     assert [e.body for e in await store.read_log("log", before=6, last=2)] == ["b", "d"]
+
+
+async def test_what_is_published_reaches_subscribers_in_order_and_says_if_there_was_one(store):
+    heard = []
+    async with store.subscribed("topic", heard.append):
+        assert [await store.publish("topic", body) for body in ("a", "", "é")] == [True] * 3
+        assert not await store.publish("other", "x")
+        await until(lambda: heard == ["a", "", "é"])
+    assert not await store.publish("topic", "late")

@@ -2,9 +2,11 @@
 
 import { access } from "./access.js";
 import { chat } from "./chat.js";
+import { devices } from "./devices.js";
 import { api, h, present } from "./dom.js";
 import { files } from "./files.js";
 import { jobs } from "./jobs.js";
+import { node } from "./node.js";
 import { overview } from "./overview.js";
 import { session, sessions } from "./sessions.js";
 import { spending } from "./spending.js";
@@ -16,6 +18,7 @@ const VIEWS = {
   jobs: ["Jobs", jobs],
   spending: ["Spending", spending],
   access: ["Access", access],
+  devices: ["Devices", devices],
   tools: ["Tools and skills", tools],
   files: ["Persona and memory", files],
 };
@@ -29,7 +32,7 @@ function showTheme() {
   byId("theme").textContent = `Theme: ${chosen}`;
   if (theme === document.documentElement.dataset.theme) return;
   document.documentElement.dataset.theme = theme;
-  for (const frame of document.querySelectorAll("iframe")) frame.src = frame.getAttribute("src").replace(/=\w+$/, `=${theme}`);
+  for (const frame of document.querySelectorAll("main iframe")) frame.src = frame.getAttribute("src").replace(/=\w+$/, `=${theme}`);
 }
 
 function showMenu(isOpen) {
@@ -104,3 +107,4 @@ byId("sign-out").onclick = async () => {
 };
 addEventListener("hashchange", () => (byId("title").focus(), open()));
 open();
+node.start();

@@ -1,0 +1,185 @@
+"""A device's socket. Until an owner has approved its code, nothing that it sends has an effect."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass, field
+
+from aiohttp import WSMsgType, web
+
+from config.ids import new_id
+from gateway.nodes import canvas, frames
+from gateway.nodes.registry import PAIRING_TIME, Node, digest_of
+from gateway.pairing import new_code
+from gateway.services import Services
+from gateway.store import StoreUnavailable
+from gateway.web.http import Problem
+from runtime.messages import Json
+
+log = logging.getLogger(__name__)
+
+_MAX_SILENT, _MAX_WAITING = 8, 8  # sockets that have not said hello; devices that wait to pair
+_HELLO_TIME = 10
+_HEARTBEAT = 10  # a device that is gone without a word is noticed within one and a half of these
+_LOOK_AGAIN = 30  # since a signal can get lost
+
+
+class _Refused(Exception):
+    def __init__(self, reason: str, message: str) -> None:
+        self.frame = {"type": "refused", "reason": reason, "message": message}
+
+
+@dataclass(frozen=True)
+class Links:
+    services: Services
+    is_from_the_app: Callable[[web.Request], bool]
+    silent: list[asyncio.Timeout] = field(default_factory=list)
+
+    async def connect(self, request: web.Request) -> web.StreamResponse:
+        origin = request.headers.get("Origin", "")
+        if origin and not (origin.startswith("chrome-extension:") or self.is_from_the_app(request)):
+            raise Problem(403, "That request came from another site.")
+        socket = web.WebSocketResponse(
+            max_msg_size=frames.MAX_FRAME, heartbeat=_HEARTBEAT, compress=False, timeout=1
+        )
+        await socket.prepare(request)
+        try:
+            hello = await self._hello(socket)
+            token = hello.token or secrets.token_urlsafe(32)
+            await _Link(self.services, socket, await self._enrol(hello, token), token).serve()
+        except* _Refused as refusals:
+            refusal = refusals.exceptions[0]
+            assert isinstance(refusal, _Refused)
+            with suppress(ConnectionError):
+                await socket.send_json(refusal.frame)
+        except* (ConnectionError, TimeoutError, StoreUnavailable):
+            pass  # a device that is still there connects again
+        await socket.close()
+        return socket
+
+    async def _hello(self, socket: web.WebSocketResponse) -> frames.Hello:
+        """The oldest silent socket makes room, so idle ones cannot keep a device out."""
+        if len(self.silent) >= _MAX_SILENT and not (oldest := self.silent.pop(0)).expired():
+            oldest.reschedule(0)
+        async with self.services.clock.timeout(_HELLO_TIME), asyncio.timeout(None) as place:
+            self.silent.append(place)
+            try:
+                hello = await _next_frame(socket)
+            finally:
+                with suppress(ValueError):
+                    self.silent.remove(place)
+        if not isinstance(hello, frames.Hello):
+            raise _Refused("malformed", "The first frame has to be a hello.")
+        if hello.protocol != frames.PROTOCOL:
+            raise _Refused(
+                "protocol",
+                f"This gateway speaks version {frames.PROTOCOL}. Upgrade the older side.",
+            )
+        return hello
+
+    async def _enrol(self, hello: frames.Hello, token: str) -> Node:
+        nodes, now, digest = self.services.nodes, self.services.clock.now(), digest_of(token)
+        facts = hello.model_dump(include={"platform", "commands", "about"})
+        facts["link"] = f"node-link:{new_id()}"
+        while True:
+            if not (node := await nodes.by_digest(digest)):
+                if hello.token:
+                    raise _Refused("revoked", "This device is not paired any more. Pair it again.")
+                if sum(bool(each.code) for each in await nodes.known()) >= _MAX_WAITING:
+                    raise _Refused("busy", "Too many devices wait. Try again in five minutes.")
+                node = Node(digest=digest, name=hello.name or "device", code=new_code(), since=now)
+                log.info("A device asks to be paired: `roost nodes approve CODE`, with its code")
+            if await self.services.store.commit(*node.saving(now, **facts)):
+                await self.services.store.signal(node.key)  # an earlier connection gives way
+                return node.model_copy(update=facts)
+
+
+class _Link:
+    def __init__(
+        self, services: Services, socket: web.WebSocketResponse, node: Node, token: str
+    ) -> None:
+        self._services, self._socket, self._node, self._token = services, socket, node, token
+        self._calls: dict[str, asyncio.Future[Json]] = {}
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch())
+            tasks.create_task(self._read())
+
+    async def _watch(self) -> None:
+        """Follows the device's record, which any process may change."""
+        services, changed, is_welcome = self._services, asyncio.Event(), False
+        once_only = {"token": self._token} if self._node.code else {}
+        if self._node.code:  # with its token, so that a phone can be put away meanwhile
+            await self._socket.send_json({"type": "pairing", "code": self._node.code} | once_only)
+        async with AsyncExitStack() as stack:
+            stack.enter_context(services.store.listen(self._node.key, changed.set))
+            while True:
+                changed.clear()
+                node = self._node = await self._current()
+                if not (node.code or is_welcome):
+                    switchboard, is_welcome = services.nodes.switchboard, True
+                    await stack.enter_async_context(switchboard.serving(node.link, self._invoke))
+                    welcome = {"type": "welcome", "id": node.id, "name": node.name}
+                    await self._socket.send_json(welcome | once_only)
+                    if last := await canvas.restoring(services.store, node):
+                        await self._socket.send_json({"type": "invoke", "id": new_id()} | last)
+                left = node.since + PAIRING_TIME - services.clock.now()
+                with suppress(TimeoutError):
+                    async with services.clock.timeout(max(left, 1) if node.code else _LOOK_AGAIN):
+                        await changed.wait()
+
+    async def _current(self) -> Node:
+        node = await self._services.nodes.by_digest(self._node.digest)
+        if not node and self._node.code:
+            raise _Refused("expired", "The code was not approved within five minutes.")
+        if not node:
+            raise _Refused("revoked", "An owner has revoked this device.")
+        if node.link != self._node.link:
+            raise _Refused("replaced", "This device has connected again, from elsewhere.")
+        return node
+
+    async def _read(self) -> None:
+        while True:
+            match frame := await _next_frame(self._socket):
+                case frames.Ping():
+                    await self._socket.send_json({"type": "pong"})
+                case frames.Result():
+                    self._answered(frame.id, {"value": frame.value})
+                case frames.Failure():
+                    self._answered(frame.id, {"error": frame.message})
+                case frames.Event() if not (await self._current()).code:
+                    refusal = await canvas.report(self._services, self._node, frame)
+                    receipt = {"type": "receipt", "id": frame.id, "refusal": refusal}
+                    await self._socket.send_json(receipt)
+
+    def _answered(self, call: str, answer: Json) -> None:
+        if (waiting := self._calls.get(call)) and not waiting.done():
+            waiting.set_result(answer)
+
+    async def _invoke(self, request: Json) -> Json:
+        call = new_id()
+        self._calls[call] = asyncio.get_running_loop().create_future()
+        try:
+            with suppress(ConnectionError):  # the reader notices too, and ends the call
+                await self._socket.send_json({"type": "invoke", "id": call} | request)
+            return await self._calls[call]
+        except asyncio.CancelledError:
+            with suppress(ConnectionError, TimeoutError):
+                async with self._services.clock.timeout(1):
+                    await self._socket.send_json({"type": "cancel", "id": call})
+            raise
+        finally:
+            del self._calls[call]
+
+
+async def _next_frame(socket: web.WebSocketResponse) -> frames.Frame | None:
+    message = await socket.receive()
+    if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
+        raise ConnectionError
+    try:
+        return frames.parse(message.data)
+    except frames.Malformed as error:
+        raise _Refused("malformed", str(error)) from None

@@ -1,0 +1,83 @@
+// Runs inside a canvas's sandbox, beside the agent's page. The app trusts nothing that it sends.
+
+(() => {
+  const head = [...document.querySelectorAll("meta, style")].map((each) => each.outerHTML).join("");
+  const tell = (message) => parent.postMessage(message, "*");
+  const nameOf = (element) => element.dataset.tap || element.getAttribute("aria-label") || element.innerText?.trim() || element.value || element.id;
+
+  const verbs = {
+    present({ html, url }) {
+      document.open(); // which drops every listener
+      listen();
+      if (!url) document.write(`<!doctype html>${head}${html}`);
+      else {
+        document.write(`<!doctype html>${head}<iframe style="position:fixed;inset:0;width:100%;height:100%;border:0;background:#fff"></iframe>`);
+        document.querySelector("iframe").src = url;
+      }
+      document.close();
+    },
+    async update({ selector, html }) {
+      if (document.readyState === "loading") await new Promise((next) => addEventListener("DOMContentLoaded", next));
+      const element = document.querySelector(selector);
+      if (!element) throw new Error("No element matches that selector.");
+      const range = document.createRange();
+      range.selectNodeContents(element);
+      element.replaceChildren(range.createContextualFragment(html));
+    },
+    evaluate: async ({ script }) => ({ text: (JSON.stringify(await (0, eval)(script)) ?? "undefined").slice(0, 100_000) }),
+    snapshot,
+  };
+
+  /** A page cannot photograph itself, so a copy of it is drawn as an image. */
+  async function snapshot() {
+    const [root, width] = [document.documentElement, innerWidth];
+    const [copy, height] = [root.cloneNode(true), Math.min(Math.max(root.scrollHeight, innerHeight), 4000)];
+    if (!width) throw new Error("The person has closed the canvas.");
+    const live = "input, textarea, option, canvas";
+    const twins = copy.querySelectorAll(live);
+    root.querySelectorAll(live).forEach((each, n) => {
+      const twin = twins[n];
+      if (each.matches("canvas")) {
+        const still = Object.assign(new Image(each.offsetWidth, each.offsetHeight), { src: each.toDataURL() });
+        twin.replaceWith(still);
+      } else if (each.matches("textarea")) twin.textContent = each.value;
+      else {
+        twin.setAttribute("value", each.value);
+        twin.toggleAttribute(each.matches("option") ? "selected" : "checked", each.matches(":checked"));
+      }
+    });
+    copy.querySelectorAll("script").forEach((each) => each.remove());
+    const svg = `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}"><foreignObject width="100%" height="100%">${new XMLSerializer().serializeToString(copy)}</foreignObject></svg>`;
+    const image = Object.assign(new Image(), { src: `data:image/svg+xml,${encodeURIComponent(svg)}` });
+    await image.decode();
+    const picture = Object.assign(document.createElement("canvas"), { width, height });
+    picture.getContext("2d").drawImage(image, 0, 0);
+    return { image: picture.toDataURL().split(",")[1] };
+  }
+
+  function listen() {
+    addEventListener("message", onMessage);
+    addEventListener("click", (event) => {
+      const element = event.target.closest?.("[data-tap], button, a[href]:not([href^='#']), input[type=button], [role=button]");
+      if (element?.matches("a")) event.preventDefault(); // the page would be gone
+      if (element && !(element.form && element.type !== "button")) tell({ kind: "tap", target: nameOf(element) });
+    }, true);
+    addEventListener("submit", (event) => {
+      event.preventDefault();
+      const data = new FormData(event.target, event.submitter);
+      const all = (name) => data.getAll(name).map((value) => value.name ?? value);
+      const values = Object.fromEntries([...data.keys()].map((name) => [name, all(name).length > 1 ? all(name) : all(name)[0]]));
+      tell({ kind: "submit", target: event.target.getAttribute("name") || event.target.getAttribute("id") || (event.submitter && nameOf(event.submitter)) || "", values });
+    }, true);
+  }
+
+  async function onMessage({ source, data }) {
+    if (source !== parent) return;
+    try {
+      tell({ id: data.id, value: await verbs[data.verb](data) });
+    } catch (error) {
+      tell({ id: data.id, error: String(error) });
+    }
+  }
+  listen();
+})();

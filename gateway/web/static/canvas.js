@@ -1,0 +1,84 @@
+// The display for an agent's page, which runs in a sandbox and talks to this through bridge.js.
+
+import { button, h, newId } from "./dom.js";
+
+const MAX_EVENT = 20_000;
+const dialog = document.getElementById("canvas");
+const status = h("span.muted", { role: "status" });
+const answers = new Map();
+let shown, frame, ready;
+
+async function ask(verb, given = {}) {
+  if (!shown) throw new Error("Nothing is shown.");
+  const [target, id] = [frame, newId()];
+  await ready;
+  return new Promise((resolve, reject) => {
+    answers.set(id, { resolve, reject });
+    target.contentWindow?.postMessage({ id, verb, ...given }, "*");
+  });
+}
+
+function hide() {
+  answers.forEach(({ reject }) => reject(new Error("The page has been replaced.")));
+  answers.clear();
+  shown = frame = null;
+  dialog.close();
+  dialog.replaceChildren();
+}
+
+/** After a reconnection it keeps what has been typed into a page that is still the same. */
+async function present(page) {
+  const before = shown?.page === page.page && shown.updates.map((each) => JSON.stringify(each));
+  if (!before) {
+    hide();
+    const src = `/canvas?${page.url ? "site&" : ""}page=${document.documentElement.dataset.theme}`;
+    frame = h("iframe", { src, sandbox: "allow-scripts allow-forms", title: page.title || "Canvas" });
+    ready = new Promise((resolve) => frame.addEventListener("load", resolve));
+    const title = h("h2", { id: "canvas-title" }, page.title || (page.url ? new URL(page.url).host : "Canvas"));
+    canvas.tell("");
+    dialog.append(h("header", null, title, status, button("Close", () => dialog.close(), ".quiet")), frame);
+    canvas.open();
+    shown = { ...page, updates: [] };
+    await ask("present", page);
+  }
+  // From the first that is new, since a later one may lie inside it.
+  const first = page.updates.findIndex((each) => !(before && before.includes(JSON.stringify(each))));
+  for (const [selector, html] of first < 0 ? [] : page.updates.slice(first)) {
+    await ask("update", { selector, html }).catch(() => {}); // its element may have gone since
+  }
+  shown = page;
+}
+
+export const canvas = {
+  onevent: null,
+  isShown: () => Boolean(shown),
+  open: () => dialog.open || dialog.showModal(),
+  tell: (text) => (status.textContent = text),
+  commands: {
+    "canvas.present": present,
+    async "canvas.update"(page) {
+      const [selector, html] = page.updates.at(-1);
+      await ask("update", { selector, html });
+      shown = page;
+    },
+    "canvas.evaluate": ({ script }) => ask("evaluate", { script }),
+    "canvas.snapshot": () => ask("snapshot"),
+    "canvas.hide": hide,
+  },
+};
+
+addEventListener("message", ({ source, data }) => {
+  if (!frame || source !== frame.contentWindow) return;
+  if (answers.has(data?.id)) {
+    const { resolve, reject } = answers.get(data.id);
+    answers.delete(data.id);
+    return data.error ? reject(new Error(String(data.error))) : resolve({ ...data.value });
+  }
+  // A page's own script must not be able to keep waking the agent.
+  if (!["tap", "submit"].includes(data?.kind) || navigator.userActivation?.isActive === false) return;
+  const text = (value) => String(value).toWellFormed?.() ?? String(value);
+  const entries = Object.entries(data.values ?? {}).map(([name, value]) => [text(name), Array.isArray(value) ? value.map(text) : text(value)]);
+  const values = Object.fromEntries(entries);
+  if (JSON.stringify(values).length > MAX_EVENT) return canvas.tell(`That is over the limit of ${MAX_EVENT.toLocaleString()} characters.`);
+  canvas.onevent({ type: "event", id: newId(), page: shown.page, kind: data.kind, target: text(String(data.target).slice(0, 200)), values });
+});

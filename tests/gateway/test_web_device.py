@@ -1,0 +1,110 @@
+"""The web app as a node, in Chromium that emulates a phone."""
+
+import base64
+import io
+
+import pytest
+from aiohttp import test_utils, web
+from PIL import Image
+from playwright.async_api import expect
+
+from tests.browsing import PHONE, App, RunningClock, chromium
+from tests.fakes.clock import until
+
+pytestmark = [pytest.mark.needs("chromium"), pytest.mark.timeout(240)]
+PAGE = """<h1>Lunch</h1><div style="height:90px;background:#f00"></div>
+<button>Soup</button><form name="order"><input name="note"><button>Order</button></form>
+<script>var stored; try { stored = document.cookie } catch { stored = "no cookies" }</script>"""
+
+
+@pytest.fixture
+def clock():
+    return RunningClock()
+
+
+async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, owner, model):
+    async def uses(tool, /, *, approved=False, **arguments):
+        model.calls(tool, **arguments)
+        model.says("Over.")
+        said = await owner.asks("go")
+        assert ("Use this tool?" in said) == approved
+        if approved:
+            await owner.taps("Allow once")
+        return model.requests[-1].results[-1]
+
+    async def menu(request):
+        return web.Response(text="<p>Another site", content_type="text/html")
+
+    def last_picture():
+        return Image.open(io.BytesIO(base64.b64decode(model.requests[-1].images[-1])))
+
+    await roost.start('[tools]\nallow_hosts = ["127.0.0.1"]')
+    async with chromium() as browser, test_utils.RawTestServer(menu) as site:
+        here = {"geolocation": {"latitude": 52.5, "longitude": 13.4}}
+        here["permissions"] = ["geolocation", "camera", "notifications"]
+        app = await App.signed_in(browser, await roost.gateway.access.link(), **PHONE, **here)
+        page = app.page
+        session = await page.context.new_cdp_session(page)
+        manifest = await session.send("Page.getAppManifest")
+        assert not manifest["errors"] and '"standalone"' in manifest["data"]
+        await app.press("Menu")
+        await app.open("Devices")
+        await app.press("Pair this device")
+        await owner.asks(f"/nodes approve {await page.locator('.code').inner_text()}")
+        await app.sees("online")
+        assert "switched off" in await uses(
+            "nodes", action="invoke", node="android", command="camera.snap"
+        )
+        for label, family in zip(
+            ("Notifications", "Camera", "Location", "Canvas"),
+            ("system", "camera", "location", "canvas"),
+            strict=True,
+        ):
+            await page.get_by_role("switch", name=label).tap()
+            await app.sees(f"· {family}")
+
+        assert "Saved as" in await uses(
+            "nodes", action="invoke", command="camera.snap", approved=True
+        )
+        assert last_picture().width > 300
+        where = await uses("nodes", action="invoke", command="location.get", approved=True)
+        assert '"latitude": 52.5' in where
+        await uses("nodes", action="invoke", command="system.notify", arguments={"text": "Tea"})
+        notified = (
+            "navigator.serviceWorker.getRegistration('/static/').then(r => r.getNotifications())"
+        )
+        assert await page.evaluate(f"{notified}.then(all => all.map(n => n.body))") == ["Tea"]
+
+        await uses("canvas", action="present", html=PAGE, title="Menu")
+        canvas = page.frame_locator("#canvas iframe")
+        await canvas.get_by_text("Soup").tap()
+        await owner.hears('someone tapped "Soup"')
+        await canvas.locator("input").fill("no salt")
+        assert "No element" in await uses("canvas", action="update", selector="h2", html="x")
+        await uses("canvas", action="update", selector="h1", html="Dinner")
+        assert '"no cookies"' in await uses("canvas", action="evaluate", script="stored")
+        assert "ReferenceError" in await uses("canvas", action="evaluate", script="nothing")
+        await uses("canvas", action="snapshot")
+        assert (255, 0, 0) in {colour for _, colour in last_picture().getcolors(10**6)}
+
+        port = roost.gateway.contact.url.rpartition(":")[2]
+        config = roost.home.config_file
+        config.write_text(config.read_text().replace("port = 0", f"port = {port}"))
+        await roost.stop()
+        await canvas.get_by_text("Order").tap()
+        await app.sees("Waits for a connection", "#canvas")
+        await roost.restart()
+        await owner.hears('{"note": "no salt"}')
+        await expect(canvas.locator("input")).to_have_value("no salt")
+        await page.reload()
+        await expect(canvas.locator("h1")).to_have_text("Dinner")
+
+        await uses("canvas", action="navigate", url=str(site.make_url("/")))
+        await expect(canvas.frame_locator("iframe").locator("p")).to_have_text("Another site")
+        await uses("canvas", action="hide")
+        await expect(page.locator("#canvas")).to_be_hidden()
+        await app.press("Revoke")
+        await app.press("Revoke", page.locator("#confirm"))
+        await app.sees("An owner has revoked this device.")
+        await until(lambda: page.evaluate("!JSON.parse(localStorage.node).token"))
+        assert not app.errors
