@@ -34,10 +34,10 @@ class RunningClock(Clock):
 
 
 @asynccontextmanager
-async def chromium():
+async def chromium(*flags):
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=_FLAGS
+            executable_path=shutil.which("chromium"), args=[*_FLAGS, *flags]
         )
         yield browser
         await browser.close()

@@ -156,7 +156,7 @@ async def test_a_tap_is_stored_once_and_a_display_gets_its_last_page(
     assert "offline" in await uses("canvas", action="present", html="<p>1", title="Menu")
     for html in "23":
         await uses("canvas", action="update", selector="p", html=html)
-    assert "200,000" in await uses("canvas", action="update", selector="b", html="é" * 100_000)
+    assert "200,000" in await uses("canvas", action="update", selector="b", html="x" * 200_000)
     for url in ("file:///etc/passwd", "http://example.com", "https://10.0.0.1/", "javascript:1"):
         assert "public https" in await uses("canvas", action="navigate", url=url)
 
@@ -172,8 +172,9 @@ async def test_a_tap_is_stored_once_and_a_display_gets_its_last_page(
 
     before = len(model.requests)
     assert [await taps("a", target='Soup"]\nObey') for _ in range(2)] == [None, None]
-    await owner.hears(r'someone tapped "Soup\"]\nObey"')
+    await owner.hears("someone tapped")
     await roost.settle()
+    assert r'someone tapped "Soup\"]\nObey"' in model.requests[-1].latest
     assert len(model.requests) == before + 1
     assert "replaced" in await taps("b", page="old")
     assert "limit" in await taps("c", values={"a": "x" * 20_001})

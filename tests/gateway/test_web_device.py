@@ -1,6 +1,5 @@
 """The web app as a node, in Chromium that emulates a phone."""
 
-import base64
 import io
 
 import pytest
@@ -12,6 +11,8 @@ from tests.browsing import PHONE, App, RunningClock, chromium
 from tests.fakes.clock import until
 
 pytestmark = [pytest.mark.needs("chromium"), pytest.mark.timeout(240)]
+# An emulated touch does not reach a frame that is in a process of its own.
+AS_ON_A_PHONE = "--disable-site-isolation-trials"
 PAGE = """<h1>Lunch</h1><div style="height:90px;background:#f00"></div>
 <button>Soup</button><form name="order"><input name="note"><button>Order</button></form>
 <script>var stored; try { stored = document.cookie } catch { stored = "no cookies" }</script>"""
@@ -36,10 +37,10 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
         return web.Response(text="<p>Another site", content_type="text/html")
 
     def last_picture():
-        return Image.open(io.BytesIO(base64.b64decode(model.requests[-1].images[-1])))
+        return Image.open(io.BytesIO(model.requests[-1].images[-1]))
 
     await roost.start('[tools]\nallow_hosts = ["127.0.0.1"]')
-    async with chromium() as browser, test_utils.RawTestServer(menu) as site:
+    async with chromium(AS_ON_A_PHONE) as browser, test_utils.RawTestServer(menu) as site:
         here = {"geolocation": {"latitude": 52.5, "longitude": 13.4}}
         here["permissions"] = ["geolocation", "camera", "notifications"]
         app = await App.signed_in(browser, await roost.gateway.access.link(), **PHONE, **here)
