@@ -52,7 +52,17 @@ class Home:
     @property
     def outgoing(self) -> Path:
         """Files that wait in the outbox."""
-        return self.state / "outgoing"
+        return self.all_media / ".outgoing"
+
+    @property
+    def archive(self) -> Path:
+        """The parts of transcripts that have been moved out of Redis."""
+        return self.all_media / ".transcripts"
+
+    @property
+    def shared(self) -> tuple[Path, ...]:
+        """What the machines of a cluster have in common."""
+        return self.root / "agents", self.root / "rooms", self.skills, self.all_media
 
     @property
     def all_media(self) -> Path:
@@ -68,7 +78,7 @@ class Home:
 
     @property
     def secrets(self) -> tuple[Path, ...]:
-        return self.config_file, self.env_file, self.mcp_file, self.state
+        return self.config_file, self.env_file, self.mcp_file, self.state, self.archive
 
     @property
     def personal(self) -> tuple[Path, ...]:

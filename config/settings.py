@@ -1,10 +1,11 @@
 """The settings in roost.toml. Each channel adds its own table, based on `ChannelSettings`."""
 
+import re
 from datetime import time
 from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import ConfigDict, Field, ValidationInfo, field_validator, model_validator
+from pydantic import ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
 from config.clock import DAY, MINUTE
 from config.frozen import Frozen
@@ -68,6 +69,22 @@ class GatewaySettings(Table):
     @property
     def zone(self) -> ZoneInfo:
         return self.timezone or local_zone()
+
+
+class StoreSettings(Table):
+    url: Secret | None = None
+    lease: Duration = Field(default=6, ge=1, le=600)
+    transcripts_mb: Whole = Field(default=512, ge=0, le=10**7)
+
+    @field_validator("url")
+    @classmethod
+    def _names_redis(cls, url: SecretStr | None) -> SecretStr | None:
+        if url and not re.match(r"(rediss?(\+sentinel)?|unix)://.", url.get_secret_value()):
+            raise ValueError(
+                "begin it with redis://, rediss:// (TLS), redis+sentinel://, rediss+sentinel:// "
+                "or unix://, or leave it out for SQLite"
+            )
+        return url
 
 
 class Price(Table):
@@ -372,6 +389,7 @@ class Route(Table):
 
 class Settings(Table):
     gateway: GatewaySettings = Field(default_factory=GatewaySettings)
+    store: StoreSettings = Field(default_factory=StoreSettings)
     model: ModelSettings | None = None
     sessions: SessionSettings = Field(default_factory=SessionSettings)
     channels: dict[Choice[str], ChannelSettings] = Field(default_factory=dict)

@@ -13,6 +13,7 @@ PACKAGES = {  # program: Debian package
     "ksh": "ksh",
     "make": "make",
     "npm": "npm",
+    "redis-server": "redis-server",
     "rg": "ripgrep",
     "zsh": "zsh",
 }

@@ -20,7 +20,7 @@ from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
 from gateway.health import Report
-from gateway.store.sqlite import HomeInUse
+from gateway.store.local import HomeInUse
 
 T = TypeVar("T")
 _MAX_MESSAGE = 1_000_000  # bytes on standard input

@@ -1,7 +1,9 @@
 """Durable lanes, records, logs and transcripts."""
 
 from gateway.store.protocol import (
+    DUTY,
     NEWLY_DUE,
+    PROCESS_GONE,
     Add,
     Append,
     Below,
@@ -16,16 +18,20 @@ from gateway.store.protocol import (
     Lease,
     LeaseLost,
     LogEntry,
+    Process,
     Put,
     Record,
     Revise,
     Store,
     StoreUnavailable,
+    lost_key,
     once,
 )
 
 __all__ = [
+    "DUTY",
     "NEWLY_DUE",
+    "PROCESS_GONE",
     "Add",
     "Append",
     "Below",
@@ -40,10 +46,12 @@ __all__ = [
     "Lease",
     "LeaseLost",
     "LogEntry",
+    "Process",
     "Put",
     "Record",
     "Revise",
     "Store",
     "StoreUnavailable",
+    "lost_key",
     "once",
 ]

@@ -23,6 +23,15 @@ class Lease:
 
 
 @dataclass(frozen=True)
+class Process:
+    id: str
+    host: str
+    pid: int
+    since: float
+    lanes: tuple[Lane, ...] = ()  # those that it holds
+
+
+@dataclass(frozen=True)
 class Item:
     id: str
     body: str
@@ -120,6 +129,13 @@ class Below:
 Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Erase | Expect | Below
 
 NEWLY_DUE = "newly-due"  # the signal that follows a commit of an item with a `due`
+PROCESS_GONE = "process-gone"  # the signal that another process has stopped, or fallen silent
+DUTY = "duty:"  # begins the queue of a lease from `lead`
+
+
+def lost_key(lease: Lease) -> str:
+    """Names the signal that tells a holder to stop, since its lane has been taken over."""
+    return f"lost:{lease.token}"
 
 
 def once(key: str, ttl: float = 7 * DAY) -> list[Change]:
@@ -140,15 +156,26 @@ class Store(Protocol):
 
     While the store cannot write, a write without a lease raises `StoreUnavailable`, so that
     nothing is acknowledged. A write under a lease waits instead: its work is already promised.
+    While it is away altogether, reads wait too.
     """
 
-    problem: str | None  # why the latest write failed, until one succeeds
+    process: Process
+
+    @property
+    def problem(self) -> str | None:
+        """Why the latest write failed, until one succeeds."""
+
+    @property
+    def is_away(self) -> bool: ...
 
     async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
         """Apply all of the changes, or none and return False if a condition does not hold."""
 
     async def claim(self, queue: str) -> Lease:
         """Wait for a lane that has items and no holder. Lanes take turns, oldest first."""
+
+    async def lead(self, duty: str) -> Lease:
+        """Wait to be the one process that has this duty."""
 
     async def release(self, lease: Lease) -> None: ...
 
@@ -176,6 +203,9 @@ class Store(Protocol):
 
     async def delete_transcript(self, name: str) -> None: ...
 
+    async def processes(self) -> list[Process]:
+        """All that share this store, this one included."""
+
     async def signal(self, topic: str) -> None:
         """Nudge whoever listens right now. It may get lost, so store what it is about first."""
 
@@ -184,7 +214,7 @@ class Store(Protocol):
     ) -> AbstractContextManager[None]: ...
 
     async def publish(self, topic: str, body: str) -> bool:
-        """A signal with a body, for subscribers. Says whether there was one."""
+        """A signal with a body, for subscribers. Whether there was one, or `StoreUnavailable`."""
 
     def subscribed(
         self, topic: str, callback: Callable[[str], object]

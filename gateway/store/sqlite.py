@@ -6,7 +6,6 @@ frees every lane at once, with no timeout to wait for.
 
 import asyncio
 import contextlib
-import fcntl
 import itertools
 import logging
 import os
@@ -16,15 +15,16 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 from typing import Self, TypeVar
 
 from config.clock import Clock, backoff
-from config.errors import SetupError
-from gateway.store import jsonl, tables
+from gateway.store import jsonl, local, tables
 from gateway.store.database import Database
 from gateway.store.listeners import Listeners
 from gateway.store.protocol import (
+    DUTY,
     NEWLY_DUE,
     Change,
     Enqueue,
@@ -33,6 +33,7 @@ from gateway.store.protocol import (
     Lease,
     LeaseLost,
     LogEntry,
+    Process,
     Record,
     StoreUnavailable,
 )
@@ -43,14 +44,10 @@ _FILE_THREADS = 4
 _IN_LANE = "FROM items WHERE queue = ? AND lane = ? AND due IS NULL"
 
 
-class HomeInUse(SetupError):
-    pass
-
-
 class SqliteStore:
     @classmethod
     async def open(cls, folder: Path, clock: Clock) -> Self:
-        lock = await asyncio.to_thread(_lock, folder)
+        lock = await asyncio.to_thread(local.lock, folder)
         try:
             connection = await asyncio.to_thread(tables.connect, folder / "roost.db")
         except BaseException:
@@ -62,6 +59,8 @@ class SqliteStore:
 
     def __init__(self, folder: Path, clock: Clock, db: Database, lock: int) -> None:
         self.problem: str | None = None
+        self.is_away = False
+        self.process = local.this_process(clock)
         self._transcripts = folder / "sessions"
         self._clock = clock
         self._db = db
@@ -95,6 +94,11 @@ class SqliteStore:
         self._held[lane] = next(self._tokens)
         return Lease(lane, self._held[lane])
 
+    async def lead(self, duty: str) -> Lease:
+        lane = Lane(DUTY + duty, duty)
+        self._offer([lane])
+        return await self.claim(lane.queue)
+
     async def release(self, lease: Lease) -> None:
         lane = lease.lane
 
@@ -108,7 +112,7 @@ class SqliteStore:
         def free(more: bool) -> None:
             if self._held.get(lane) == lease.token:
                 del self._held[lane]
-                self._offer([lane] if more else [])
+                self._offer([lane] if more or lane.queue.startswith(DUTY) else [])
 
         await self._db.submit(has_items, then=free)
 
@@ -155,6 +159,9 @@ class SqliteStore:
 
     async def delete_transcript(self, name: str) -> None:
         await self._on_file(name, lambda path: path.unlink(missing_ok=True))
+
+    async def processes(self) -> list[Process]:
+        return [replace(self.process, lanes=tuple(self._held))]
 
     async def signal(self, topic: str) -> None:
         self._listeners.call(topic)
@@ -213,20 +220,3 @@ class SqliteStore:
             return await asyncio.get_running_loop().run_in_executor(thread, action, path)
         except OSError as error:
             raise StoreUnavailable(f"{path.name}: {error.strerror}") from error
-
-
-def _lock(folder: Path) -> int:
-    """The system drops the lock when its process ends, however that happens."""
-    lock = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        holder = os.read(lock, 32).decode(errors="replace").strip()
-        os.close(lock)
-        raise HomeInUse(
-            f"Roost is already running on {folder.parent} (process {holder or 'unknown'}). "
-            "Join it with `roost chat`, stop it first, or set ROOST_HOME to another folder."
-        ) from None
-    with contextlib.suppress(OSError):  # only for the message above; a full disk must not stop us
-        os.pwrite(lock, f"{os.getpid():<16}".encode(), 0)
-    return lock

@@ -130,8 +130,11 @@ def _write(db: sqlite3.Connection, change: Change, now: float) -> None:
         case Append(log, body, keep):
             query = "SELECT coalesce(max(position), 0) + 1 FROM logs WHERE log = ?"
             (position,) = db.execute(query, (log,)).fetchone()
-            db.execute("INSERT INTO logs VALUES (?, ?, ?)", (log, position, body))
-            db.execute("DELETE FROM logs WHERE log = ? AND position <= ?", (log, position - keep))
+            db.execute(
+                "INSERT INTO logs VALUES (?, ?, ?)", (log, position, body if keep else ERASED)
+            )
+            newest_gone = position - max(keep, 1)
+            db.execute("DELETE FROM logs WHERE log = ? AND position <= ?", (log, newest_gone))
         case Erase(log, positions):
             query = "UPDATE logs SET body = ? WHERE log = ? AND position = ?"
             db.executemany(query, [(ERASED, log, position) for position in positions])

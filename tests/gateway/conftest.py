@@ -10,6 +10,7 @@ from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, Command, Roost
 from tests.mcp_bench import McpBench
+from tests.redis_server import RedisServer
 
 
 @pytest.fixture
@@ -33,6 +34,12 @@ async def slack(clock):
 async def discord(clock):
     async with FakeDiscord(clock) as discord:
         yield discord
+
+
+@pytest.fixture
+async def redis(tmp_path):
+    async with RedisServer(tmp_path / "redis") as redis:
+        yield redis
 
 
 @pytest.fixture

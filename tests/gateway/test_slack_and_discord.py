@@ -95,7 +95,7 @@ async def test_a_file_whose_answer_was_lost_is_sent_once(roost, platform, model)
     model.says("Sent.")
     await roost.answer(platform, asked := platform.say(platform.owner, "go"), "Sent.")
     assert [list(message.files) for message in platform.answers_to(asked)] == [["SOUL.md"], []]
-    assert not list((roost.home.state / "outgoing").iterdir())
+    assert not list(roost.home.outgoing.iterdir())
 
 
 async def test_an_owner_who_has_never_written_is_found_for_an_approval(

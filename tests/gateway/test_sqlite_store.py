@@ -5,7 +5,8 @@ import pytest
 
 from config.errors import SetupError
 from gateway.store import Put, jsonl
-from gateway.store.sqlite import HomeInUse, SqliteStore
+from gateway.store.local import HomeInUse
+from gateway.store.sqlite import SqliteStore
 
 
 def test_a_line_torn_at_any_byte_never_counts_and_is_written_over(tmp_path):

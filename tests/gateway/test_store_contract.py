@@ -1,11 +1,13 @@
-"""What every store must do. To hold another to it, add a way of opening it to `STORES`."""
+"""What every store must do."""
 
 import asyncio
 import random
+from contextlib import nullcontext
 
 import pytest
 
 from config.clock import DAY
+from config.settings import StoreSettings
 from gateway.store import (
     NEWLY_DUE,
     Add,
@@ -23,26 +25,29 @@ from gateway.store import (
     Revise,
     once,
 )
-from gateway.store.sqlite import SqliteStore
+from gateway.store.opening import open_store
 from tests.fakes.clock import until
+from tests.redis_server import RedisServer
 
-STORES = {"sqlite": SqliteStore.open}
+STORES = ["sqlite", pytest.param("redis", marks=pytest.mark.needs("redis-server"))]
 A, B = Lane("inbox", "a"), Lane("inbox", "b")
 
 
 @pytest.fixture(params=STORES)
-async def reopen(request, tmp_path, clock):
+async def reopen(request, tmp_path, home, clock):
     """Each call is a new process's view: the earlier store goes without releasing anything."""
     opened = []
 
     async def reopen():
         if opened:
             await opened.pop().close()
-        opened.append(await STORES[request.param](tmp_path, clock))
+        opened.append(await open_store(StoreSettings(url=redis and redis.url), home, clock))
         return opened[0]
 
-    yield reopen
-    await opened[0].close()
+    home.create()
+    async with RedisServer(tmp_path) if request.param == "redis" else nullcontext() as redis:
+        yield reopen
+        await opened[0].close()
 
 
 @pytest.fixture
@@ -265,3 +270,24 @@ async def test_what_is_published_reaches_subscribers_in_order_and_says_if_there_
         assert not await store.publish("other", "x")
         await until(lambda: heard == ["a", "", "é"])
     assert not await store.publish("topic", "late")
+
+
+async def test_a_duty_has_one_holder_and_is_no_backlog(store):
+    first = await store.lead("telegram")
+    second = asyncio.create_task(store.lead("telegram"))
+    assert await store.commit(Put("k", "v"), lease=first) and await store.backlog() == {}
+    assert [each.lanes for each in await store.processes()] == [(first.lane,)]
+    assert not second.done()
+    await store.release(first)
+    assert (await second).token > first.token
+
+
+async def test_long_scans_large_counters_and_odd_text_come_back_whole(store):
+    odd = 'a\0b \\ / " \u2028 🪺 \x7f'
+    await store.commit(*(Put(f"p:{n:04}", odd) for n in range(1_200)), Put(odd, ""))
+    assert [each.value for each in (await store.scan("p:")).values()] == [odd] * 1_200
+    await store.commit(Add("n", 10**15 + 1), Add("n", 10**15), Enqueue(Lane("q", odd), odd, odd))
+    assert (await store.read("n", odd))["n"].value == str(2 * 10**15 + 1)
+    assert await store.items((await store.claim("q")).lane, 1) == [Item(odd, odd)]
+    await store.commit(Append("log", "a", 5), Append("log", "", 0), Append("log", odd, 5))
+    assert [(each.position, each.body) for each in await store.read_log("log")] == [(3, odd)]

@@ -1,0 +1,37 @@
+"""What belongs to this machine, whichever the store: the lock on `state/`, and who we are."""
+
+import contextlib
+import fcntl
+import os
+import socket
+from pathlib import Path
+
+from config.clock import Clock
+from config.errors import SetupError
+from config.ids import new_id
+from gateway.store.protocol import Process
+
+
+class HomeInUse(SetupError):
+    pass
+
+
+def this_process(clock: Clock) -> Process:
+    return Process(new_id(), socket.gethostname(), os.getpid(), clock.now())
+
+
+def lock(folder: Path) -> int:
+    """The system drops the lock when its process ends, however that happens."""
+    held = os.open(folder / "lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        holder = os.read(held, 32).decode(errors="replace").strip()
+        os.close(held)
+        raise HomeInUse(
+            f"Roost is already running on {folder.parent} (process {holder or 'unknown'}). "
+            "Join it with `roost chat`, stop it first, or set ROOST_HOME to another folder."
+        ) from None
+    with contextlib.suppress(OSError):  # only for the message above; a full disk must not stop us
+        os.pwrite(held, f"{os.getpid():<16}".encode(), 0)
+    return held

@@ -1,0 +1,1 @@
+"""The store for several machines. store.lua has its layout."""

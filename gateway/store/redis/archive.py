@@ -1,0 +1,73 @@
+"""Keeps transcripts within their share of Redis's memory, by moving the coldest lines to files.
+
+A part never changes once it is written, so machines need no lock on the shared volume.
+"""
+
+import asyncio
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import TypeVar
+
+from config.text import write_atomic
+from gateway.store.protocol import StoreUnavailable
+from gateway.store.redis.batches import Batches
+
+T = TypeVar("T")
+_AT_A_TIME = 1_000  # transcripts, so that what is due is not kept waiting
+
+
+@dataclass(frozen=True)
+class Archive:
+    batches: Batches
+    folder: Path
+    limit: int  # bytes in Redis
+
+    async def read(self, name: str, from_last: str | None) -> list[str]:
+        recent, parts = await self.batches.submit("read", "transcript", name, from_last or False)
+        lines = list(recent)
+        for start, end in reversed(list(pairwise([0, *map(int, parts.split())]))):
+            data = await _on_disk(self._file(name, start, end).read_bytes)
+            older = data.decode().split("\n")[:-1]
+            marks = [n for n, line in enumerate(older) if from_last and line.startswith(from_last)]
+            lines[:0] = older[max(marks, default=0) :]
+            if marks:
+                break
+        return lines
+
+    async def delete(self, name: str) -> None:
+        await self.batches.submit("write", "discard", name)
+        await asyncio.to_thread(shutil.rmtree, self.folder / name, ignore_errors=True)
+
+    async def make_room(self) -> None:
+        for _ in range(_AT_A_TIME):
+            if not (name := await self.batches.submit("read", "coldest", self.limit)):
+                return
+            await self._move(name)
+
+    async def _move(self, name: str) -> None:
+        lines, parts = await self.batches.submit("read", "transcript", name, False)
+        start, data = int(["0", *parts.split()][-1]), "".join(f"{x}\n" for x in lines).encode()
+        file = self._file(name, start, end := start + len(lines))
+
+        def write() -> None:
+            file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            write_atomic(file, data, 0o600)
+
+        if lines:
+            await _on_disk(write)
+            op = "archived", name, parts, str(end), len(lines), len(data) - len(lines)
+            if not await self.batches.submit("write", *op):  # it has been deleted meanwhile
+                await self.delete(name)
+
+    def _file(self, name: str, start: int, end: int) -> Path:
+        return self.folder / name / f"{start:08}-{end:08}.jsonl"
+
+
+async def _on_disk(work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.to_thread(work)
+    except OSError as error:
+        raise StoreUnavailable(f"{error.filename}: {error.strerror}") from error

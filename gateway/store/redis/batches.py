@@ -1,0 +1,127 @@
+"""Operations that wait together go to Redis as one call of store.lua, in the order they came."""
+
+import asyncio
+import itertools
+import json
+import logging
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from redis import exceptions
+from redis.asyncio import Redis
+
+from config.clock import Clock, backoff
+from gateway.store.protocol import StoreUnavailable
+
+log = logging.getLogger(__name__)
+
+# A read, and a write that is "patient", wait for a Redis that is away. The others fail at once.
+Kind = Literal["read", "patient", "write", "signal"]
+AWAY = (exceptions.RedisError, OSError)
+_MAX_BATCH = 100
+
+
+@dataclass
+class _Op:
+    text: bytes
+    kind: Kind
+    future: asyncio.Future[Any]
+    abandoned: Callable[[Any], object] | None
+
+
+class Batches:
+    def __init__(
+        self, client: Redis, process: str, channel: str, lease: float, clock: Clock
+    ) -> None:
+        self.problem: str | None = None
+        self.is_away = False
+        source = Path(__file__).with_name("store.lua").read_text(encoding="utf-8")
+        # With flags, Redis refuses a script before it starts rather than halfway through.
+        self._writing = client.register_script(f"#!lua flags=no-cluster\n{source}")
+        self._reading = client.register_script(f"#!lua flags=no-cluster,allow-oom\n{source}")
+        self._client, self._clock = client, clock
+        self._process, self._channel, self._lease_ms = process, channel, int(lease * 1000)
+        self._serials = itertools.count(1)
+        self._waiting: deque[_Op] = deque()
+        self._sending: list[_Op] = []
+        self._arrived = asyncio.Event()
+        self._pump = asyncio.create_task(self._run())
+
+    def submit(
+        self, kind: Kind, *op: object, abandoned: Callable[[Any], object] | None = None
+    ) -> asyncio.Future[Any]:
+        """`abandoned` gets the result, if the caller has been cancelled meanwhile."""
+        if self._pump.done() or (self.is_away and kind in ("write", "signal")):
+            raise StoreUnavailable(self.problem or "the store is closed")
+        text = json.dumps(op, ensure_ascii=False).encode()
+        self._waiting.append(_Op(text, kind, asyncio.get_running_loop().create_future(), abandoned))
+        self._arrived.set()
+        return self._waiting[-1].future
+
+    async def close(self) -> None:
+        self._pump.cancel()
+        await asyncio.wait([self._pump])
+        _fail([*self._sending, *self._waiting], "the store is closed")
+
+    async def _run(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived.clear()
+            while self._waiting:
+                count = min(len(self._waiting), _MAX_BATCH)
+                self._sending = ops = [self._waiting.popleft() for _ in range(count)]
+                ops = [op for op in ops if not op.future.done()]
+                if any(op.kind in ("write", "patient") for op in ops):
+                    if not (refusal := await self._send(ops, str(next(self._serials)))):
+                        continue
+                    _fail([op for op in ops if op.kind in ("write", "patient")], refusal)
+                if ops := [op for op in ops if not op.future.done()]:
+                    await self._send(ops, "")
+
+    async def _send(self, ops: list[_Op], serial: str) -> str | None:
+        """Returns why Redis refuses to write. Once an answer is lost, it waits for the outcome."""
+        script, in_doubt = self._writing if serial else self._reading, False
+        for wait in backoff(0.05, 0.5):
+            head = self._process, serial, self._channel, repr(self._clock.now()), self._lease_ms
+            try:
+                answer = await script(args=[*head, *(op.text for op in ops)])
+                break
+            except AWAY as error:
+                is_refusal = bool(serial) and isinstance(error, exceptions.ResponseError)
+                self._note(error, away=in_doubt or not is_refusal)
+                # Then Sentinel is asked again.
+                await self._client.connection_pool.disconnect(inuse_connections=False)
+                if is_refusal and not in_doubt:
+                    return self.problem
+                in_doubt = True
+                _fail([op for op in ops if op.kind == "signal"], self.problem)
+                _fail([op for op in self._waiting if op.kind in ("write", "signal")], self.problem)
+                await asyncio.sleep(wait)
+        if self.problem and (serial or self.is_away):
+            log.info("Redis is back")
+            self.problem, self.is_away = None, False
+        for op, (worked, result) in zip(ops, json.loads(answer), strict=True):
+            if op.future.done():
+                if op.abandoned and worked and result:
+                    op.abandoned(result)
+            elif worked:
+                op.future.set_result(result)
+            else:
+                op.future.set_exception(StoreUnavailable(f"Redis: {result}"))
+        return None
+
+    def _note(self, error: Exception, *, away: bool) -> None:
+        problem = f"Redis: {str(error)[:200] or type(error).__name__}"
+        if not self.problem:
+            log.error("Cannot write to the store. Work waits until it can. %s", problem)
+        self.problem, self.is_away = problem, away
+
+
+def _fail(ops: list[_Op], problem: str | None) -> None:
+    for op in ops:
+        if not op.future.done():
+            op.future.set_exception(StoreUnavailable(problem))
+            op.future.exception()  # some are sent without being awaited

@@ -1,0 +1,199 @@
+"""The store protocol on Redis."""
+
+import asyncio
+import json
+import logging
+import os
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, AsyncExitStack, suppress
+from dataclasses import replace
+from typing import Any, Self, assert_never
+
+from redis.asyncio import Redis
+
+from config.clock import Clock
+from config.paths import Home
+from config.settings import StoreSettings
+from gateway.store import local
+from gateway.store.protocol import (
+    DUTY,
+    Add,
+    Append,
+    Below,
+    Change,
+    Delete,
+    Enqueue,
+    Erase,
+    Expect,
+    Finish,
+    Item,
+    Lane,
+    Lease,
+    LogEntry,
+    Process,
+    Put,
+    Record,
+    Revise,
+    StoreUnavailable,
+)
+from gateway.store.redis import joining
+from gateway.store.redis.archive import Archive
+from gateway.store.redis.batches import Batches
+from gateway.store.redis.hearing import Hearing
+from gateway.store.redis.leases import Leases
+
+log = logging.getLogger(__name__)
+
+
+class RedisStore:
+    @classmethod
+    async def open(cls, settings: StoreSettings, home: Home, clock: Clock) -> Self:
+        async with AsyncExitStack() as stack:
+            stack.callback(os.close, await asyncio.to_thread(local.lock, home.state))
+            client = await stack.enter_async_context(joining.connected(settings))
+            for risk in await joining.risks(client):
+                log.warning("%s", risk)
+            await joining.join(client, home)
+            store = cls(client, settings, home, clock, stack)
+            await store._hearing.connected.wait()
+            await store._leases.start()
+            store._closing = stack.pop_all()
+        return store
+
+    def __init__(
+        self,
+        client: Redis,
+        settings: StoreSettings,
+        home: Home,
+        clock: Clock,
+        stack: AsyncExitStack,
+    ) -> None:
+        self.process, self._clock, self._closing = local.this_process(clock), clock, stack
+        database = client.connection_pool.connection_kwargs.get("db", 0)
+        channel, me = f"roost:{database}", self.process.id  # all databases share their channels
+        self.batches = Batches(client, me, channel, settings.lease, clock)
+        self._hearing = Hearing(client, me, channel)
+        self._leases = Leases(self.batches, self._hearing.signals, self.process, settings.lease)
+        self._archive = Archive(self.batches, home.archive, settings.transcripts_mb << 20)
+        for close in (self.batches.close, self._hearing.close, self._leases.stop):
+            stack.push_async_callback(close)
+
+    @property
+    def problem(self) -> str | None:
+        return self.batches.problem
+
+    @property
+    def is_away(self) -> bool:
+        return self.batches.is_away
+
+    async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
+        encoded = [[type(each).__name__, *_fields(each, self._clock.now())] for each in changes]
+        if lease:
+            return await self._leases.write(lease, "commit", encoded)
+        return bool(await self.batches.submit("write", "commit", False, encoded))
+
+    async def claim(self, queue: str) -> Lease:
+        return await self._leases.claim(queue)
+
+    async def lead(self, duty: str) -> Lease:
+        return await self._leases.claim(DUTY + duty, duty)
+
+    async def release(self, lease: Lease) -> None:
+        self._leases.release(lease)
+
+    async def release_due(self) -> float | None:
+        more, upcoming = True, None
+        while more:
+            more, upcoming = await self.batches.submit("patient", "tend")
+        try:
+            await self._archive.make_room()
+        except StoreUnavailable as error:
+            log.warning("Cannot move old transcripts out of Redis: %s", error)
+        return float(upcoming) if upcoming else None
+
+    async def items(self, lane: Lane, limit: int) -> list[Item]:
+        return [Item(*row) for row in await self._read("items", lane.queue, lane.name, 0, limit)]
+
+    async def backlog(self) -> dict[str, int]:
+        return {queue: int(n) for queue, n in (await self.hash("backlog")).items() if int(n)}
+
+    async def read(self, *keys: str) -> dict[str, Record]:
+        return _records(await self._read("read", keys)) if keys else {}
+
+    async def scan(self, prefix: str) -> dict[str, Record]:
+        found, start = dict[str, Record](), f"[{prefix}"
+        while start:
+            rows, last = await self._read("scan", start, prefix)
+            found |= _records(rows)
+            start = last and f"({last}"
+        return found
+
+    async def read_log(
+        self, log: str, after: int = 0, *, before: int | None = None, last: int | None = None
+    ) -> list[LogEntry]:
+        end = "+" if before is None else str(max(before - 1, 0))
+        rows = await self._read("log", log, str(max(after, 0) + 1), end, last or 2**31)
+        return [LogEntry(*row) for row in reversed(rows)]
+
+    async def append_transcript(self, lease: Lease, name: str, *lines: str) -> None:
+        if lines:
+            await self._leases.write(lease, "append", name, lines)
+
+    async def read_transcript(self, name: str, from_last: str | None = None) -> list[str]:
+        return await self._archive.read(name, from_last)
+
+    async def delete_transcript(self, name: str) -> None:
+        await self._archive.delete(name)
+
+    async def processes(self) -> list[Process]:
+        about, leases = await asyncio.gather(self.hash("processes"), self.hash("leases"))
+        holding: dict[str, list[Lane]] = {}
+        for name, holder in leases.items():
+            holding.setdefault(holder.partition(" ")[2], []).append(Lane(*name.split(" ", 1)))
+        found = (Process(**json.loads(each)) for each in about.values())
+        return [replace(each, lanes=tuple(holding.get(each.id, ()))) for each in found]
+
+    async def signal(self, topic: str) -> None:
+        self._hearing.signals.call(topic)
+        with suppress(StoreUnavailable):
+            self.batches.submit("signal", "signal", topic)
+
+    def listen(self, topic: str, callback: Callable[[], object]) -> AbstractContextManager[None]:
+        return self._hearing.signals.added(topic, lambda _: callback())
+
+    async def publish(self, topic: str, body: str) -> bool:
+        if (heard := await self.batches.submit("signal", "publish", topic, body)) == "unsure":
+            raise StoreUnavailable("Redis has just come back, and not everyone has noticed yet")
+        return bool(heard)
+
+    def subscribed(
+        self, topic: str, callback: Callable[[str], object]
+    ) -> AbstractAsyncContextManager[None]:
+        return self._hearing.subscribed(topic, callback)
+
+    async def close(self) -> None:
+        await self._closing.aclose()
+
+    async def hash(self, name: str) -> dict[str, str]:
+        flat = list(await self._read("hash", name))
+        return dict(zip(flat[::2], flat[1::2], strict=True))
+
+    def _read(self, *op: object) -> asyncio.Future[Any]:
+        return self.batches.submit("read", *op)
+
+
+def _records(rows: list[list[Any]]) -> dict[str, Record]:
+    return {key: Record(value, version) for key, value, version, _ in rows}
+
+
+def _fields(change: Change, now: float) -> tuple[object, ...]:
+    """Times go as text, since Lua would round them."""
+    match change:
+        case Enqueue(lane, item, body, due):
+            return lane.queue, lane.name, item, body, due is not None and repr(due)
+        case Put(key, value, ttl) | Add(key, value, ttl):
+            return key, value, "-" if ttl is None else repr(now + ttl)
+        case Revise() | Finish() | Delete() | Append() | Erase() | Expect() | Below():
+            return tuple(vars(change).values())
+        case _:
+            assert_never(change)
