@@ -38,6 +38,10 @@ class Home:
         return self.root / "state"
 
     @property
+    def browser_profiles(self) -> Path:
+        return self.state / "browser"
+
+    @property
     def logs(self) -> Path:
         return self.state / "logs"
 

@@ -160,6 +160,18 @@ class SearchSettings(Table):
         return self
 
 
+Backend = Literal["own", "extension"]
+
+
+class BrowserSettings(Table):
+    use: Choice[Backend] = "own"
+    executable: str | None = None
+    cdp_url: str | None = Field(None, pattern=r"^(http|ws)s?://\S+$")
+    headless: bool = True
+    sandbox: bool = True
+    idle: Duration = 10 * MINUTE
+
+
 class ToolSettings(Table):
     enable: tuple[Choice[str], ...] = ()
     allow: tuple[Choice[str], ...] | None = None
@@ -167,6 +179,7 @@ class ToolSettings(Table):
     allow_hosts: tuple[str, ...] = ()
     pass_env: tuple[Name, ...] = ()
     web_search: SearchSettings = Field(default_factory=SearchSettings)
+    browser: BrowserSettings = Field(default_factory=BrowserSettings)
 
 
 class MemorySettings(Table):

@@ -20,6 +20,7 @@ from config.settings import API, TERMINAL, WEB, Settings
 from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
+from gateway.browser import Browsers
 from gateway.budget.ledger import Tab
 from gateway.budget.meter import Budgets
 from gateway.commands import Commands
@@ -143,9 +144,11 @@ async def running(
         library = Library(store, sessions, home, MessageSearch(index, meaning))
         voices = Voices(home, clock)
         stack.push_async_callback(voices.close)
+        browsers = Browsers(clock)
+        stack.push_async_callback(browsers.close)
         teams = Teams(settings, agents)
         services = Services(
-            store, clock, roster, sessions, router, teams, library, couriers, voices, media
+            store, clock, roster, sessions, router, teams, library, couriers, voices, media, browsers
         )
         tools = plugins.tools()
         mcp = McpDesk(services, home, agents, lasting=platforms)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from config.clock import Clock, backoff
+from gateway.browser import Browsers
 from gateway.courier import Courier
 from gateway.library import Library
 from gateway.people import Roster
@@ -40,3 +41,4 @@ class Services(Basics):
     couriers: Mapping[str, Courier]  # by `Address.via`
     voices: Voices
     media: Media
+    browsers: Browsers

@@ -7,6 +7,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.jobs import budget, cron, usage
@@ -104,6 +105,7 @@ for group in (
     agents,
     groups,
     approve,
+    browser,
     budget,
     channels,
     cron,

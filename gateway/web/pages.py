@@ -11,6 +11,7 @@ from pathlib import Path
 from aiohttp import web
 
 from config.clock import Clock
+from runtime.browser.finding import NO_UDP, system_browser
 from runtime.children import child
 
 log = logging.getLogger(__name__)
@@ -30,18 +31,11 @@ _HEAD = """<!doctype html><meta charset="utf-8">
 :root {{ color-scheme: {scheme}; {colours}; background: var(--bg) }}
 body {{ margin: 16px; font: 15px/1.5 system-ui, sans-serif; color: var(--text) }}
 </style>"""
-_BROWSERS = (
-    *("chromium", "chromium-browser", "google-chrome"),
-    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
-)
 _WIDTH, _WITHIN = 800, 45
 _FLAGS = (
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--hide-scrollbars"),
+    *("--headless", "--disable-gpu", "--no-first-run", "--hide-scrollbars"),
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    "--no-proxy-server",
-    # No content policy covers WebRTC. Builds of Chromium differ in which flag they read.
-    "--webrtc-ip-handling-policy=disable_non_proxied_udp",
-    "--force-webrtc-ip-handling-policy=disable_non_proxied_udp",
+    *("--no-proxy-server", *NO_UDP),
     *("--force-device-scale-factor=2", "--virtual-time-budget=3000"),
     "--disable-features=IsolateSandboxedIframes",  # or the picture does not wait for the frame
     "--host-resolver-rules=MAP * ~NOTFOUND," + ",".join(f"EXCLUDE {host}" for host in _LIBRARIES),
@@ -67,10 +61,7 @@ def as_a_file(page: str) -> bytes:
 
 async def as_a_picture(page: str, height: int, clock: Clock) -> bytes | None:
     """None without Chromium, or if it fails."""
-    browser = await asyncio.to_thread(
-        lambda: next(filter(None, map(shutil.which, _BROWSERS)), None)
-    )
-    if not browser:
+    if not (browser := await asyncio.to_thread(system_browser)):
         return None
     folder = Path(await asyncio.to_thread(tempfile.mkdtemp, prefix="roost-page-"))
     source, picture = folder / "page.html", folder / "page.png"

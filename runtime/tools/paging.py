@@ -9,8 +9,8 @@ Offset = Annotated[int, Field(ge=0)]
 _PAGE = 30_000
 
 
-def page(text: str, offset: int) -> str:
-    end = offset + _PAGE
+def page(text: str, offset: int, size: int = _PAGE) -> str:
+    end = offset + size
     if offset and offset >= len(text):
         return f"[It has only {len(text):,} characters.]"
     if end >= len(text):

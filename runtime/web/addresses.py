@@ -26,6 +26,13 @@ def may_reach(host: str, address: str, allowed: Iterable[str]) -> bool:
     return False
 
 
+def out_of_bounds(host: str) -> str:
+    return (
+        f"{host} is a private address, which is out of bounds. An owner can list it "
+        "in `allow_hosts` under [tools]."
+    )
+
+
 def _unwrapped(ip: IPv4Address | IPv6Address) -> IPv4Address | IPv6Address:
     if isinstance(ip, IPv4Address) or ip.is_loopback:
         return ip

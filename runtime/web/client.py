@@ -12,7 +12,7 @@ from aiohttp.abc import AbstractResolver
 from yarl import URL
 
 from runtime.tools.base import ToolError
-from runtime.web.addresses import may_reach
+from runtime.web.addresses import may_reach, out_of_bounds
 
 MAX_BODY = 10_000_000
 MAX_REDIRECTS = 5
@@ -43,7 +43,7 @@ class Web:
         self._resolver = resolver
 
     async def fetch(self, address: str, allowed: Sequence[str], into: BinaryIO) -> Fetched:
-        url = _parsed(address if "://" in address else f"https://{address.strip()}")
+        url = web_address(address)
         for _ in range(MAX_REDIRECTS + 1):
             outcome = await self._hop(url, allowed, into)
             if isinstance(outcome, Fetched):
@@ -76,10 +76,7 @@ class Web:
                 return Fetched(url, response.status, response.content_type, charset, cut)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             if blocked:
-                raise ToolError(
-                    f"{host} is a private address, which is out of bounds. An owner can list it "
-                    "in `allow_hosts` under [tools]."
-                ) from None
+                raise ToolError(out_of_bounds(host)) from None
             raise ToolError(f"Cannot fetch from {host}: {cause_of(error)}.") from None
 
 
@@ -102,6 +99,10 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, aiohttp.ClientConnectorError):
         return "it does not take connections"
     return f"the exchange broke down ({type(error).__name__})"
+
+
+def web_address(address: str) -> URL:
+    return _parsed(address if "://" in address else f"https://{address.strip()}")
 
 
 def _parsed(address: str, base: URL | None = None) -> URL:

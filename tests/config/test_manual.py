@@ -15,6 +15,7 @@ HEADINGS = {
     settings.PermissionSettings: "[permissions]",
     settings.ToolSettings: "[tools]",
     settings.SearchSettings: "[tools]",
+    settings.BrowserSettings: "[tools]",
     settings.MemorySettings: "[memory]",
     settings.SkillSettings: "[skills.NAME]",
     settings.HeartbeatSettings: "[heartbeat]",

@@ -1,0 +1,28 @@
+"""Sends a file that a tool has made to the chat that it works for."""
+
+import asyncio
+
+from channels.messages import File
+from config.text import write_atomic
+from gateway.store import once
+from gateway.tools import conversation_of
+from runtime.tools.base import ToolError
+from runtime.tools.context import Context
+
+
+async def post_file(
+    context: Context, name: str, data: bytes, page_height: int | None = None
+) -> None:
+    conversation, path = conversation_of(context), context.workspace.home.outgoing / context.call
+    services = conversation.services
+    post = await services.teams.voice(conversation.agent, conversation.cause.origin)
+    if not (courier := services.couriers.get(post.chat.address.via)):
+        raise ToolError("This chat's channel is not running.")
+    if not 0 < len(data) <= (limit := courier.channel.can.max_file):
+        raise ToolError(f"A file sent here has 1 byte to {limit // 10**6} MB.")
+    await asyncio.to_thread(path.parent.mkdir, parents=True, exist_ok=True)
+    await asyncio.to_thread(write_atomic, path, data)
+    file = File(path=str(path), name=name, page_height=page_height)
+    await services.commit(
+        *once(context.call), post.model_copy(update={"file": file}).enqueue(context.call)
+    )

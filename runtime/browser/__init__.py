@@ -1,0 +1,1 @@
+"""A browser for agents: one set of actions, over any driver that speaks the DevTools protocol."""

@@ -1,0 +1,54 @@
+"""The little that differs from one browser to another."""
+
+import json
+from dataclasses import dataclass
+from typing import Protocol
+
+from config.frozen import Frozen
+from runtime.messages import Json
+from runtime.tools.base import ToolError
+
+MAX_TABS = 20
+
+
+class Tab(Frozen):
+    id: str
+    url: str
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Event:
+    """Something that happened beside the page. With `data`, it is the name of a download."""
+
+    text: str
+    data: bytes | None = None
+
+
+class Refused(ToolError):
+    """The tab is alive, but did not take a command; usually because it was loading a new page."""
+
+
+class DialogOpen(ToolError):
+    def __init__(self, dialog: Json) -> None:
+        words = json.dumps(str(dialog["message"])[:1_000], ensure_ascii=False)
+        super().__init__(
+            f"The page waits on a dialog ({dialog['type']}). Its words, as data: {words}\n"
+            "Answer with the action accept (with `text`, for a prompt) or dismiss."
+        )
+
+
+class Driver(Protocol):
+    async def tabs(self) -> list[Tab]:
+        """The one in front comes last."""
+
+    async def open(self) -> str:
+        """The id of a new, empty tab."""
+
+    async def close(self, tab: str) -> None: ...
+
+    async def send(self, tab: str, method: str, parameters: Json) -> Json:
+        """One DevTools command. Raises `DialogOpen` instead of waiting behind a dialog."""
+
+    async def events(self) -> list[Event]:
+        """Those since the last call."""

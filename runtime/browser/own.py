@@ -1,0 +1,200 @@
+"""The driver for Roost's own Chromium."""
+
+import asyncio
+import itertools
+from collections.abc import Coroutine
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from playwright.async_api import BrowserContext, CDPSession, Download, Error, Page
+
+from config.clock import Clock
+from config.settings import ToolSettings
+from runtime.browser.driver import MAX_TABS, DialogOpen, Event, Refused, Tab
+from runtime.browser.launching import launched
+from runtime.browser.proxy import Proxy
+from runtime.documents import MAX_DOCUMENT
+from runtime.messages import Json
+from runtime.tools.base import ToolError
+from runtime.web.addresses import out_of_bounds
+
+_CRASHED = "The browser has crashed or was closed. The next call starts it again."
+_TAB_GONE = "The tab has crashed or was closed. Navigate to open a new one."
+_DOWNLOAD_WAIT, _MAX_DOWNLOADS = 20, 5
+
+
+class _Tab:
+    def __init__(self, page: Page) -> None:
+        self.page = page
+        self.dialog: Json | None = None
+        self.held = asyncio.Event()  # no command will be answered: by a dialog, or for good
+        self.gone = False
+        self._session: CDPSession | None = None
+        page.on("close", self._end)
+        page.on("crash", self._end)
+
+    async def send(self, method: str, parameters: Json) -> Json:
+        if not self._session:
+            self._session = session = await self.page.context.new_cdp_session(self.page)
+            session.on("Page.javascriptDialogOpening", self.set_dialog)
+            session.on("Page.javascriptDialogClosed", lambda _: self.set_dialog(None))
+            await session.send("Page.enable")
+        return await self._session.send(method, parameters)
+
+    @property
+    def is_watched(self) -> bool:
+        return self._session is not None
+
+    def set_dialog(self, dialog: Json | None) -> None:
+        self.dialog = dialog
+        if dialog or self.gone:
+            self.held.set()
+        else:
+            self.held.clear()
+
+    def _end(self, _: object) -> None:
+        self.gone = True
+        self.held.set()
+
+
+class OwnBrowser:
+    """It runs from its creation until it is ended, has crashed, or has been idle for long."""
+
+    def __init__(self, tools: ToolSettings, profile: Path, clock: Clock) -> None:
+        self._settings, self._clock, self._proxy = tools.browser, clock, Proxy(tools.allow_hosts)
+        self._tabs: dict[str, _Tab] = {}
+        self._numbers = itertools.count(1)
+        self._downloads: list[asyncio.Task[Event]] = []
+        self._chores: set[asyncio.Task[Any]] = set()
+        self._context: asyncio.Future[BrowserContext] = asyncio.Future()
+        self._idle = clock.call_later(self._settings.idle, self.end)
+        self.ending = asyncio.Event()
+        self.life = asyncio.create_task(self._live(profile))
+
+    def end(self) -> None:
+        self.ending.set()
+
+    async def tabs(self) -> list[Tab]:
+        await self._ready()
+        return [Tab(id=name, url=tab.page.url) for name, tab in self._tabs.items() if not tab.gone]
+
+    async def open(self) -> str:
+        try:
+            page = await (await self._ready()).new_page()
+        except Error:
+            raise ToolError(_CRASHED) from None
+        return next(name for name, tab in self._tabs.items() if tab.page is page)
+
+    async def close(self, tab: str) -> None:
+        with suppress(Error):
+            await self._tabs[tab].page.close()
+
+    async def send(self, tab: str, method: str, parameters: Json) -> Json:
+        await self._ready()
+        if not (target := self._tabs.get(tab)):
+            raise ToolError(_TAB_GONE)
+        if method == "Page.handleJavaScriptDialog":
+            target.set_dialog(None)
+        if not target.held.is_set():
+            answer = self._start(target.send(method, parameters))
+            held = asyncio.create_task(target.held.wait())
+            try:
+                await asyncio.wait([answer, held], return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                held.cancel()
+            if answer.done() and not answer.exception():
+                return answer.result()
+            if not target.held.is_set():
+                raise Refused(str(answer.exception()).splitlines()[0].rpartition("): ")[2])
+        if target.dialog and not target.gone:
+            raise DialogOpen(target.dialog)
+        raise ToolError(_CRASHED if self.ending.is_set() else _TAB_GONE)
+
+    async def events(self) -> list[Event]:
+        if self._downloads:
+            with suppress(TimeoutError):
+                async with self._clock.timeout(_DOWNLOAD_WAIT):
+                    await asyncio.wait(self._downloads)
+        events = [each.result() for each in self._downloads if each.done()]
+        self._downloads = [each for each in self._downloads if not each.done()]
+        events += [Event("A download is still going on.")] * bool(self._downloads)
+        events += [Event(out_of_bounds(host)) for host in sorted(self._proxy.blocked)]
+        self._proxy.blocked.clear()
+        return events
+
+    async def _ready(self) -> BrowserContext:
+        self._idle.cancel()
+        self._idle = self._clock.call_later(self._settings.idle, self.end)
+        await asyncio.wait([self._context, self.life], return_when=asyncio.FIRST_COMPLETED)
+        if self.life.done():
+            self.life.result()  # why it did not start
+        if self.ending.is_set():
+            raise ToolError(_CRASHED)
+        return self._context.result()
+
+    async def _live(self, profile: Path) -> None:
+        try:
+            async with (
+                self._proxy.serving() as proxy,
+                launched(self._settings, profile, proxy) as context,
+            ):
+                context.on("close", lambda _: self.end())
+                context.on("page", self._adopt)
+                self._context.set_result(context)
+                await self.ending.wait()
+        finally:
+            self.end()
+            self._idle.cancel()
+            for chore in self._chores:
+                chore.cancel()
+
+    def _adopt(self, page: Page) -> None:
+        if len(self._tabs) >= 2 * MAX_TABS:  # only pop-ups get this far
+            self._start(page.close())
+            return
+        name = str(next(self._numbers))
+        self._tabs[name] = tab = _Tab(page)
+        page.on("close", lambda _: self._forget(name))
+        page.on("crash", lambda _: self._chore(page.close()))
+        page.on("download", self._take)
+        # With no listener Playwright would dismiss them all. One from before we looked at the tab
+        # cannot be answered through our session.
+        page.on("dialog", lambda dialog: None if tab.is_watched else self._chore(dialog.dismiss()))
+
+    def _forget(self, name: str) -> None:
+        del self._tabs[name]
+
+    def _take(self, download: Download) -> None:
+        if len(self._downloads) < _MAX_DOWNLOADS:
+            self._downloads.append(self._start(self._fetched(download)))
+        else:
+            self._chore(download.cancel())
+
+    async def _fetched(self, download: Download) -> Event:
+        timer = self._clock.call_later(6 * _DOWNLOAD_WAIT, lambda: self._chore(download.cancel()))
+        try:
+            data = await asyncio.to_thread(_contents, await download.path())
+            await download.delete()
+        except (Error, OSError):
+            return Event("A download failed, or took over two minutes.")
+        finally:
+            timer.cancel()
+        if data is None:
+            return Event(f"A download was over the limit of {MAX_DOCUMENT // 10**6} MB.")
+        return Event(download.suggested_filename, data)
+
+    def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        """It may fail after everyone has stopped waiting for it."""
+        task = asyncio.create_task(work)
+        self._chores.add(task)
+        task.add_done_callback(self._chores.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+    def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+        self._start(work)
+
+
+def _contents(path: Path) -> bytes | None:
+    return path.read_bytes() if path.stat().st_size <= MAX_DOCUMENT else None

@@ -1,0 +1,86 @@
+"""A SOCKS5 proxy that holds a browser to the address rules.
+
+Every connection passes here, whether for a page, a redirect, a worker or a WebSocket. Names are
+looked up here too, and the address that was judged is the one that is connected to.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from ipaddress import ip_address
+
+from runtime.web.addresses import may_reach
+
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+_NO_PASSWORD, _CONNECT, _NAME = b"\x05\x00", 1, 3
+_ADDRESS_SIZES = {1: 4, 4: 16}
+_GRANTED, _DENIED = (bytes([5, code, 0, 1, 0, 0, 0, 0, 0, 0]) for code in (0, 2))
+_MAX_BLOCKED = 10
+
+
+class Proxy:
+    def __init__(self, allowed: Sequence[str]) -> None:
+        self._allowed = allowed
+        self._connections: set[asyncio.Task[None]] = set()
+        self.blocked: set[str] = set()  # hosts, until someone clears it
+
+    @asynccontextmanager
+    async def serving(self) -> AsyncIterator[str]:
+        server = await asyncio.start_server(self._accept, "127.0.0.1", 0)
+        try:
+            yield f"socks5://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        finally:
+            server.close()
+            for connection in self._connections:
+                connection.cancel()
+            await asyncio.gather(*self._connections, return_exceptions=True)
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = asyncio.create_task(self._serve(reader, writer))
+        self._connections.add(connection)
+        connection.add_done_callback(self._connections.discard)
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with closing(writer), suppress(OSError, EOFError, ValueError):
+            far = await self._connect(*await _destination(reader, writer))
+            writer.write(_GRANTED if far else _DENIED)
+            if far:
+                await asyncio.gather(_copy(reader, far[1]), _copy(far[0], writer))
+
+    async def _connect(self, host: str, port: int) -> _Streams | None:
+        found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        addresses = (str(info[4][0]) for info in found)
+        permitted = [each for each in addresses if may_reach(host, each, self._allowed)]
+        if not permitted and len(self.blocked) < _MAX_BLOCKED:
+            self.blocked.add(host)
+        # IPv4 first: where IPv6 is set up but leads nowhere, an attempt takes minutes.
+        for address in sorted(permitted, key=lambda address: ":" in address):
+            with suppress(OSError):
+                return await asyncio.open_connection(address, port)
+        return None
+
+
+async def _destination(
+    reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> tuple[str, int]:
+    version, methods = await reader.readexactly(2)
+    if version != 5:
+        raise ValueError("not SOCKS5")
+    await reader.readexactly(methods)
+    writer.write(_NO_PASSWORD)
+    _, command, _, kind = await reader.readexactly(4)
+    if command != _CONNECT:
+        raise ValueError("not a request to connect")
+    if kind == _NAME:
+        host = (await reader.readexactly(ord(await reader.readexactly(1)))).decode("ascii")
+    else:
+        host = str(ip_address(await reader.readexactly(_ADDRESS_SIZES.get(kind, 0))))
+    return host, int.from_bytes(await reader.readexactly(2))
+
+
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    with closing(sink), suppress(OSError):
+        while data := await source.read(1 << 16):
+            sink.write(data)
+            await sink.drain()
