@@ -148,7 +148,17 @@ async def running(
         stack.push_async_callback(browsers.close)
         teams = Teams(settings, agents)
         services = Services(
-            store, clock, roster, sessions, router, teams, library, couriers, voices, media, browsers
+            store,
+            clock,
+            roster,
+            sessions,
+            router,
+            teams,
+            library,
+            couriers,
+            voices,
+            media,
+            browsers,
         )
         tools = plugins.tools()
         mcp = McpDesk(services, home, agents, lasting=platforms)

@@ -20,17 +20,13 @@ _MAX_BROWSERS, _MAX_PLACES = 4, 1_000
 _GRACE = 1.5  # seconds to close in good order
 
 
-@cache
-def has_playwright() -> bool:
-    return find_spec("playwright") is not None
-
-
 @dataclass
 class Place:
     """Where a session left off."""
 
     backend: Backend
     tabs: dict[Backend, str] = field(default_factory=dict)
+    refs_used: int = 0
 
 
 class Browsers:
@@ -46,11 +42,6 @@ class Browsers:
         return place
 
     async def own(self, profile: Path, tools: ToolSettings) -> "OwnBrowser":
-        if not has_playwright():
-            raise ToolError(
-                "The `browser` extra is not installed. An owner can run "
-                "`uv sync --inexact --extra browser` in Roost's folder, and restart."
-            )
         kind = await asyncio.to_thread(_imported)
         if (last := self._running.get(profile)) and last.ending.is_set():
             await asyncio.wait([last.life])  # it holds the profile's lock
@@ -71,6 +62,11 @@ class Browsers:
 
 
 def _imported() -> type["OwnBrowser"]:
+    if not find_spec("playwright"):
+        raise ToolError(
+            "Your own browser is not installed. An owner can run `uv sync --inexact --extra "
+            "browser` in Roost's folder and restart, or pair theirs for use=extension."
+        )
     from runtime.browser.own import OwnBrowser
 
     return OwnBrowser

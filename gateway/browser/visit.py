@@ -11,12 +11,11 @@ from typing import BinaryIO
 from config.ids import derived_id
 from config.rights import Rights
 from config.settings import Backend
-from gateway.browser import Place, has_playwright
-from gateway.browser.paired import PairedBrowser
+from gateway.browser import Place
 from gateway.teams.situation import SEES, SHOWS
 from gateway.tools import conversation_of
 from gateway.tools.posting import post_file
-from runtime.browser.driver import MAX_TABS, DialogOpen, Driver, Refused
+from runtime.browser.driver import MAX_TABS, DialogOpen, Driver
 from runtime.browser.page import Page
 from runtime.tools.base import Output, ToolError
 from runtime.tools.context import Context
@@ -63,11 +62,12 @@ async def _browser(context: Context, use: Backend | None) -> tuple[Driver, Place
     workspace, is_owners = context.workspace, context.private and context.rights is Rights.OWNER
     if use == "extension" and not is_owners:
         raise ToolError("An owner's own browser is reachable only from their private chat.")
-    usual = tools.browser.use if has_playwright() else "extension"
-    place = services.browsers.place(context.conversation.key, usual)
+    place = services.browsers.place(context.conversation.key, tools.browser.use)
     backend = (use or place.backend) if is_owners else "own"
     driver: Driver
     if backend == "extension":
+        from gateway.browser.paired import PairedBrowser
+
         driver = await PairedBrowser.among(services.nodes)
     else:
         audience = "owner" if is_owners else derived_id(workspace.audience)
@@ -104,8 +104,7 @@ class _Visit:
                 await self._driver.close(page.tab)
                 return Output(f"Tab {page.tab} is closed.")
             case "snapshot" | "elements":
-                found = await page.snapshot(only_controls=request.action == "elements")
-                return await _marked(page, paged(found, request.offset))
+                return await _marked(page, paged(await self._snapshot(page), request.offset))
             case "read":
                 return await _marked(page, paged(await self._markdown(page), request.offset))
             case "evaluate":
@@ -133,7 +132,7 @@ class _Visit:
                 await page.answer_dialog(request.action == "accept", text)
         if request.action not in ("navigate", "open"):
             await page.settle()
-        return await _marked(page, paged(await page.snapshot(), 0, _GLANCE))
+        return await _marked(page, paged(await self._snapshot(page), 0, _GLANCE))
 
     async def _page(self, tabs: list[str]) -> Page:
         """A page is only ever replaced in a tab that was chosen, never in one that was found."""
@@ -174,11 +173,16 @@ class _Visit:
             news += [f"Tab {tab.id} has opened." for tab in tabs if tab.id not in known]
         return news
 
+    async def _snapshot(self, page: Page) -> str:
+        place, only_controls = self._place, self._request.action == "elements"
+        text, place.refs_used = await page.snapshot(place.refs_used, only_controls=only_controls)
+        return text
+
     async def _markdown(self, page: Page) -> str:
         url, _ = await page.about()
         async with _as_a_file((await page.markup()).encode(errors="replace")) as file:
             text = await self._context.kit.documents.web_page(file, "text/html", "utf-8", url)
-        return text or await page.snapshot()
+        return text or await self._snapshot(page)
 
     async def _screenshot(self, page: Page) -> Output:
         picture, kit = await page.screenshot(), self._context.kit

@@ -11,9 +11,7 @@ OnThePage = Literal[
     "click", "hover", "type", "press", "select", "scroll", "accept", "dismiss", "evaluate"
 ]
 OnTabs = Literal["tabs", "open", "switch", "close"]
-Verb = Literal[
-    "navigate", "back", "snapshot", "read", "screenshot", "download", OnThePage, OnTabs
-]
+Verb = Literal["navigate", "back", "snapshot", "read", "screenshot", "download", OnThePage, OnTabs]
 
 _browsing = tool(effect="unsafe", off_by_default=True)
 

@@ -8,6 +8,7 @@ globalThis.roost ??= (() => {
   const WIDGET =
     /^(button|link|checkbox|radio|switch|tab|option|menuitem\w*|combobox|\w+box|slider|treeitem)$/;
   const elements = new Map(), refs = new WeakMap();
+  let lastRef = 0;
 
   const tidy = (text, limit = 200) => (text ?? "").replace(/\s+/g, " ").trim().slice(0, limit);
   const quoted = (text) => JSON.stringify(tidy(text));
@@ -65,7 +66,8 @@ globalThis.roost ??= (() => {
     return (node.shadowRoot ?? node).childNodes;
   }
 
-  function snapshot(onlyControls) {
+  function snapshot(refsUsed, onlyControls) {
+    lastRef = Math.max(lastRef, refsUsed);
     const lines = [];
     let words = "";
     const endLine = () => {
@@ -79,7 +81,7 @@ globalThis.roost ??= (() => {
       if (style.display === "none") return;
       const role = visible && roleOf(node, style);
       if (role) {
-        if (!refs.has(node)) refs.set(node, `e${elements.size + 1}`);
+        if (!refs.has(node)) refs.set(node, `e${++lastRef}`);
         elements.set(refs.get(node), new WeakRef(node));
         endLine();
         const parts = [`[${refs.get(node)}]`, role, quoted(nameOf(node)), ...stateOf(node, role)];
@@ -99,7 +101,7 @@ globalThis.roost ??= (() => {
       if (isBlock) endLine();
     };
     if (document.documentElement) visit(document.documentElement, true);
-    return lines.join("\n").slice(0, MAX_TEXT);
+    return [lines.join("\n").slice(0, MAX_TEXT), lastRef];
   }
 
   function find(ref) {

@@ -6,7 +6,7 @@ from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
-from runtime.browser.driver import DialogOpen, Driver, Refused
+from runtime.browser.driver import Driver, Refused
 from runtime.messages import Json
 from runtime.tools.base import ToolError
 
@@ -81,8 +81,10 @@ class Page:
             raise ToolError(f"The script threw, as data: {json.dumps(_thrown(outcome))}")
         return str(outcome["result"].get("value"))[:_MAX_VALUE]
 
-    async def snapshot(self, *, only_controls: bool = False) -> str:
-        return str(await self._call("snapshot", only_controls))
+    async def snapshot(self, refs_used: int, *, only_controls: bool) -> tuple[str, int]:
+        """With the new count of refs. None is used twice, so a stale one cannot hit anything."""
+        text, refs_used = await self._call("snapshot", refs_used, only_controls)
+        return text, refs_used
 
     async def markup(self) -> str:
         return str(await self._call("markup"))

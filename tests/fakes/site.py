@@ -15,8 +15,8 @@ _ODDS = """<title>Odds</title><article><h2>Care</h2><p>Water the <b>basil</b> ev
 the sun reaches the window, and turn the pot once a week so that it grows straight.</p></article>
 <p hidden>Hidden words</p><a href=/bill>Bill</a> <a href=/first target=_blank>Elsewhere</a>
 <button onclick="this.textContent = 'Called ' + prompt('Its name?')">Name it</button>
-<div style="position:relative"><button>Covered</button><p style="position:absolute;inset:0;margin:0">
-</div><div><template shadowrootmode=open>
+<div style="position:relative"><button>Covered</button>
+<p style="position:absolute;inset:0;margin:0"></div><div><template shadowrootmode=open>
 <button onclick="this.textContent = 'Lit'">Shadow</button></template></div>
 <div style="height:3000px"></div>
 <iframe srcdoc="<button onclick=&quot;this.textContent = 'Hung'&quot;>Framed</button>"></iframe>"""

@@ -113,7 +113,7 @@ async def handles_odds_and_ends(do, site):
     assert "waits on a dialog" in await do("snapshot")
     assert "Called Bert" in await do("accept", text="Bert")
     assert "something covers it" in await do("click", "Covered")
-    assert "no e99 on the page" in await do("click", ref="e99")
+    assert "no e1 on the page" in await do("click", ref="e1")  # it was on an earlier one
     assert '"Lit"' in await do("click", "Shadow")
     assert '"Hung"' in await do("click", "Framed")
     await do("scroll", text="top")
