@@ -7,10 +7,12 @@ from config.clock import Clock, backoff
 from gateway.browser import Browsers
 from gateway.courier import Courier
 from gateway.library import Library
+from gateway.nodes import Nodes
 from gateway.people import Roster
 from gateway.routing import Router
 from gateway.sessions import Sessions
 from gateway.store import Change, Store, StoreUnavailable
+from gateway.switchboard import Switchboard
 from gateway.teams.groups import Teams
 from runtime.media import Media
 from runtime.voice.voices import Voices
@@ -42,3 +44,7 @@ class Services(Basics):
     voices: Voices
     media: Media
     browsers: Browsers
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(Switchboard(self.store, self.clock))

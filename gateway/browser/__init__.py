@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -36,7 +35,7 @@ class Browsers:
         self._places: dict[str, Place] = {}
 
     def place(self, session: str, at_first: Backend) -> Place:
-        place = self._places[session] = self._places.pop(session, None) or Place(at_first)
+        place = self._places[session] = self._places.pop(session, Place(at_first))
         if len(self._places) > _MAX_PLACES:
             del self._places[next(iter(self._places))]
         return place

@@ -1,6 +1,6 @@
 """The driver for an owner's own browser, whose extension is a node."""
 
-from gateway.nodes import Node, NodeError, Nodes
+from gateway.nodes import Node, Nodes
 from runtime.browser.driver import DialogOpen, Event, Refused, Tab
 from runtime.messages import Json
 from runtime.tools.base import ToolError
@@ -43,9 +43,4 @@ class PairedBrowser:
         ]
 
     async def _invoke(self, command: str, **arguments: object) -> Json:
-        try:
-            return await self._nodes.invoke(
-                self._node, f"browser.{command}", arguments, within=_WITHIN
-            )
-        except NodeError as error:
-            raise ToolError(str(error)) from None
+        return await self._nodes.invoke(self._node, f"browser.{command}", arguments, within=_WITHIN)

@@ -12,6 +12,7 @@ from config.ids import derived_id
 from config.rights import Rights
 from config.settings import Backend
 from gateway.browser import Place
+from gateway.browser.paired import PairedBrowser
 from gateway.teams.situation import SEES, SHOWS
 from gateway.tools import conversation_of
 from gateway.tools.posting import post_file
@@ -66,8 +67,6 @@ async def _browser(context: Context, use: Backend | None) -> tuple[Driver, Place
     backend = (use or place.backend) if is_owners else "own"
     driver: Driver
     if backend == "extension":
-        from gateway.browser.paired import PairedBrowser
-
         driver = await PairedBrowser.among(services.nodes)
     else:
         audience = "owner" if is_owners else derived_id(workspace.audience)
@@ -212,7 +211,7 @@ async def _marked(page: Page, text: str) -> Output:
 
 @asynccontextmanager
 async def _as_a_file(data: bytes) -> AsyncIterator[BinaryIO]:
-    with await asyncio.to_thread(tempfile.TemporaryFile, buffering=0) as file:
+    with await asyncio.to_thread(tempfile.TemporaryFile) as file:
         await asyncio.to_thread(file.write, data)
-        file.seek(0)
+        await asyncio.to_thread(file.seek, 0)
         yield file

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Coroutine
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from playwright.async_api import BrowserContext, CDPSession, Download, Error, Page
 
@@ -18,6 +18,8 @@ from runtime.documents import MAX_DOCUMENT
 from runtime.messages import Json
 from runtime.tools.base import ToolError
 from runtime.web.addresses import out_of_bounds
+
+T = TypeVar("T")
 
 _CRASHED = "The browser has crashed or was closed. The next call starts it again."
 _TAB_GONE = "The tab has crashed or was closed. Navigate to open a new one."
@@ -126,7 +128,8 @@ class OwnBrowser:
     async def _ready(self) -> BrowserContext:
         self._idle.cancel()
         self._idle = self._clock.call_later(self._settings.idle, self.end)
-        await asyncio.wait([self._context, self.life], return_when=asyncio.FIRST_COMPLETED)
+        outcomes: list[asyncio.Future[Any]] = [self._context, self.life]
+        await asyncio.wait(outcomes, return_when=asyncio.FIRST_COMPLETED)
         if self.life.done():
             self.life.result()  # why it did not start
         if self.ending.is_set():
@@ -184,7 +187,7 @@ class OwnBrowser:
             return Event(f"A download was over the limit of {MAX_DOCUMENT // 10**6} MB.")
         return Event(download.suggested_filename, data)
 
-    def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """It may fail after everyone has stopped waiting for it."""
         task = asyncio.create_task(work)
         self._chores.add(task)
@@ -193,6 +196,7 @@ class OwnBrowser:
         return task
 
     def _chore(self, work: Coroutine[Any, Any, None]) -> None:
+        """For listeners: Playwright would report the failure of a task that they return."""
         self._start(work)
 
 

@@ -12,6 +12,8 @@ import pytest
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
+from gateway.nodes import NodeError, Nodes
+from gateway.switchboard import Switchboard
 from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.fakes.site import FakeSite
@@ -20,6 +22,7 @@ from tests.harness import OWNER, write_config
 pytestmark = pytest.mark.needs("chromium")
 
 ENABLED = '[tools]\nenable = ["browser*"]\nallow_hosts = ["localhost"]\n'
+ENDLESS = "fetch('/begun'); new Promise(() => {})"
 PARTS = {
     *("browser_navigate", "browser_read_active_tab", "browser_tab_manage"),
     *("browser_discover_elements", "browser_dom_action", "browser_screenshot"),
@@ -57,7 +60,7 @@ class Agent:
     async def __aenter__(self):
         self.roost.model.script = self._next
         await self.roost.clock.advance(2)
-        self.person.says("Order the basil")
+        self.person.says("Order the basil", mention=self.person.chat != self.person.user)
         await self._heard()
         return self
 
@@ -172,7 +175,6 @@ async def test_an_agent_shops_in_its_own_browser(roost, owner, colleague, site):
     await until(lambda: are_gone(running))
     async with Agent(roost, colleague) as do:
         assert "Password" in await do("navigate", url=f"{site.url}/first")
-        assert "private chat" in await do("tabs", use="extension")
     async with Agent(roost, owner) as do:
         assert "Hello, ines" in await do("navigate", url=f"{site.url}/first")
     running = browser_processes()
@@ -190,7 +192,7 @@ async def test_no_process_outlives_a_crash_of_the_browser_or_of_roost(
     do = await Agent(roost, owner).__aenter__()
     await do("navigate", url=site.url)
     running = browser_processes(gateway.pid)
-    waiting = asyncio.create_task(do("evaluate", text="fetch('/begun'); new Promise(() => {})"))
+    waiting = asyncio.create_task(do("evaluate", text=ENDLESS))
     await until(lambda: "/begun" in site.paths)
     running[0].children()[0].kill()
     assert "crashed" in await waiting
@@ -220,7 +222,9 @@ async def everyday(tmp_path, command):
         await context.close()
 
 
-async def test_an_agent_shops_in_the_owners_browser(roost, owner, owner_in_group, site, everyday):
+async def test_an_agent_shops_in_the_owners_browser(
+    roost, owner, colleague, owner_in_group, site, everyday
+):
     await roost.start(ENABLED)
     mine = await everyday.new_page()
     await mine.goto(f"{site.url}/odds?mine")
@@ -254,7 +258,30 @@ async def test_an_agent_shops_in_the_owners_browser(roost, owner, owner_in_group
         assert "out of bounds" in await do(
             "navigate", url=f"{site.url}/away?to={roost.gateway.contact.url}"
         )
+        waiting = asyncio.create_task(do("evaluate", url=f"{site.url}/odds", text=ENDLESS))
+        await until(lambda: "/begun" in site.paths)
+        await everyday.pages[-1].close()
+        assert re.search("closed|Detached", await waiting)
     assert mine.url.endswith("?mine")
+    async with Agent(roost, colleague) as do:
+        assert "private chat" in await do("tabs", use="extension")
+    async with Agent(roost, owner_in_group) as do:
+        assert "private chat" in await do("tabs", use="extension")
+
+    nodes = Nodes(Switchboard(roost.gateway.store, roost.clock))
+    (node,) = await nodes.all()
+    opened = (await nodes.invoke(node, "browser.open", {}, within=60))["tab"]
+    for target, method, refusal in [
+        (tab, "Page.captureScreenshot", "not shared"),
+        (opened, "Network.getCookies", "not allowed"),
+        (opened, "Page.navigate", "Only http"),
+    ]:
+        asked = {"tab": target, "method": method, "parameters": {"url": Path(__file__).as_uri()}}
+        with pytest.raises(NodeError, match=refusal):
+            await nodes.invoke(node, "browser.send", asked, within=60)
+    await owner.asks(f"/nodes revoke {node.id}")
+    await expect(popup.get_by_label("address")).to_be_visible()
+    await until(lambda: popup.evaluate("chrome.storage.session.get().then((s) => !s.shared[0])"))
 
 
 async def test_it_joins_a_browser_at_a_cdp_address(roost, owner, site, everyday, tmp_path):
