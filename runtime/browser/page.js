@@ -75,6 +75,14 @@ globalThis.roost ??= (() => {
       words = "";
     };
     const visit = (node, shown) => {
+      if (Object.prototype.toString.call(node) === "[object HTMLFormElement]") {
+        // Its fields' names hide its own properties, like `childNodes`.
+        const style = getComputedStyle(node);
+        const children = Reflect.get(Node.prototype, "childNodes", node);
+        if (style.display === "none") return;
+        for (const child of children) visit(child, style.visibility === "visible");
+        return endLine();
+      }
       if (node.nodeType === Node.TEXT_NODE && shown) words += node.data;
       if (node.nodeType !== Node.ELEMENT_NODE || node.tagName === "NOSCRIPT") return;
       const style = styleOf(node), visible = style.visibility === "visible";

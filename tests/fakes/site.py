@@ -8,7 +8,8 @@ _SIGN_IN = """<title>Sign in</title><form method=post action=/session>
 _FIRST = """<title>Order</title><h1>Hello, ines</h1><form action=/second>
 <label>Size <select name=size><option value=s>Small<option value=l>Large</select></label>
 <label><input type=checkbox name=gift> Gift wrap</label>
-<input type=date name=day aria-label=Day><button>Next</button>"""
+<input type=date name=day aria-label=Day><input type=hidden name=childNodes disabled>
+<button>Next</button>"""
 _SECOND = """<title>Address</title><form method=post>
 <textarea name=street placeholder=Street></textarea><input type=submit value=Order>"""
 _ODDS = """<title>Odds</title><article><h2>Care</h2><p>Water the <b>basil</b> every morning, before

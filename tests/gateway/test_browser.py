@@ -9,9 +9,11 @@ from pathlib import Path
 
 import psutil
 import pytest
+from click.testing import CliRunner
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
+from gateway.cli import main
 from gateway.nodes import NodeError, Nodes
 from gateway.switchboard import Switchboard
 from tests.fakes.clock import until
@@ -137,10 +139,13 @@ def saved(result):
     return Path(re.search(r"Saved as (\S+-bill.csv)", result)[1]).read_bytes()
 
 
+def helpers(parent=None):
+    return [p for p in psutil.Process(parent).children() if "run-driver" in p.cmdline()]
+
+
 def browser_processes(parent=None):
     """Playwright's helper, and Chromium with all of its own."""
-    helpers = [p for p in psutil.Process(parent).children() if "run-driver" in p.cmdline()]
-    return [each for helper in helpers for each in (helper, *helper.children(recursive=True))]
+    return [each for helper in helpers(parent) for each in (helper, *helper.children(recursive=True))]
 
 
 def are_gone(processes):
@@ -205,9 +210,10 @@ async def test_no_process_outlives_a_crash_of_the_browser_or_of_roost(
 
 
 @pytest.fixture
-async def everyday(tmp_path, command):
+async def everyday(tmp_path, home):
     """A person's Chromium, with the extension loaded from where `roost browser` says it is."""
-    folder = json.loads((await command("browser", "--json"))[1])["extension"]
+    told = CliRunner(env={"ROOST_HOME": str(home.root)}).invoke(main, ["browser", "--json"])
+    folder = json.loads(told.output)["extension"]
     flags = [f"--load-extension={folder}", f"--disable-extensions-except={folder}"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
     async with async_playwright() as playwright:
@@ -285,12 +291,15 @@ async def test_an_agent_shops_in_the_owners_browser(
 
 
 async def test_it_joins_a_browser_at_a_cdp_address(roost, owner, site, everyday, tmp_path):
+    theirs = set(helpers())
     port = (tmp_path / "everyday" / "DevToolsActivePort").read_text().split()[0]
     await roost.start(f'{ENABLED}browser.cdp_url = "http://127.0.0.1:{port}"')
     async with Agent(roost, owner) as do:
         assert "Password" in await do("navigate", url=site.url)
         assert "private address" in await do("navigate", url=f"http://127.0.0.1:{site.port}/no")
+    ours = set(helpers()) - theirs
     await roost.stop()
+    await until(lambda: ours and are_gone(ours))
     assert "/no" not in site.paths and await everyday.pages[0].evaluate("1 + 1") == 2
 
 
