@@ -145,7 +145,9 @@ def helpers(parent=None):
 
 def browser_processes(parent=None):
     """Playwright's helper, and Chromium with all of its own."""
-    return [each for helper in helpers(parent) for each in (helper, *helper.children(recursive=True))]
+    return [
+        each for helper in helpers(parent) for each in (helper, *helper.children(recursive=True))
+    ]
 
 
 def are_gone(processes):
@@ -220,7 +222,7 @@ async def everyday(tmp_path, home):
         context = await playwright.chromium.launch_persistent_context(
             tmp_path / "everyday",
             executable_path=shutil.which("chromium"),
-            args=[*flags, "--no-proxy-server", "--remote-debugging-port=0"],
+            args=[*flags, "--disable-gpu", "--no-proxy-server", "--remote-debugging-port=0"],
             no_viewport=True,
         )
         context.on("dialog", lambda _: None)  # or Playwright would answer them
