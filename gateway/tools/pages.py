@@ -1,16 +1,13 @@
 """The `render_html` tool."""
 
-import asyncio
 import re
 from typing import Annotated
 
 from pydantic import Field
 
-from channels.messages import File
-from config.text import write_atomic
-from gateway.store import once
 from gateway.teams.situation import SHOWS
 from gateway.tools import conversation_of, where
+from gateway.tools.posting import post_file
 from gateway.web import pages
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
@@ -26,19 +23,12 @@ async def render_html(
     services, cause = conversation.services, conversation.cause
     if not 0 < len(data := html.encode(errors="replace")) <= pages.MAX_PAGE:
         raise ToolError(f"A page has 1 to {pages.MAX_PAGE:,} bytes.")
-    post = await services.teams.voice(conversation.agent, cause.origin)
-    if not (courier := services.couriers.get(post.chat.address.via)):
-        raise ToolError("This chat's channel is not running.")
+    courier = services.couriers.get(cause.origin.chat.address.via)
     name = re.sub(r"[^\w -]+", "", title)[:60].strip() or "page"
-    path = context.workspace.home.outgoing / context.call
-    file = File(path=str(path), name=f"{name}.html", page_height=height)
-    if not courier.channel.can.pages:
-        picture = await pages.as_a_picture(html, height, services.clock)
-        data = picture or pages.as_a_file(html)
-        file = File(path=str(path), name=f"{name}.{'png' if picture else 'html'}")
-    await asyncio.to_thread(path.parent.mkdir, parents=True, exist_ok=True)
-    await asyncio.to_thread(write_atomic, path, data)
-    await services.commit(
-        *once(context.call), post.model_copy(update={"file": file}).enqueue(context.call)
-    )
-    return "Shown." if file.page_height else f"Sent, as {file.name}."
+    if courier and courier.channel.can.pages:
+        await post_file(context, f"{name}.html", data, page_height=height)
+        return "Shown."
+    picture = await pages.as_a_picture(html, height, services.clock)
+    name += ".png" if picture else ".html"
+    await post_file(context, name, picture or pages.as_a_file(html))
+    return f"Sent, as {name}."
