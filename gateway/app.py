@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,11 +12,10 @@ from typing import Any
 from aiohttp import web
 
 from channels.base import Channel, MenuEntry
-from channels.terminal.channel import TerminalChannel
 from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
-from config.settings import API, TERMINAL, WEB, Settings
+from config.settings import API, BUILT_IN, TERMINAL, WEB, Settings
 from gateway import contact, links, plugins
 from gateway.admission import Admission
 from gateway.agents import Agent, agents_of
@@ -37,9 +36,7 @@ from gateway.commands.sessions import SessionCommands
 from gateway.commands.spending import SpendingCommands
 from gateway.commands.team import TeamCommands
 from gateway.commands.voice import VoiceCommands
-from gateway.conversation import report_lost
 from gateway.courier import Courier
-from gateway.delivery import deliver
 from gateway.errands import JOBS
 from gateway.health import Monitor
 from gateway.inbox import Inbox
@@ -48,9 +45,9 @@ from gateway.library import Library
 from gateway.mcp import McpDesk
 from gateway.nodes import frames
 from gateway.nodes.link import Links
-from gateway.outbox import outbox_queue
 from gateway.pairing import Pairing
 from gateway.people import Roster
+from gateway.recovery import clear_up, keep_clearing_up
 from gateway.routing import Router
 from gateway.scheduling.cleaning import Cleaner
 from gateway.scheduling.desk import Desk
@@ -61,9 +58,12 @@ from gateway.scheduling.scheduler import Routine, keep_time
 from gateway.server import application, serving
 from gateway.services import Basics, Services
 from gateway.sessions import Sessions
-from gateway.store import Store, StoreUnavailable
-from gateway.store.sqlite import SqliteStore
+from gateway.stations import DELIVERY_GRACE, Station, senders_for
+from gateway.store import Store
+from gateway.store.opening import open_store
+from gateway.switchboard import Switchboard
 from gateway.teams.groups import Teams
+from gateway.terminals import Terminals
 from gateway.toolkits import toolkits_of
 from gateway.turns import Turns
 from gateway.upkeep import Upkeep
@@ -94,10 +94,7 @@ from workspaces.persona import seed
 
 log = logging.getLogger(__name__)
 
-# Together within the ten seconds that container runtimes allow before they kill.
 _TURN_GRACE = 5.0
-_DELIVERY_GRACE = 3.0
-_MAX_DELIVERIES = 2_000  # at once, for each channel; most of them wait for a slot or a retry
 _MAX_VOICES = 8  # chats that are spoken to, and groups that are listened to
 _MAX_ERRANDS, _MAX_JOBS = 32, 256  # turns that nobody waits for, and jobs being started
 
@@ -122,7 +119,7 @@ async def running(
 ) -> AsyncIterator[Gateway]:
     """Without `platforms` only the terminal is served; without `turns`, only commands."""
     async with AsyncExitStack() as stack:
-        store = await SqliteStore.open(home.state, clock)
+        store = await open_store(settings.store, home, clock)
         stack.push_async_callback(store.close)
         models = await stack.enter_async_context(runtimes(home, clock))
         shell = Shell(home, os.environ)
@@ -134,13 +131,15 @@ async def running(
 
         built, broken = await links.build(settings, store, clock) if platforms else ({}, {})
         media = Media(home.all_media, settings.media, clock)
-        in_the_web, by_api = WebChannel(store, clock, home, media), ApiChannel()
-        watched: dict[str, Channel] = {TERMINAL: TerminalChannel(clock), **built}
+        switchboard = Switchboard(store, clock)
+        in_the_web, by_api = WebChannel(store, clock, home, media), ApiChannel(switchboard)
+        watched: dict[str, Channel] = {TERMINAL: Terminals(switchboard), **built}
         channels: dict[str, Channel] = {**watched, WEB: in_the_web, API: by_api}
         can = {link: channel.can for link, channel in channels.items()}
         couriers = {name: Courier(channel, store, clock) for name, channel in channels.items()}
+        stations = {link: Station(link, couriers[link]) for link in built}
         roster, sessions = Roster(settings, store), Sessions(settings, store)
-        pairing, monitor = Pairing(store, roster), Monitor(store, clock, watched, broken)
+        pairing, monitor = Pairing(store, roster), Monitor(store, clock, watched, broken, stations)
         router = Router(settings, roster, {link: each.thread_word for link, each in can.items()})
         budgets = Budgets(settings, Basics(store, clock, roster))
         stack.push_async_callback(budgets.close)
@@ -214,15 +213,11 @@ async def running(
         mcp.serve_at(url)
         for channel in channels.values():
             stack.push_async_callback(channel.close)
-        senders = [
-            Workers(store, clock, outbox_queue(name), partial(deliver, courier), _MAX_DELIVERIES)
-            for name, courier in couriers.items()
-        ]
-        stack.push_async_callback(_stop, senders, _DELIVERY_GRACE, drain=True)
+        senders = [senders_for(name, couriers[name]) for name in BUILT_IN]
+        stack.push_async_callback(_stop_sending, senders, list(stations.values()))
         if turns:
-            with suppress(StoreUnavailable):  # then it is done at the next start
-                await report_lost(store)
-                await budgets.recover()
+            await clear_up(store, budgets)
+            _spawn(stack, keep_clearing_up(store, budgets))
             workers = [Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)]
             routines: list[Routine] = []
             if platforms:  # a short visit starts nothing that it could not finish
@@ -244,7 +239,12 @@ async def running(
                     _spawn(stack, _warm_up(models[agent.runtime].get(agent.model)))
         for link, channel in channels.items():
             accept = partial(admission.accept, account=link.partition(":")[2] or "default")
-            _spawn(stack, links.receive(link, channel, accept, menu, clock))
+            receive = partial(links.receive, link, channel, accept, menu, clock)
+            if station := stations.get(link):
+                station.start(receive, url)
+            else:
+                _spawn(stack, receive())
+        stack.push_async_callback(_stop_receiving, list(stations.values()))
         here = contact.Contact(url=url, token=token)
         stack.callback(os.close, await asyncio.to_thread(contact.announce, home, here))
         yield Gateway(here, store, roster, pairing, menu, shell, couriers, access, site, services)
@@ -266,8 +266,17 @@ def _menu(commands: Commands, agent: Agent) -> list[MenuEntry]:
     return commands.menu + skill_menu(agent.private_workspace(), taken)
 
 
-async def _stop(workers: Sequence[Workers], grace: float, *, drain: bool = False) -> None:
-    await asyncio.gather(*(each.stop(grace, drain=drain) for each in workers))
+async def _stop_receiving(stations: Sequence[Station]) -> None:
+    await asyncio.gather(*(each.stop_receiving() for each in stations))
+
+
+async def _stop(workers: Sequence[Workers], grace: float) -> None:
+    await asyncio.gather(*(each.stop(grace) for each in workers))
+
+
+async def _stop_sending(senders: Sequence[Workers], stations: Sequence[Station]) -> None:
+    draining = (each.stop(DELIVERY_GRACE, drain=True) for each in senders)
+    await asyncio.gather(*draining, *(each.stop() for each in stations))
 
 
 def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:

@@ -1,8 +1,8 @@
 """The gateway's side of a session, as tools and the permission rules see it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
 from channels.markdown import escape
@@ -17,8 +17,10 @@ from gateway.items import InboxItem, Origin, halt_key
 from gateway.outbox import Post
 from gateway.services import Services
 from gateway.sessions import Preferences, Sessions
-from gateway.store import Delete, Put, Store
+from gateway.store import Delete, Expect, Put, Store, StoreUnavailable
+from gateway.switchboard import CutOff, Unreachable
 from gateway.voice.speech import Aloud
+from runtime.messages import Json
 from runtime.models.base import Model
 from runtime.permissions.actions import Action
 from workspaces.workspace import Workspace
@@ -30,6 +32,12 @@ _LOADED_FOR = 365 * DAY  # they end with their session; this only clears the rec
 class _Loaded(Frozen):
     version: int = 1
     tools: tuple[str, ...]
+
+
+class _Running(InboxItem):
+    """What the agent is told if the process dies first."""
+
+    process: str = ""
 
 
 @dataclass(frozen=True)
@@ -76,9 +84,23 @@ class StoredConversation:
         return self.services.store.listen(halt_key(self.key), callback)
 
     async def expect(self, name: str, if_lost: str) -> None:
-        await self.services.commit(
-            Put(self._record(name), self._news(name, if_lost).model_dump_json())
-        )
+        here = self.services.store.process.id
+        running = _Running(**dict(self._news(name, if_lost)), process=here)
+        await self.services.commit(Put(self._record(name), running.model_dump_json()))
+
+    async def running(self) -> list[str]:
+        prefix = self._record("")
+        return [key.removeprefix(prefix) for key in await self.services.store.scan(prefix)]
+
+    def reachable(
+        self, name: str, handler: Callable[[Json], Awaitable[Json]]
+    ) -> AbstractAsyncContextManager[None]:
+        return self.services.switchboard.serving(self._record(name), handler)
+
+    async def reach(self, name: str, request: Json) -> Json | None:
+        with suppress(Unreachable, CutOff, StoreUnavailable):
+            return await self.services.switchboard.call(self._record(name), request)
+        return None
 
     async def settle(self, name: str, news: str | None) -> None:
         waking = [self._news(name, news).enqueue(self.key)] if news else []
@@ -154,7 +176,10 @@ async def running_in(store: Store, key: str) -> int:
 
 
 async def report_lost(store: Store) -> None:
-    """At start: whatever still counts as running has died with the last process."""
-    for name, record in (await store.scan(_RUNNING)).items():
-        key = name.removeprefix(_RUNNING).rpartition(" ")[0]
-        await store.commit(Delete(name), InboxItem.model_validate_json(record.value).enqueue(key))
+    """Commands die with the process that has started them."""
+    running = await store.scan(_RUNNING)
+    alive = {process.id for process in await store.processes()}
+    for name, record in running.items():
+        if (item := _Running.model_validate_json(record.value)).process not in alive:
+            key = name.removeprefix(_RUNNING).rpartition(" ")[0]
+            await store.commit(Expect(name, record.version), Delete(name), item.enqueue(key))

@@ -1,19 +1,47 @@
 """One bot's way out: its channel, its pace, and text cut to fit it."""
 
 import asyncio
+import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from typing import Literal
 
-from channels.base import Channel, Editable, Observing, Settling
+from channels.base import (
+    Channel,
+    Editable,
+    Expressive,
+    Observing,
+    OutcomeUnknown,
+    SendError,
+    Settling,
+    TryLater,
+)
 from channels.markdown import render
 from channels.markdown.speech import without_tags
-from channels.messages import Outbound, Persona, Piece
+from channels.messages import Chat, Outbound, Persona, Piece
 from config.clock import Clock
+from config.frozen import Frozen
 from gateway.pacing import Pacer
 from gateway.store import Store
+
+log = logging.getLogger(__name__)
 
 REPEAT_MARK = "\n\n(possible repeat)"
 _ESCAPED = len("&amp;")
 _RENDER_INLINE = 1_000  # characters; anything longer would hold up the event loop
+
+
+Shown = Literal["yes", "no", "unknown"]
+
+
+class Sign(Frozen):
+    """A sign of life, which may be dropped. "room" only asks whether a preview would fit now."""
+
+    kind: Literal["room", "typing", "reaction", "preview"]
+    chat: Chat
+    message_id: str = ""
+    emoji: str = ""
+    preview: Outbound | None = None
 
 
 class Courier:
@@ -25,7 +53,37 @@ class Courier:
         self.store = store
         self.clock = clock
         self.settler = channel if isinstance(channel, Settling) else None
+        self.leader: Callable[[Sign], Awaitable[Shown]] | None = None  # if another process sends
         self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))
+
+    async def show(self, sign: Sign) -> Shown:
+        if self.leader:
+            return await self.leader(sign)
+        try:
+            return "yes" if await self._show(sign) else "no"
+        except SendError as error:
+            self.dropped(sign.chat, error)
+            return "unknown" if isinstance(error, OutcomeUnknown) else "no"
+
+    def dropped(self, chat: Chat, error: SendError) -> None:
+        log.debug("Dropped a sign of life for %s: %s", chat.address, error)
+        if isinstance(error, TryLater):
+            self.pacer.hold_extras(error.after or 0)
+
+    async def _show(self, sign: Sign) -> bool:
+        channel, at = self.channel, sign.chat.address
+        if sign.kind == "room":
+            return self.pacer.has_room(sign.chat)
+        if sign.preview and self.editor:
+            await self.pacer.wait(sign.chat, edit=True)
+            await self.editor.edit(at, sign.message_id, sign.preview)
+        elif sign.kind == "reaction" and isinstance(channel, Expressive):
+            await channel.react(at, sign.message_id, sign.emoji)
+        elif isinstance(channel, Expressive) and self.pacer.may_type():
+            await channel.typing(at)
+        else:
+            return False
+        return True
 
     async def render(self, markdown: str, persona: Persona | None = None) -> list[Piece]:
         room, markdown = self._room, without_tags(markdown)

@@ -65,7 +65,7 @@ class Library:
             if lines := await self.store.read_transcript(name):
                 await self.messages.update(shelf, lines)
             else:
-                await self.messages.remove(name)
+                await self.messages.remove(name)  # perhaps deleted on another machine
         update = "INSERT OR REPLACE INTO marks VALUES ('touched', ?)"
         await index.run(lambda db: db.execute(update, (touches[-1].position if touches else 0,)))
 
@@ -107,7 +107,7 @@ class Library:
             # With no later session to hold a cursor, the next would overhear it all again.
             is_latest = all(each.started_at < session.started_at for each in others)
             emptying = [Append(chatlog.log_of(session.key), "", keep=0)] if is_latest else []
-            await self.store.commit(Delete(f"past:{name}"), *emptying)
+            await self.store.commit(Delete(f"past:{name}"), touching(session), *emptying)
         await self.messages.purge()
 
     async def _erase_from_the_web(self, session: Session, others: list[Session]) -> None:

@@ -6,21 +6,17 @@ Nothing here is needed for the answer to arrive, so all of it may fail or be dro
 
 import asyncio
 import contextlib
-import logging
-from collections.abc import Awaitable
 from typing import Self
 
-from channels.base import Expressive, OutcomeUnknown, SendError, TryLater
+from channels.base import Expressive, SendError
 from channels.markdown import code
 from channels.messages import Outbound, Piece, Step
 from config.clock import Timer
 from gateway.agents import Agent
-from gateway.courier import Courier
+from gateway.courier import Courier, Sign
 from gateway.outbox import Post, preview_key
 from gateway.store import StoreUnavailable
 from gateway.wording import joined, may_be_silence
-
-log = logging.getLogger(__name__)
 
 _TYPING_AFTER = 0.4  # a quicker answer needs no announcement
 _SLOW_AFTER = 4.0
@@ -66,7 +62,10 @@ class Presence:
         assert self._courier and self._courier.observer
         step = step.model_copy(update={"persona": self._blank.persona})
         self._steps[step.id] = step
-        await self._try(self._courier, self._courier.observer.observe(self._chat.address, step))
+        try:
+            await self._courier.observer.observe(self._chat.address, step)
+        except SendError as error:
+            self._courier.dropped(self._chat, error)
         if step.state != "running":
             del self._steps[step.id]
 
@@ -92,9 +91,9 @@ class Presence:
         if courier := self._courier:
             work = [self._stream(courier)] if courier.editor else []
             if isinstance(courier.channel, Expressive):
-                work.append(self._look_busy(courier, courier.channel))
+                work.append(self._look_busy(courier))
                 if self._asked and not self._asked.startswith("command-"):
-                    work.append(self._acknowledge(courier, courier.channel, self._asked))
+                    work.append(self._acknowledge(courier, self._asked))
             self._tasks = [asyncio.create_task(each) for each in work]
             self._tasks.append(courier.clock.call_later(_SLOW_AFTER, self._turn_slow))
         return self
@@ -110,28 +109,28 @@ class Presence:
             for task in self._tasks:
                 task.cancel()
 
-    async def _look_busy(self, courier: Courier, channel: Expressive) -> None:
+    async def _look_busy(self, courier: Courier) -> None:
         await courier.clock.sleep(_TYPING_AFTER)
         while True:
-            if courier.pacer.may_type():
-                await self._try(courier, channel.typing(self._chat.address))
+            await courier.show(Sign(kind="typing", chat=self._chat))
             await courier.clock.sleep(courier.channel.can.typing_every)
 
-    async def _acknowledge(self, courier: Courier, channel: Expressive, asked: str) -> None:
+    async def _acknowledge(self, courier: Courier, asked: str) -> None:
         can = courier.channel.can
         await courier.clock.sleep(can.react_after)
         emoji = (await self._agent.identity()).emoji.replace("\ufe0f", "")
         allowed = emoji and (can.reactions is None or emoji in can.reactions)
-        reaction = channel.react(self._chat.address, asked, emoji if allowed else _PLAIN_REACTION)
-        await self._try(courier, reaction)
+        emoji = emoji if allowed else _PLAIN_REACTION
+        await courier.show(Sign(kind="reaction", chat=self._chat, message_id=asked, emoji=emoji))
 
     async def _stream(self, courier: Courier) -> None:
         can, key = courier.channel.can, preview_key(self._turn)
+        room = Sign(kind="room", chat=self._chat)
         await self._changed.wait()
         await courier.clock.sleep(can.preview_after)
         while True:
             await self._changed.wait()
-            if self._text.strip() and courier.pacer.has_room(self._chat):
+            if self._text.strip() and await courier.show(room) == "yes":
                 with contextlib.suppress(StoreUnavailable):  # the store reports that itself
                     if not self.shown:
                         await self._start(courier)
@@ -147,27 +146,13 @@ class Presence:
         await courier.store.commit(post.enqueue(self._turn, "preview"))
 
     async def _edit(self, courier: Courier, message_id: str) -> None:
-        assert courier.editor
         self._changed.clear()
         piece = await courier.render_preview(self._text, self._blank.persona)
         if piece and piece != self._last_piece:  # a long reply outgrows its preview
             self._last_piece = piece
-            await courier.pacer.wait(self._chat, edit=True)
             message = Outbound(id=self._turn, piece=piece, tone="preview", reply_to=self._asked)
             message = courier.dressed(message, self._blank.persona)
+            sign = Sign(kind="preview", chat=self._chat, message_id=message_id, preview=message)
             self._no_edit.clear()
-            error = await self._try(
-                courier, courier.editor.edit(self._chat.address, message_id, message)
-            )
-            self.edit_in_doubt |= isinstance(error, OutcomeUnknown)
+            self.edit_in_doubt |= await courier.show(sign) == "unknown"
             self._no_edit.set()
-
-    async def _try(self, courier: Courier, call: Awaitable[None]) -> SendError | None:
-        try:
-            await call
-        except SendError as error:
-            log.debug("Dropped a sign of life for %s: %s", self._chat.address, error)
-            if isinstance(error, TryLater):
-                courier.pacer.hold_extras(error.after or 0)
-            return error
-        return None

@@ -12,7 +12,7 @@ from config.errors import SetupError
 from config.settings import GatewaySettings
 from gateway.health import Monitor
 from gateway.web import site
-from gateway.web.access import Access
+from gateway.web.access import Access, bearer_of
 from gateway.web.http import Problem, explained
 
 _PROBES = ("/healthz", "/readyz")
@@ -48,6 +48,9 @@ def application(
 ) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        is_a_look = request.path in _PROBES or (request.path == "/status" and bearer_of(request))
+        if monitor.store.is_away and not is_a_look:
+            raise Problem(503, "The store is away just now, so nothing was done. Try again.")
         if request.match_info.route not in open_routes:
             try:
                 await access.check(request)
@@ -62,7 +65,7 @@ def application(
 
     async def probe(request: web.Request) -> web.Response:
         """A restart cures no outage, so only readiness fails on one."""
-        parts = monitor.states()
+        parts = await monitor.states()
         well = all(state == "connected" for state in parts.values())
         body = {"status": "ok" if well else "degraded", "parts": parts}
         return web.json_response(body, status=200 if well or request.path == "/healthz" else 503)
@@ -78,9 +81,9 @@ def application(
     app.add_routes(web.get(path, probe) for path in _PROBES)
     app.add_routes([web.get("/signin", sign_in_page), web.post("/signin", access.sign_in)])
     app.add_routes(self_guarding)
-    for link, channel in monitor.channels.items():
-        if isinstance(channel, Hooked):
-            app.router.add_post(f"/channels/{link.replace(':', '/')}/events", channel.hook)
+    for link, station in monitor.stations.items():
+        if isinstance(monitor.channels[link], Hooked):
+            app.router.add_post(f"/channels/{link.replace(':', '/')}/events", station.hook)
     open_routes = set(app.router.routes())
 
     app.add_routes([web.get("/status", status), web.get("/commands", commands)])

@@ -46,5 +46,9 @@ class Services(Basics):
     browsers: Browsers
 
     @property
+    def switchboard(self) -> Switchboard:
+        return Switchboard(self.store, self.clock)
+
+    @property
     def nodes(self) -> Nodes:
-        return Nodes(Switchboard(self.store, self.clock))
+        return Nodes(self.switchboard)

@@ -59,7 +59,7 @@ class Switchboard:
     async def serving(
         self, number: str, handler: Callable[[Json], Awaitable[Json]]
     ) -> AsyncIterator[None]:
-        """Use a number once only: a caller tells by it whether its call is still in hand."""
+        """If several serve one number, each gets the call, and the first answer counts."""
         working: dict[str, asyncio.Task[None]] = {}
 
         async def answer(call: str, request: Json) -> None:

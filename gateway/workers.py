@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable
 
 from config.clock import MINUTE, Clock
-from gateway.store import Lane, Lease, LeaseLost, Store
+from gateway.store import Lane, Lease, LeaseLost, Store, lost_key
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Workers:
                     await asyncio.wait(self._running)
                     await asyncio.sleep(0)
         except TimeoutError:
-            log.info("%s: %d left for the next start", self._queue, len(self._running))
+            log.info("%s: %d left for another process", self._queue, len(self._running))
         finally:
             tasks = [self._claiming, *self._running]
             for task in tasks:
@@ -57,7 +57,7 @@ class Workers:
         faults = self._faults.pop(lease.lane, 0)
         try:
             try:
-                await self._work(lease)
+                await self._while_held(lease)
             finally:
                 self._slots.release()
         except LeaseLost:
@@ -68,3 +68,13 @@ class Workers:
             await self._clock.sleep(min(0.25 * 2 ** min(faults, 10), MINUTE))
         finally:
             await self._store.release(lease)
+
+    async def _while_held(self, lease: Lease) -> None:
+        try:
+            async with asyncio.timeout(None) as holding:
+                with self._store.listen(lost_key(lease), lambda: holding.reschedule(0)):
+                    await self._work(lease)
+        except TimeoutError:
+            if holding.expired():
+                raise LeaseLost(lease.lane.name) from None
+            raise

@@ -30,6 +30,7 @@ def write_config(
     toml="",
     *,
     model_keys="",
+    gateway_keys="",
     people=None,
     provider="openai",
     memory='embeddings = "off"',
@@ -47,6 +48,7 @@ def write_config(
         [gateway]
         port = 0
         timezone = "Europe/Berlin"
+        {gateway_keys}
 
         [memory]
         {memory}

@@ -35,6 +35,15 @@ class Listener:
     async def expect(self, name, if_lost):
         self.expected[name] = if_lost
 
+    async def running(self):
+        return list(self.expected)
+
+    def reachable(self, name, handler):
+        return nullcontext()
+
+    async def reach(self, name, request):
+        return None
+
     async def settle(self, name, news):
         del self.expected[name]
         self.news += [news] if news else []

@@ -35,6 +35,7 @@ class _Hold(Frozen):
     day: date
     at_most: Usage
     amounts: dict[str, int]  # by counter
+    process: str = ""
 
     def taking(self, key: str) -> list[Change]:
         raised = (Add(counter, amount, PERIOD_TTL) for counter, amount in self.amounts.items())
@@ -65,9 +66,12 @@ class Budgets:
         return await caps_on(accounts, self._settings, self._services.store, self.now)
 
     async def recover(self) -> None:
-        """At start. A call that died with the last process has had its prompt paid for."""
-        for key, record in (await self._services.store.scan(_HOLD)).items():
-            hold = _Hold.model_validate_json(record.value)
+        """A call that has died with its process has had its prompt paid for."""
+        holds = await self._services.store.scan(_HOLD)
+        alive = {process.id for process in await self._services.store.processes()}
+        for key, record in holds.items():
+            if (hold := _Hold.model_validate_json(record.value)).process in alive:
+                continue
             most = hold.at_most
             prompt = Usage(input=most.prompt // 2)
             if most.usd is not None:  # output costs about five times as much as input
@@ -93,7 +97,12 @@ class Budgets:
                 measures = ledger.measures_of(most)
                 amounts = {cap.held_key: cap.share_of(measures) for cap in caps}
                 hold = _Hold(
-                    tab=tab, model=model, day=self.now.date(), at_most=most, amounts=amounts
+                    tab=tab,
+                    model=model,
+                    day=self.now.date(),
+                    at_most=most,
+                    amounts=amounts,
+                    process=self._services.store.process.id,
                 )
                 releasing = hold.releasing(key)
                 await self._clear(meter, caps, hold.taking(key))

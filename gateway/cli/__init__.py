@@ -96,7 +96,8 @@ def status(as_json: bool) -> None:
         figures = report.model_dump(mode="json") if report else {}
         click.echo(json.dumps({"running": bool(report), **figures}))
     elif report:
-        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *report.lines()]))
+        lines = report.lines(even_alone=True)
+        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *lines]))
     else:
         click.echo("Roost is not running. Start it with `roost run`.")
     sys.exit(not report)

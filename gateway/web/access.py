@@ -19,6 +19,7 @@ from gateway.web.http import Problem, body_of, json_of
 SIGNED_OUT = "signed-out"  # a signal, upon which open sockets look at their cookie again
 _LINK_LIFE, _SIGN_IN_LIFE = HOUR, 30 * DAY
 _MAX_FAILURES = 20  # from one address in a minute
+_MAX_COOKIES = 50
 _BROWSER = "browser:"
 
 
@@ -48,7 +49,7 @@ class Access:
         return f"{self._public or self.url}/signin#{code}"
 
     async def check(self, request: web.Request) -> None:
-        if (given := _bearer(request)) is not None:
+        if (given := bearer_of(request)) is not None:
             self._check_attempts(request)
             if not hmac.compare_digest(given.encode(errors="replace"), self._token):
                 self._failures[request.remote] += 1
@@ -60,11 +61,10 @@ class Access:
 
     async def still_holds(self, request: web.Request) -> bool:
         """For a request that has passed `check`."""
-        return _bearer(request) is not None or await self._is_signed_in(request)
+        return bearer_of(request) is not None or await self._is_signed_in(request)
 
     async def _is_signed_in(self, request: web.Request) -> bool:
-        cookie = request.cookies.get(self._cookie)
-        return bool(cookie and await self._store.read(_BROWSER + _hashed(cookie)))
+        return bool(await self._store.read(*_browser_keys(request)))
 
     async def sign_in(self, request: web.Request) -> web.Response:
         self._check_browser(request)
@@ -127,7 +127,7 @@ class Access:
         return json_of({"url": await self.link()})
 
     async def _sign_out(self, request: web.Request) -> web.Response:
-        return await self._forget(_BROWSER + _hashed(request.cookies.get(self._cookie, "")))
+        return await self._forget(*_browser_keys(request))
 
     async def _sign_out_everywhere(self, request: web.Request) -> web.Response:
         return await self._forget(
@@ -142,10 +142,16 @@ class Access:
         return response
 
 
-def _bearer(request: web.Request) -> str | None:
+def bearer_of(request: web.Request) -> str | None:
     """Any other scheme is meant for a proxy in front."""
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return token if scheme.lower() == "bearer" else None
+
+
+def _browser_keys(request: web.Request) -> list[str]:
+    """Under any port's name, since another process of the cluster may have signed it in."""
+    ours = [value for name, value in request.cookies.items() if name.startswith("roost-")]
+    return [_BROWSER + _hashed(cookie) for cookie in ours[-_MAX_COOKIES:]]
 
 
 def _hashed(secret: str) -> str:

@@ -1,20 +1,20 @@
 """The channel behind the OpenAI-compatible API. A chat lasts as long as a request waits in it."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+import base64
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
-from channels.base import Capabilities, Refused
+from channels.base import Capabilities, Refused, TryLater
 from channels.messages import Address, Attachment, Outbound, Step
+from gateway.store import StoreUnavailable
+from gateway.switchboard import CutOff, Switchboard, Unreachable
 from gateway.web.http import Problem
 from gateway.web.served import OwnChannel
+from runtime.messages import Json
 
-
-@dataclass
-class Exchange:
-    files: dict[str, bytes]
-    messages: asyncio.Queue[Outbound] = field(default_factory=asyncio.Queue)
+Exchange = asyncio.Queue[Outbound]
+_WITHIN = 15
 
 
 class ApiChannel(OwnChannel):
@@ -27,23 +27,28 @@ class ApiChannel(OwnChannel):
         edit_every=0.05,
     )
 
-    def __init__(self) -> None:
-        self._open: dict[str, Exchange] = {}
+    def __init__(self, switchboard: Switchboard) -> None:
+        self._switchboard = switchboard
 
-    @contextmanager
-    def exchange(self, chat: str, files: dict[str, bytes]) -> Iterator[Exchange]:
-        if chat in self._open:
+    @asynccontextmanager
+    async def exchange(self, chat: str, images: dict[str, bytes]) -> AsyncIterator[Exchange]:
+        """The turn and its reply may be on other processes. An image's id is "CHAT NAME"."""
+        messages = Exchange()
+
+        async def serve(request: Json) -> Json:
+            if "image" in request:
+                return {"data": base64.b64encode(images.get(request["image"], b"")).decode()}
+            messages.put_nowait(Outbound.model_validate_json(request["message"]))
+            return {}
+
+        if await self._switchboard.is_served(_number(chat)):
             raise Problem(409, "Another request is waiting in that conversation.")
-        self._open[chat] = Exchange(files)
-        try:
-            yield self._open[chat]
-        finally:
-            del self._open[chat]
+        async with self._switchboard.serving(_number(chat), serve):
+            yield messages
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
-        if exchange := self._open.get(at.chat):
-            exchange.messages.put_nowait(message)
-        elif message.tone == "answer":
+        taken = await self._call(at.chat, message=message.model_dump_json())
+        if taken is None and message.tone == "answer":
             raise Refused("The request that asked has ended.")
 
     async def delete(self, at: Address, message_id: str) -> None:
@@ -56,7 +61,20 @@ class ApiChannel(OwnChannel):
         """The client keeps its own history."""
 
     async def fetch(self, attachment: Attachment, limit: int) -> bytes:
-        for exchange in self._open.values():
-            if attachment.id in exchange.files:
-                return exchange.files[attachment.id]
-        raise Refused("the request that brought it has ended")
+        answer = await self._call(attachment.id.partition(" ")[0], image=attachment.id)
+        if not (answer and answer["data"]):
+            raise Refused("the request that brought it has ended")
+        return base64.b64decode(answer["data"])
+
+    async def _call(self, chat: str, **request: str) -> Json | None:
+        try:
+            async with self._switchboard.clock.timeout(_WITHIN):
+                return await self._switchboard.call(_number(chat), request)
+        except (Unreachable, CutOff, TimeoutError):
+            return None
+        except StoreUnavailable as error:
+            raise TryLater(str(error)) from None
+
+
+def _number(chat: str) -> str:
+    return f"api:{chat}"

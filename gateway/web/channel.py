@@ -2,11 +2,14 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 
-from channels.base import Capabilities, Refused, TryLater
+from channels.base import Accept, Capabilities, MenuEntry, Refused, TryLater
 from channels.files import file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Step
 from config.clock import Clock
+from config.frozen import Frozen
 from config.ids import new_id
 from config.paths import Home
 from gateway.store import Store, StoreUnavailable
@@ -15,6 +18,15 @@ from gateway.web.rows import Row, Shared
 from gateway.web.served import OwnChannel
 from runtime.formats import is_picture, sound_format
 from runtime.media import Media
+
+_PREVIEWS = "web-previews"
+
+
+class _Preview(Frozen):
+    chat: str
+    id: str
+    row: Row | None  # None once it is over
+    by: str
 
 
 class WebChannel(OwnChannel):
@@ -36,6 +48,10 @@ class WebChannel(OwnChannel):
         self.folder = rows.folder_of(home)
         self.previews: defaultdict[str, dict[str, Row]] = defaultdict(dict)  # by chat, then id
 
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        async with self._store.subscribed(_PREVIEWS, self._hear):
+            await super().receive(accept, menu)
+
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         row = Row(
             id=message_id,
@@ -49,7 +65,7 @@ class WebChannel(OwnChannel):
             ask=message.ask,
         )
         if message.tone == "preview":
-            self.previews[at.chat][message_id] = row
+            await self._share(at.chat, message_id, row)
             await self._store.signal(rows.log_of(at.chat))
         else:
             await self._add(at, row)
@@ -88,5 +104,22 @@ class WebChannel(OwnChannel):
             await self._store.commit(rows.adding(at.chat, row))
         except StoreUnavailable as error:
             raise TryLater(str(error)) from None
-        self.previews[at.chat].pop(row.id, None)
+        if row.id in self.previews[at.chat]:
+            await self._share(at.chat, row.id, None)
         await self._store.signal(rows.log_of(at.chat))
+
+    async def _share(self, chat: str, row_id: str, row: Row | None) -> None:
+        """A browser's socket may be on any process."""
+        self._note(preview := _Preview(chat=chat, id=row_id, row=row, by=self._store.process.id))
+        with suppress(StoreUnavailable):
+            await self._store.publish(_PREVIEWS, preview.model_dump_json())
+
+    def _hear(self, body: str) -> None:
+        if (preview := _Preview.model_validate_json(body)).by != self._store.process.id:
+            self._note(preview)
+
+    def _note(self, preview: _Preview) -> None:
+        if preview.row:
+            self.previews[preview.chat][preview.id] = preview.row
+        else:
+            self.previews[preview.chat].pop(preview.id, None)

@@ -116,6 +116,7 @@ class Completions:
         _check_length(last.text)
         continued = await self._continuing(agent, earlier) or await self._asking(agent, last)
         name = continued or new_id()
+        files = {f"{name} {key}": data for key, data in files.items()}
         message = Inbound(
             id=new_id(),
             chat=Chat(address=Address(channel=API, chat=name), kind="dm", transient=True),
@@ -129,7 +130,7 @@ class Completions:
         )
         key = _key(agent, name)
         answer, before = _Answer(request, asked, message), await self._usage(key)
-        with self.channel.exchange(name, files) as exchange:
+        async with self.channel.exchange(name, files) as exchange:
             await self.admission.accept(message)
             try:
                 async with aclosing(self._texts(exchange, message, key)) as texts:
@@ -155,9 +156,9 @@ class Completions:
             sent = None
             with suppress(TimeoutError):
                 async with self.services.clock.timeout(_LOOK_EVERY):
-                    sent = await exchange.messages.get()
+                    sent = await exchange.get()
             if not sent:
-                if await self._is_over(message, key) and exchange.messages.empty():
+                if await self._is_over(message, key) and exchange.empty():
                     return
             elif sent.reply_to == message.id:
                 if sent.tone == "error" and not sent.ask:

@@ -1,7 +1,7 @@
 """What a tool is handed as its first argument."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Protocol
@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from config.clock import Clock
 from config.rights import Rights
 from config.settings import Mode, PermissionSettings, SkillSettings, ToolSettings
+from runtime.messages import Json
 from runtime.permissions.actions import Action, Confinement
 from runtime.rounds import Rounds
 from workspaces.workspace import Workspace
@@ -62,6 +63,16 @@ class Conversation(Protocol):
 
     async def expect(self, name: str, if_lost: str) -> None:
         """Something runs on in the background. Should Roost die first, the agent gets `if_lost`."""
+
+    async def running(self) -> list[str]:
+        """The names of all that runs on, on any machine."""
+
+    def reachable(
+        self, name: str, handler: Callable[[Json], Awaitable[Json]]
+    ) -> AbstractAsyncContextManager[None]:
+        """Serves `reach`, for the session's later turns on other machines."""
+
+    async def reach(self, name: str, request: Json) -> Json | None: ...
 
     async def settle(self, name: str, news: str | None) -> None:
         """It is over. With `news`, the agent is woken by that message, once."""

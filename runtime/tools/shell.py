@@ -11,6 +11,7 @@ from pydantic import Field
 from config.clock import HOUR, MINUTE
 from config.rights import Rights
 from runtime.history import shortened
+from runtime.messages import Json
 from runtime.permissions.actions import Action
 from runtime.shell.process import Process
 from runtime.tools.base import ToolError, tool
@@ -88,14 +89,15 @@ async def exec(
     return await _report(context, process)
 
 
-def _typing(context: Context, action: str, id: str, keys: str, **_: object) -> Action | None:
+async def _typing(context: Context, action: str, id: str, keys: str, **_: object) -> Action | None:
     """Keys may go to a shell, so they are judged as a command."""
-    chosen = next((each for each in context.kit.shell.processes(context) if each.id == id), None)
     typed = _KEY.sub(lambda key: "\n" if key[1].lower() == "enter" else "", keys)
-    if action != "keys" or not chosen or not typed.strip():
+    if action != "keys" or not typed.strip():
         return None
-    judged = _judged(context, typed, str(chosen.folder), outside_sandbox=False)
-    return judged.model_copy(update={"typed_into": chosen.command})
+    if not (about := await _wherever(context, id, {"action": "describe"})):
+        raise await _unknown(context)
+    judged = await asyncio.to_thread(_judged, context, typed, about["folder"], False)
+    return judged.model_copy(update={"typed_into": about["command"]})
 
 
 @tool(effect="unsafe", check=_typing, timeout=HOUR + MINUTE)
@@ -112,19 +114,50 @@ async def process(
         keys: Text to type into a pty; may hold <enter>, <tab>, <esc>, <up>, <down>, <c-c>.
         wait: Seconds to wait for the end, for poll and keys.
     """
-    known = {each.id: each for each in context.kit.shell.processes(context)}
-    listing = "\n".join(f"{_named(each)}: {each.state}" for each in list(known.values())[-30:])
     if action == "list":
-        return listing or "No commands."
-    if not (chosen := known.get(id)):
-        raise ToolError(f"There is no command with that id.\n{listing}")
-    if action == "keys":
-        _type(chosen, keys)
-    elif action == "kill":
-        chosen.kill()
-        await asyncio.wait([chosen.ended])
-    await _wait(context, chosen, 0 if action == "log" else wait)
-    return await _report(context, chosen, new_only=action != "log")
+        return await _listing(context) or "No commands."
+    if not (answer := await _wherever(context, id, {"action": action, "keys": keys, "wait": wait})):
+        raise await _unknown(context)
+    if "error" in answer:
+        raise ToolError(answer["error"])
+    return str(answer["text"])
+
+
+async def _wherever(context: Context, name: str, request: Json) -> Json | None:
+    """The command may have been started by a turn on another machine."""
+    request = request | {"rights": context.rights}
+    for each in context.kit.shell.processes(context):
+        if each.id == name:
+            return await _manage(context, each, request)
+    return await context.conversation.reach(name, request)
+
+
+async def _manage(context: Context, process: Process, request: Json) -> Json:
+    action = request["action"]
+    if action == "describe":
+        line = f"{_named(process)}: {process.state}"
+        return {"text": line, "command": process.command, "folder": str(process.folder)}
+    try:
+        if action == "keys":
+            _type(process, request["keys"])
+    except ToolError as error:
+        return {"error": str(error)}
+    if action == "kill":
+        process.kill()
+        await asyncio.wait([process.ended])
+    await _wait(context, process, 0 if action == "log" else request["wait"])
+    return {"text": await _report(context, process, new_only=action != "log")}
+
+
+async def _listing(context: Context) -> str:
+    here = [each.id for each in context.kit.shell.processes(context)]
+    names = list(dict.fromkeys([*here, *await context.conversation.running()]))[-30:]
+    found = [await _wherever(context, name, {"action": "describe"}) for name in names]
+    return "\n".join(about["text"] for about in found if about)
+
+
+async def _unknown(context: Context) -> ToolError:
+    return ToolError(f"There is no command with that id.\n{await _listing(context)}")
 
 
 def _type(process: Process, keys: str) -> None:
@@ -169,8 +202,18 @@ async def _report(context: Context, process: Process, *, new_only: bool = True) 
 
 
 async def _tell_of_end(context: Context, process: Process) -> None:
-    await asyncio.wait([process.ended])
-    news = None
+    serving = asyncio.Lock()
+
+    async def serve(request: Json) -> Json:
+        if not Rights(request["rights"]).covers(context.rights):
+            return {}
+        async with serving:
+            return await _manage(context, process, request)
+
+    async with context.conversation.reachable(process.id, serve):
+        await asyncio.wait([process.ended])
+        async with serving:  # a call that waited for the end gets to report it
+            news = None
     if not (process.killed or process.watched):
         output = await _report(context, process)
         news = f"The command {_named(process)} has ended. Its last output, as data:\n{output}"

@@ -8,6 +8,7 @@ from config import settings
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
 HEADINGS = {
     settings.GatewaySettings: "[gateway]",
+    settings.StoreSettings: "[store]",
     settings.ModelSettings: "[model]",
     settings.Price: "[model]",
     settings.SessionSettings: "[sessions]",
