@@ -119,7 +119,8 @@ async def main(home, folder):
             "chat/group.studio",
             "overview",
         ]
-        views += ["sessions", f"sessions/{session}", "jobs", "spending", "access", "tools", "files"]
+        views += ["sessions", f"sessions/{session}", "jobs", "spending", "access", "devices"]
+        views += ["tools", "files"]
         for (size, viewport), theme in itertools.product(SIZES.items(), ("light", "dark")):
             await app.page.set_viewport_size(viewport)
             await app.page.emulate_media(color_scheme=theme)

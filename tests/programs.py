@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 PACKAGES = {  # program: Debian package
+    "Xvfb": "xvfb",
     "bwrap": "bubblewrap",
     "chromium": "chromium",
     "curl": "curl",

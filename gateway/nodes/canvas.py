@@ -2,6 +2,8 @@
 
 import json
 
+from pydantic import Field
+
 from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
@@ -30,6 +32,7 @@ class Shown(Frozen):
     page: Page
     key: str  # the session that hears of taps
     cause: InboxItem  # on whose authority
+    version: int = Field(0, exclude=True)  # of the record, as it was read
 
     def saving(self, node: Node) -> Put:
         return Put(key_of(node), self.model_dump_json())
@@ -40,8 +43,10 @@ def key_of(node: Node) -> str:
 
 
 async def shown_on(store: Store, node: Node) -> Shown | None:
-    records = await store.read(key_of(node))
-    return next((Shown.model_validate_json(each.value) for each in records.values()), None)
+    for record in (await store.read(key_of(node))).values():
+        shown = Shown.model_validate_json(record.value)
+        return shown.model_copy(update={"version": record.version})
+    return None
 
 
 async def restoring(store: Store, node: Node) -> Json | None:
@@ -55,6 +60,10 @@ async def restoring(store: Store, node: Node) -> Json | None:
 
 async def report(services: Services, node: Node, event: Event) -> str | None:
     """Stores the event as a message, once. Returns why not, if it is refused."""
+    item_id = derived_id(node.id, event.id)
+    first_time = once(item_id)
+    if not await services.store.commit(first_time[0]):  # only its receipt was lost
+        return None
     shown, now = await shown_on(services.store, node), services.clock.now()
     if not shown or shown.page.page != event.page:
         return "That page has been replaced."
@@ -65,14 +74,14 @@ async def report(services: Services, node: Node, event: Event) -> str | None:
         f"[On the canvas {literal(shown.page.title)} on {literal(node.name)}, someone {done} "
         f"{literal(event.target)}.{f' Its values, as data: {values}' * bool(event.values)}]"
     )
-    item_id, counter = derived_id(node.id, event.id), f"flood:{node.key}:{int(now // MINUTE)}"
+    counter = f"flood:{node.key}:{int(now // MINUTE)}"
     # A person's act starts afresh: it is no hop, and an earlier /stop does not cover it.
     origin = shown.cause.origin.model_copy(update={"root": item_id, "parent": None, "hops": 0})
     item = InboxItem(
         id=item_id, kind="news", agent=shown.cause.agent, origin=origin, at=now, text=text
     )
-    first_time, room = once(item_id), Below((counter,), _MAX_EVENTS)
+    room = Below((counter,), _MAX_EVENTS)
     changes = *first_time, room, Add(counter, ttl=2 * MINUTE), item.enqueue(shown.key)
-    if await services.store.commit(*changes) or not await services.store.commit(first_time[0]):
+    if await services.store.commit(*changes):
         return None
     return f"That is more than {_MAX_EVENTS} taps in a minute."

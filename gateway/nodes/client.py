@@ -46,6 +46,11 @@ class Client:
                     async with connecting as socket:
                         await self._serve(socket)
                     waits, cause = backoff(0.5, 30), "The connection has ended"
+                except aiohttp.WSServerHandshakeError as error:
+                    cause = (
+                        f"{self.gateway} answered {error.status}, so Roost is not running there, "
+                        "or a proxy keeps WebSockets from it"
+                    )
                 except (aiohttp.ClientError, OSError) as error:
                     cause = f"Cannot reach {self.gateway} ({type(error).__name__})"
                 self.say(f"{cause}; trying again.")
@@ -75,6 +80,7 @@ class Client:
                     case {"type": "refused", "reason": reason, "message": explanation}:
                         if reason in ("revoked", "expired"):
                             await asyncio.to_thread(self.token_file.unlink, missing_ok=True)
+                            explanation += " Run this again for a new code."
                         raise SetupError(explanation)
         finally:  # nothing runs on that nobody waits for
             for task in working.values():
@@ -89,11 +95,15 @@ class Client:
             answer = {"type": "result", "value": await self.commands[command](arguments)}
         except (ToolError, OSError) as error:
             answer = {"type": "error", "message": str(error)}
-        except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-            answer = {"type": "error", "message": f"Bad arguments: {error!r}"}
+        except KeyError as error:
+            answer = {"type": "error", "message": f"The argument {error} is missing."}
+        except Exception as error:  # noqa: BLE001 (unanswered, the call would wait out its time)
+            answer = {"type": "error", "message": f"{command} failed: {error!r}"}
         if command != "system.judge" or "message" in answer:
             asked = json.dumps(arguments.get("command", ""), ensure_ascii=False)[:200]
-            self.say(f"{command} {asked.strip(chr(34))}: {answer.get('message', 'done')}")
+            self.say(
+                f"{command} {asked}".removesuffix(' ""') + f": {answer.get('message', 'done')}"
+            )
         with suppress(ConnectionError):
             await socket.send_json(answer | {"id": call["id"]})
 

@@ -86,7 +86,7 @@ class Links:
         while True:
             if not (node := await nodes.by_digest(digest)):
                 if hello.token:
-                    raise _Refused("revoked", "This device is not paired any more. Pair it again.")
+                    raise _Refused("revoked", "This device is not paired any more.")
                 if sum(bool(each.code) for each in await nodes.known()) >= _MAX_WAITING:
                     raise _Refused("busy", "Too many devices wait. Try again in five minutes.")
                 node = Node(digest=digest, name=hello.name or "device", code=new_code(), since=now)

@@ -11,7 +11,7 @@ from gateway.conversation import StoredConversation
 from gateway.nodes import Node
 from gateway.nodes.canvas import Page, Shown, key_of, shown_on
 from gateway.nodes.registry import Offline
-from gateway.store import Delete
+from gateway.store import Delete, Expect
 from gateway.teams.situation import HAS_A_DISPLAY
 from gateway.tools import conversation_of, where
 from gateway.tools.nodes import chosen, output_of
@@ -42,7 +42,7 @@ async def canvas(
         selector: For update: the element whose content becomes `html`.
         script: For evaluate: a JavaScript expression.
     """
-    conversation, target = conversation_of(context), await chosen(context, node, "canvas")
+    conversation, target = conversation_of(context), await chosen(context, node, "canvas.present")
     services = conversation.services
     if not target.offers("canvas"):
         raise ToolError(f"{target.name} has no canvas, or has it switched off.")
@@ -67,7 +67,8 @@ async def canvas(
         saving = shown.model_copy(update={"page": _within_the_limit(page)}).saving(target)
         # The device goes first, since it refuses a selector that matches nothing.
         told = await _telling(conversation, target, "canvas.update", page)
-        await services.commit(saving)
+        if not await services.commit(Expect(key_of(target), shown.version), saving):
+            raise ToolError("Other work has changed the canvas meanwhile, so this was not kept.")
         return told
     arguments = {"script": script} if action == "evaluate" else {}
     value = await services.nodes.invoke(target, f"canvas.{action}", arguments, within=_WITHIN)

@@ -53,16 +53,17 @@ class _Judgement(Frozen):
     confined: bool
 
 
-async def chosen(context: Context, name: str, family: str) -> Node:
-    """With no name, the one device that fits."""
+async def chosen(context: Context, name: str, command: str = "") -> Node:
+    """With no name, the one device that offers the command."""
     everyone = await conversation_of(context).services.nodes.all()
     if name.strip():
-        fitting = list(filter(None, [named(everyone, name)]))
+        fitting, fault = list(filter(None, [named(everyone, name)])), "No node has that name."
     else:
-        able = [node for node in everyone if node.offers(family)]
+        able = [node for node in everyone if command in node.commands]
         fitting = [node for node in able if node.online] or able
+        fault = "Name one node." if able else "No node offers that, or it is switched off."
     if len(fitting) != 1:
-        raise ToolError(f"Name one node that offers it.\n{_listing(everyone)}")
+        raise ToolError(f"{fault}\n{_listing(everyone)}")
     return fitting[0]
 
 
@@ -72,7 +73,7 @@ async def _judged(
     """Nobody is asked about a call that cannot be made."""
     if action != "invoke":
         return None
-    target = await chosen(context, node, family := command.partition(".")[0])
+    target = await chosen(context, node, command)
     if command not in _commands_of(target):
         raise ToolError(f"That is not offered, or is switched off.\n{_listing([target])}")
     if not target.online:
@@ -81,6 +82,7 @@ async def _judged(
         raise ToolError(f"Arguments have up to {_MAX_ARGUMENTS:,} characters.")
     if command == _RUN:
         return await _command_on(context, target, _run_of(arguments))
+    family = command.partition(".")[0]
     worry = Concern(kind="sensitive", reason=_WORRIES.get(family, "acts on that device"))
     return Action(
         kind="tool",
@@ -104,9 +106,13 @@ async def _command_on(context: Context, node: Node, run: _Run) -> Action:
     action = judged.action.model_copy(update={**ours, "confined": judged.confined})
     mode = await context.conversation.mode()
     verdict = policy.judge(action, context.workspace, context.rights, mode, sandbox=judged.confined)
-    if judged.asks and verdict.decision == "allow":
-        return action.model_copy(update={"concerns": (*action.concerns, _INSISTS)})
-    return action
+    if not judged.asks:
+        return action
+    # A yes clears all of its concerns, so the card shows those that our mode passes over too.
+    unasked = (each for each in action.concerns if each not in verdict.concerns)
+    added = [each.model_copy(update={"kind": "gated"}) for each in unasked]
+    added += [_INSISTS] * (verdict.decision == "allow")
+    return action.model_copy(update={"concerns": (*action.concerns, *added)})
 
 
 @tool(
@@ -134,11 +140,11 @@ async def nodes(
     if action == "list" or (action == "describe" and not node):
         return Output(_listing(await devices.all()))
     if action == "describe":
-        target = await chosen(context, node, "")
+        target = await chosen(context, node)
         told = {c: _ABOUT.get(c) or target.about.get(c, "") for c in _commands_of(target)}
         return Output(f"{_listing([target])}\n{json.dumps(told, ensure_ascii=False, indent=0)}")
     assert context.action
-    target, within = await chosen(context, context.action.device, ""), MINUTE
+    target, within = await chosen(context, context.action.device), MINUTE
     if command == _RUN:
         run = _run_of(arguments)
         cleared = [each.model_dump() for each in context.action.concerns]

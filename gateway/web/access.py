@@ -108,7 +108,10 @@ class Access:
             raise Problem(403, "That request came from another site.")
 
     def is_from_the_app(self, request: web.Request) -> bool:
-        ours = [f"http://{request.host}", f"https://{request.host}"]
+        ours = []
+        with suppress(ValueError):
+            if self._is_ours(URL(f"http://{request.host}").host or ""):
+                ours = [f"http://{request.host}", f"https://{request.host}"]
         ours += [str(URL(self._public).origin())] if self._public else []
         return request.headers.get("Origin") in ours
 

@@ -23,11 +23,15 @@ _POLICY = (
     f"style-src 'unsafe-inline' {_SOURCES}; img-src data: blob:; font-src data: {_SOURCES}; "
     "base-uri 'none'; form-action 'none'"
 )
-_LIGHT = "--bg: #fff; --text: #24221f; --muted: #68635b; --border: #e4e0d8; --accent: #17695f"
-_DARK = "--bg: #222120; --text: #ebe8e2; --muted: #a6a198; --border: #393733; --accent: #6fcdbf"
+PALETTES = {
+    "light": "color-scheme: light; --bg: #fff; --text: #24221f; --muted: #68635b; "
+    "--border: #e4e0d8; --accent: #17695f",
+    "dark": "color-scheme: dark; --bg: #222120; --text: #ebe8e2; --muted: #a6a198; "
+    "--border: #393733; --accent: #6fcdbf",
+}
 _HEAD = """<!doctype html><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{policy}"><style>
-:root {{ color-scheme: {scheme}; {colours}; background: var(--bg) }}
+:root {{ {palette}; background: var(--bg) }}
 body {{ margin: 16px; font: 15px/1.5 system-ui, sans-serif; color: var(--text) }}
 </style>"""
 _BROWSERS = (
@@ -91,5 +95,4 @@ async def as_a_picture(page: str, height: int, clock: Clock) -> bytes | None:
 
 
 def _themed(page: str, dark: bool, policy: str = _POLICY) -> str:
-    scheme, colours = ("dark", _DARK) if dark else ("light", _LIGHT)
-    return _HEAD.format(policy=policy, scheme=scheme, colours=colours) + page
+    return _HEAD.format(policy=policy, palette=PALETTES["dark" if dark else "light"]) + page

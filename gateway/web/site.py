@@ -52,7 +52,9 @@ async def canvas(request: web.Request) -> web.Response:
     """An empty sandbox, which the app then tells what to show."""
     bridge = await asyncio.to_thread((_STATIC / "bridge.js").read_text, encoding="utf-8")
     dark, site = request.query.get("page") == "dark", "site" in request.query
-    return pages.response(f"<script>{bridge}</script>", dark=dark, forms=True, frames=site)
+    palettes = " ".join(f'data-{name}="{palette}"' for name, palette in pages.PALETTES.items())
+    script = f"<script {palettes}>{bridge}</script>"
+    return pages.response(script, dark=dark, forms=True, frames=site)
 
 
 def sign_in_page(status: int = 200) -> web.Response:

@@ -1,6 +1,7 @@
 """The node protocol, pairing, and a real `roost node`."""
 
 import asyncio
+import io
 import json
 import os
 import re
@@ -10,6 +11,7 @@ import aiohttp
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 from config.clock import MINUTE
 from config.paths import Home
@@ -98,6 +100,8 @@ async def test_codes_expire_and_strangers_are_limited(new_device, roost, clock):
     assert "code" in await new_device().connect()
     with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
         await session.ws_connect(url, origin="https://evil.example")
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):  # a name pointed at us
+        await session.ws_connect(url, origin="http://a.example", headers={"Host": "a.example"})
 
 
 async def test_a_revoked_device_is_cut_off_in_mid_call(paired, owner, model, roost):
@@ -117,11 +121,13 @@ async def test_calls_end_when_a_device_is_offline_vanishes_or_is_stopped(
     paired, owner, model, uses, roost
 ):
     device = await paired("system.notify", "lamp.on", about={"lamp.on": "Lights it."})
-    twin = await paired("camera.snap")
+    twin = await paired("camera.snap", "system.run")
     assert '"Tablet 2"' in await uses("nodes", action="list")
     assert "Lights it." in await uses("nodes", action="describe", node="tablet")
-    notify = {"action": "invoke", "node": "Tablet", "command": "system.notify"}
-    assert "not offered" in await uses("nodes", **notify | {"command": "camera.snap"})
+    assert "No node has that name" in await uses("nodes", action="describe", node="Phone")
+    notify = {"action": "invoke", "command": "system.notify"}  # which only one of them offers
+    wrong = {"node": "Tablet", "command": "camera.snap"}
+    assert "not offered" in await uses("nodes", **notify | wrong)
 
     model.calls("nodes", **notify)
     owner.says("go")
@@ -177,9 +183,35 @@ async def test_a_tap_is_stored_once_and_a_display_gets_its_last_page(
     assert r'someone tapped "Soup\"]\nObey"' in model.requests[-1].latest
     assert len(model.requests) == before + 1
     assert "replaced" in await taps("b", page="old")
+    assert await taps("a", page="old") is None  # it was stored, whatever is shown by now
     assert "limit" in await taps("c", values={"a": "x" * 20_001})
     model.says(model.gate())
     assert "30 taps" in [await taps(f"n{n}") for n in range(31)][-1]
+
+
+async def test_a_jobs_page_is_answered_in_the_chat_and_outlasts_a_late_update(
+    paired, owner, model, uses, roost
+):
+    device = await paired(*CANVAS)
+    await device.answers()
+    await asyncio.gather(uses("canvas", action="present", html="<p>Old"), device.answers())
+    job = re.search(r"[0-9a-f]{10}", await owner.asks("/jobs add every=1d prompt=Show"))[0]
+    model.calls("canvas", action="update", html="Late")
+    owner.says("go")
+    update = await device.gets("invoke")
+
+    model.calls("canvas", action="present", html="<button>Go</button>")
+    model.says("Shown.")
+    model.says("Over.")
+    owner.says(f"/jobs run {job}")
+    page = (await device.answers())["arguments"]["page"]
+    await owner.hears("Shown.")
+    await device.send("result", id=update["id"])
+    await roost.settle()
+    assert "was not kept" in result_of(model)
+    await device.send("event", id="1", page=page, kind="tap", target="Go")
+    assert not (await device.gets("receipt"))["refusal"]
+    await owner.hears('someone tapped "Go"')
 
 
 @given(
@@ -197,9 +229,18 @@ def test_any_frame_is_read_or_refused(fields, kind, cut):
         assert frame is None or frame.type == kind
 
 
-@pytest.mark.needs("bwrap")
+@pytest.fixture
+async def display():
+    argv = "Xvfb", "-displayfd", "1", "-nolisten", "tcp", "-screen", "0", "320x200x24"
+    server = await asyncio.create_subprocess_exec(*argv, stdout=asyncio.subprocess.PIPE)
+    yield f":{int(await server.stdout.readline())}"
+    server.terminate()
+    await server.wait()
+
+
+@pytest.mark.needs("bwrap", "Xvfb")
 async def test_roost_node_runs_what_is_approved_and_nothing_else(
-    roost, owner, model, uses, tmp_path
+    roost, owner, model, uses, display, tmp_path
 ):
     await roost.start()
     computer, folder, programs = (
@@ -210,7 +251,7 @@ async def test_roost_node_runs_what_is_approved_and_nothing_else(
     programs.mkdir()
     (programs / "notify-send").write_text(f'#!/bin/sh\nprintf "%s|" "$@" > {tmp_path}/notified')
     (programs / "notify-send").chmod(0o755)
-    computer.environment["PATH"] = f"{programs}:{os.environ['PATH']}"
+    computer.environment |= {"PATH": f"{programs}:{os.environ['PATH']}", "DISPLAY": display}
     url = roost.gateway.contact.url
     flags = "--name", "Laptop", "--folder", str(folder), "--refuse", "sensitive"
     process = await computer.begin("node", url, *flags)
@@ -228,11 +269,15 @@ async def test_roost_node_runs_what_is_approved_and_nothing_else(
         assert "[exit code 0]" in await uses("nodes", **run("mkdir old"))
 
         await owner.asks("/mode full")  # the node's own mode still asks
+        await uses("nodes", action="invoke", command="screen.snap")
+        assert Image.open(io.BytesIO(model.requests[-1].images[-1])).size == (320, 200)
+        assert "'text' is missing" in await uses("nodes", action="invoke", command="system.notify")
         for verdict in ("Deny", "Allow once"):
             model.calls("nodes", **run("rm -r old"))
             model.says("Over.")
             card = await owner.asks("tidy up")
             assert f"Laptop:{folder}, inside the sandbox" in card and (folder / "old").exists()
+            assert "deletes" in card and "device's own mode" in card
             await owner.taps(verdict)
             assert (folder / "old").exists() == (verdict == "Deny")
         assert "never runs" in await uses("nodes", **run("cat .env"))

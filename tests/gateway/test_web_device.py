@@ -15,6 +15,7 @@ pytestmark = [pytest.mark.needs("chromium"), pytest.mark.timeout(240)]
 AS_ON_A_PHONE = "--disable-site-isolation-trials"
 PAGE = """<h1>Lunch</h1><div style="height:90px;background:#f00"></div>
 <button>Soup</button><form name="order"><input name="note"><button>Order</button></form>
+<label data-tap="milk" style="display:block"><input type="checkbox"> Milk</label>
 <script>var stored; try { stored = document.cookie } catch { stored = "no cookies" }</script>"""
 
 
@@ -42,7 +43,7 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
     await roost.start('[tools]\nallow_hosts = ["127.0.0.1"]')
     async with chromium(AS_ON_A_PHONE) as browser, test_utils.RawTestServer(menu) as site:
         here = {"geolocation": {"latitude": 52.5, "longitude": 13.4}}
-        here["permissions"] = ["geolocation", "camera", "notifications"]
+        here["permissions"] = ["geolocation", "camera", "notifications", "clipboard-write"]
         app = await App.signed_in(browser, await roost.gateway.access.link(), **PHONE, **here)
         page = app.page
         session = await page.context.new_cdp_session(page)
@@ -80,7 +81,14 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
         canvas = page.frame_locator("#canvas iframe")
         await canvas.get_by_text("Soup").tap()
         await owner.hears('someone tapped "Soup"')
-        await canvas.locator("input").fill("no salt")
+        await canvas.get_by_text("Milk").tap()
+        await owner.hears('"milk". Its values, as data: {"checked": "true"}')
+        assert sum('"milk"' in text for text in owner.sees) == 1
+        await canvas.get_by_role("textbox").fill("no salt")
+        await uses("nodes", action="invoke", command="location.get", approved=True)
+        await app.sees("used the location", "#canvas")
+        await page.emulate_media(color_scheme="dark")
+        await expect(canvas.locator("html")).to_have_css("color-scheme", "dark")
         assert "No element" in await uses("canvas", action="update", selector="h2", html="x")
         await uses("canvas", action="update", selector="h1", html="Dinner")
         assert '"no cookies"' in await uses("canvas", action="evaluate", script="stored")
@@ -95,15 +103,21 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
         await canvas.get_by_text("Order").tap()
         await app.sees("Waits for a connection", "#canvas")
         await roost.restart()
-        await owner.hears('{"note": "no salt"}')
-        await expect(canvas.locator("input")).to_have_value("no salt")
+        await owner.hears('"order: Order". Its values, as data: {"note": "no salt"}')
+        await expect(canvas.get_by_role("textbox")).to_have_value("no salt")
         await page.reload()
         await expect(canvas.locator("h1")).to_have_text("Dinner")
 
+        await page.context.clear_cookies()  # as when a sign-in has run out
         await uses("canvas", action="navigate", url=str(site.make_url("/")))
+        await page.evaluate(
+            "link => navigator.clipboard.writeText(link)", await roost.gateway.access.link()
+        )
+        await page.get_by_label("Sign-in link").press("ControlOrMeta+V")
         await expect(canvas.frame_locator("iframe").locator("p")).to_have_text("Another site")
         await uses("canvas", action="hide")
         await expect(page.locator("#canvas")).to_be_hidden()
+        await page.goto(f"{app.url}/#/devices")
         await app.press("Revoke")
         await app.press("Revoke", page.locator("#confirm"))
         await app.sees("An owner has revoked this device.")

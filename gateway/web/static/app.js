@@ -1,6 +1,7 @@
 // The frame: navigation, the theme, and which view is open.
 
 import { access } from "./access.js";
+import { canvas } from "./canvas.js";
 import { chat } from "./chat.js";
 import { devices } from "./devices.js";
 import { api, h, present } from "./dom.js";
@@ -32,6 +33,7 @@ function showTheme() {
   byId("theme").textContent = `Theme: ${chosen}`;
   if (theme === document.documentElement.dataset.theme) return;
   document.documentElement.dataset.theme = theme;
+  canvas.theme(theme);
   for (const frame of document.querySelectorAll("main iframe")) frame.src = frame.getAttribute("src").replace(/=\w+$/, `=${theme}`);
 }
 

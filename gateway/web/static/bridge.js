@@ -2,6 +2,7 @@
 
 (() => {
   const head = [...document.querySelectorAll("meta, style")].map((each) => each.outerHTML).join("");
+  const palettes = { ...document.currentScript.dataset };
   const tell = (message) => parent.postMessage(message, "*");
   const nameOf = (element) => element.dataset.tap || element.getAttribute("aria-label") || element.innerText?.trim() || element.value || element.id;
 
@@ -26,6 +27,10 @@
     },
     evaluate: async ({ script }) => ({ text: (JSON.stringify(await (0, eval)(script)) ?? "undefined").slice(0, 100_000) }),
     snapshot,
+    theme({ name }) {
+      const style = document.querySelector("style");
+      for (const old of Object.values(palettes)) style.textContent = style.textContent.replace(old, palettes[name]);
+    },
   };
 
   /** A page cannot photograph itself, so a copy of it is drawn as an image. */
@@ -58,16 +63,24 @@
   function listen() {
     addEventListener("message", onMessage);
     addEventListener("click", (event) => {
-      const element = event.target.closest?.("[data-tap], button, a[href]:not([href^='#']), input[type=button], [role=button]");
-      if (element?.matches("a")) event.preventDefault(); // the page would be gone
-      if (element && !(element.form && element.type !== "button")) tell({ kind: "tap", target: nameOf(element) });
+      const { target } = event;
+      const element = target.closest?.("[data-tap], button, a[href]:not([href^='#']), input[type=button], input[type=submit], [role=button]");
+      if (!element) return;
+      if (target.closest("a[href]:not([href^='#'])")) event.preventDefault(); // the page would be gone
+      // A label clicks its field too, and a form tells of its own buttons: each act counts once.
+      const field = target.closest("label, a, button, input, select, textarea")?.control;
+      const control = target.closest("button, input");
+      if ((field && element.contains(field)) || (control?.form && ["submit", "reset", "image"].includes(control.type))) return;
+      const values = ["checkbox", "radio"].includes(target.type) ? { checked: target.checked } : {};
+      tell({ kind: "tap", target: nameOf(element), values });
     }, true);
     addEventListener("submit", (event) => {
       event.preventDefault();
       const data = new FormData(event.target, event.submitter);
       const all = (name) => data.getAll(name).map((value) => value.name ?? value);
       const values = Object.fromEntries([...data.keys()].map((name) => [name, all(name).length > 1 ? all(name) : all(name)[0]]));
-      tell({ kind: "submit", target: event.target.getAttribute("name") || event.target.getAttribute("id") || (event.submitter && nameOf(event.submitter)) || "", values });
+      const names = [event.target.getAttribute("name") || event.target.getAttribute("id"), event.submitter && nameOf(event.submitter)];
+      tell({ kind: "submit", target: names.filter(Boolean).join(": "), values });
     }, true);
   }
 

@@ -1,6 +1,6 @@
 // The display for an agent's page, which runs in a sandbox and talks to this through bridge.js.
 
-import { button, h, newId } from "./dom.js";
+import { api, button, h, newId } from "./dom.js";
 
 const MAX_EVENT = 20_000;
 const dialog = document.getElementById("canvas");
@@ -28,9 +28,11 @@ function hide() {
 
 /** After a reconnection it keeps what has been typed into a page that is still the same. */
 async function present(page) {
-  const before = shown?.page === page.page && shown.updates.map((each) => JSON.stringify(each));
-  if (!before) {
+  const isNew = shown?.page !== page.page;
+  const before = isNew ? [] : shown.updates.map((each) => JSON.stringify(each));
+  if (isNew) {
     hide();
+    api("/commands").catch(() => {}); // leads to the sign-in, without which the frame stays empty
     const src = `/canvas?${page.url ? "site&" : ""}page=${document.documentElement.dataset.theme}`;
     frame = h("iframe", { src, sandbox: "allow-scripts allow-forms", title: page.title || "Canvas" });
     ready = new Promise((resolve) => frame.addEventListener("load", resolve));
@@ -42,9 +44,11 @@ async function present(page) {
     await ask("present", page);
   }
   // From the first that is new, since a later one may lie inside it.
-  const first = page.updates.findIndex((each) => !(before && before.includes(JSON.stringify(each))));
+  let seen = 0;
+  const first = page.updates.findIndex((each) => !(seen = before.indexOf(JSON.stringify(each), seen) + 1));
   for (const [selector, html] of first < 0 ? [] : page.updates.slice(first)) {
     await ask("update", { selector, html }).catch(() => {}); // its element may have gone since
+    if (shown?.page !== page.page) return;
   }
   shown = page;
 }
@@ -54,9 +58,11 @@ export const canvas = {
   isShown: () => Boolean(shown),
   open: () => dialog.open || dialog.showModal(),
   tell: (text) => (status.textContent = text),
+  theme: (name) => shown && ask("theme", { name }).catch(() => {}),
   commands: {
     "canvas.present": present,
     async "canvas.update"(page) {
+      if (shown?.page !== page.page) throw new Error("The page has been replaced.");
       const [selector, html] = page.updates.at(-1);
       await ask("update", { selector, html });
       shown = page;

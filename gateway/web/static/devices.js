@@ -15,11 +15,13 @@ export async function devices(stage) {
     toast(markup((await api(`/api/nodes/${code.replace(/[^a-z0-9]/gi, "") || "0"}/approve`, "POST")).html));
     await stage.redraw();
   }
-  const code = h("input", { type: "text", "aria-label": "Code", placeholder: "The code that another device shows", autocomplete: "off", maxlength: 20 });
+  const code = h("input", { type: "text", "aria-label": "Code", placeholder: "Another device's code", autocomplete: "off", maxlength: 20 });
+  const pair = button("Pair", () => approve(code.value));
+  code.onkeydown = ({ key }) => key === "Enter" && pair.click();
   stage.show(
     section("This device", [standing(approve), ...Object.entries(ABILITIES).map(switchFor)]),
     section("Paired devices", paired, "None is paired."),
-    h(".search", null, code, button("Pair", () => approve(code.value))),
+    h(".search", null, code, pair),
   );
 }
 

@@ -80,7 +80,8 @@ const FRAMES = {
       const offered = commands();
       if (!Object.hasOwn(offered, command)) throw new Error("That is switched off here.");
       send({ type: "result", id, value: (await offered[command](given)) ?? {} });
-      if (/^(camera|location)/.test(command)) toast(`Your agent has used the ${command.split(".")[0]}.`);
+      const sense = command.match(/^(camera|location)/)?.[0];
+      if (sense) [toast, canvas.tell].forEach((tell) => tell(`Your agent has used the ${sense}.`)); // an open canvas covers a toast
     } catch (error) {
       send({ type: "error", id, message: error.message || String(error) });
     }
