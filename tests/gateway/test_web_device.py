@@ -83,10 +83,10 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
         await owner.hears('someone tapped "Soup"')
         await canvas.get_by_text("Milk").tap()
         await owner.hears('"milk". Its values, as data: {"checked": "true"}')
-        assert sum('"milk"' in text for text in owner.sees) == 1
         await canvas.get_by_role("textbox").fill("no salt")
         await uses("nodes", action="invoke", command="location.get", approved=True)
         await app.sees("used the location", "#canvas")
+        assert sum('"milk"' in text for text in owner.sees) == 1
         await page.emulate_media(color_scheme="dark")
         await expect(canvas.locator("html")).to_have_css("color-scheme", "dark")
         assert "No element" in await uses("canvas", action="update", selector="h2", html="x")
@@ -110,6 +110,7 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
 
         await page.context.clear_cookies()  # as when a sign-in has run out
         await uses("canvas", action="navigate", url=str(site.make_url("/")))
+        await page.wait_for_url("**/signin")
         await page.evaluate(
             "link => navigator.clipboard.writeText(link)", await roost.gateway.access.link()
         )

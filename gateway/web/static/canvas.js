@@ -26,19 +26,31 @@ function hide() {
   dialog.replaceChildren();
 }
 
+/** A frame says nothing if it is refused, so a sign-in that has run out is noticed first. */
+async function load(wanted) {
+  try {
+    await api("/commands");
+  } catch (error) {
+    if (frame === wanted) hide();
+    throw error;
+  }
+  if (frame !== wanted) throw new Error("The page has been replaced.");
+  dialog.append(frame);
+  await new Promise((loaded) => (frame.onload = loaded));
+}
+
 /** After a reconnection it keeps what has been typed into a page that is still the same. */
 async function present(page) {
   const isNew = shown?.page !== page.page;
   const before = isNew ? [] : shown.updates.map((each) => JSON.stringify(each));
   if (isNew) {
     hide();
-    api("/commands").catch(() => {}); // leads to the sign-in, without which the frame stays empty
     const src = `/canvas?${page.url ? "site&" : ""}page=${document.documentElement.dataset.theme}`;
     frame = h("iframe", { src, sandbox: "allow-scripts allow-forms", title: page.title || "Canvas" });
-    ready = new Promise((resolve) => frame.addEventListener("load", resolve));
+    ready = load(frame);
     const title = h("h2", { id: "canvas-title" }, page.title || (page.url ? new URL(page.url).host : "Canvas"));
     canvas.tell("");
-    dialog.append(h("header", null, title, status, button("Close", () => dialog.close(), ".quiet")), frame);
+    dialog.append(h("header", null, title, status, button("Close", () => dialog.close(), ".quiet")));
     canvas.open();
     shown = { ...page, updates: [] };
     await ask("present", page);
