@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from config.errors import SetupError
+from config.extras import install_command
 from gateway.cli.common import agent_option, input_lines, json_option, send, workspace_of
 
 _EVERYTHING = 10**9
@@ -61,7 +62,8 @@ def _search(
     if download:
         if not meaning.is_installed:
             raise SetupError(
-                "Embeddings are off, or their extra is not installed. Words need no set-up."
+                "Embeddings are off, or their extra is not installed: "
+                f"`{install_command('embeddings')}`. A search by words needs no set-up."
             )
         try:
             meaning.download()

@@ -4,6 +4,7 @@ import importlib.util
 from dataclasses import dataclass
 from pathlib import Path
 
+from config.extras import install_command
 from config.paths import Home
 from config.settings import Endpoint, ModelSettings, Provider, RuntimeName
 
@@ -30,10 +31,7 @@ class Kind:
 
     @property
     def absence(self) -> str:
-        return (
-            f"{self.title} is not installed. Run `uv sync --inexact --extra {self.name}` in "
-            "Roost's folder."
-        )
+        return f"{self.title} is not installed. Run `{install_command(self.name)}`."
 
     def models_among(self, settings: ModelSettings) -> ModelSettings:
         """Those that it can talk to, or else its provider's default."""

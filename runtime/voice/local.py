@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from config.extras import install_command
 from runtime.children import child
 from runtime.voice import Format, Recording, VoiceError
 
@@ -63,7 +64,7 @@ class Local:
     ) -> tuple[dict[str, Any], bytes]:
         module, extra = _EXTRAS[job]
         if not _is_installed(module):
-            fix = f"Run `uv sync --inexact --extra {extra}` in Roost's folder, and restart"
+            fix = f"Run `{install_command(extra)}`, and restart"
             raise VoiceError(f"the `{extra}` extra is not installed", fix)
         argv = sys.executable, "-P", "-m", "runtime.voice.worker", job, str(os.getpid())
         passed = {k: v for k, v in os.environ.items() if k.upper().startswith(_FOR_DOWNLOADS)}

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from config.clock import Clock
 from config.environment import read_env
 from config.errors import SetupError
+from config.extras import install_command
 from config.frozen import Frozen
 from config.paths import Home
 from config.settings import Endpoint
@@ -48,8 +49,7 @@ def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:
 async def get_ready(name: str | None, home: Home, clock: Clock, display: Display) -> Prepared:
     if not await asyncio.to_thread(installed):
         raise SetupError(
-            "The local model needs the `local` extra. Run `uv sync --extra local` in Roost's "
-            "folder, or start Roost with `make run`."
+            f"The local model needs the `local` extra. Run `{install_command('local')}`."
         )
     try:
         prepared = await asyncio.to_thread(remembered, name, home)

@@ -1,0 +1,76 @@
+"""Roost's optional parts, and how to add one to this very installation."""
+
+import json
+import os
+import shlex
+import shutil
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+PACKAGE = "roost-gateway"
+MODULES = {
+    "audio": ("av",),
+    "browser": ("playwright",),
+    "claude-code": ("claude_agent_sdk",),
+    "codex": ("codex_cli_bin",),
+    "documents": ("markitdown",),
+    "embeddings": ("numpy", "onnxruntime", "tokenizers", "huggingface_hub"),
+    "local": ("gguf", "huggingface_hub", "numpy", "xllamacpp"),
+    "otel": ("opentelemetry.exporter.otlp.proto.http",),
+    "piper": ("av", "piper"),
+    "whisper": ("av", "faster_whisper"),
+}
+
+
+def is_installed(extra: str) -> bool:
+    try:
+        return all(map(find_spec, MODULES[extra]))
+    except ModuleNotFoundError:  # a parent package
+        return False
+
+
+def install_command(extra: str) -> str:
+    """It keeps the extras that are there. Roost is on no index, so it names where this came from."""
+    prefix, (source, checkout) = Path(sys.prefix), _origin()
+    if os.environ.get("ROOST_IMAGE"):
+        return f"docker build --build-arg EXTRAS={_with_the_others(extra)} -t roost ."
+    wanted = f"{PACKAGE}[{_with_the_others(extra)}] @ {source}"
+    if (prefix / "uv-receipt.toml").exists():
+        argv = ["uv", "tool", "install", "--force", wanted]
+    elif (prefix / "pipx_metadata.json").exists():
+        argv = ["pipx", "install", "--force", wanted]
+    elif checkout and prefix == checkout / ".venv" and not find_spec("pip"):
+        own = checkout / ".tools" / "bin" / "uv"
+        uv = str(own) if own.exists() and not shutil.which("uv") else "uv"
+        argv = [uv, "sync", "--project", str(checkout), "--inexact", "--no-dev", "--extra", extra]
+    else:
+        what = ["-e", f"{checkout}[{extra}]"] if checkout else [wanted]
+        pip = [sys.executable, "-m", "pip", "install"]
+        argv = [
+            *(pip if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]),
+            *what,
+        ]
+    return shlex.join(argv)
+
+
+def _with_the_others(extra: str) -> str:
+    return ",".join(each for each in MODULES if each == extra or is_installed(each))
+
+
+@cache
+def _origin() -> tuple[str, Path | None]:
+    """What it was installed from, and the checkout if it runs from one."""
+    from importlib.metadata import PackageNotFoundError, distribution
+
+    with suppress(PackageNotFoundError):
+        if told := json.loads(distribution(PACKAGE).read_text("direct_url.json") or "{}"):
+            if vcs := told.get("vcs_info"):
+                revision = vcs.get("requested_revision")
+                return f"{vcs['vcs']}+{told['url']}" + f"@{revision}" * bool(revision), None
+            is_editable = told.get("dir_info", {}).get("editable")
+            return told["url"], Path(unquote(urlsplit(told["url"]).path)) if is_editable else None
+    return "PATH-TO-ROOST", None
