@@ -1,12 +1,12 @@
-.PHONY: run test check dev
+.PHONY: init run test check dev
 
 # Where uv is not installed, a private copy is put in .tools.
 UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 
-run: | $(UV)
+run init: | $(UV)
 	@$(UV) sync --quiet --locked --inexact --no-dev --extra documents
-	@ROOST_UV=$(UV) exec $(BIN)/roost run
+	@ROOST_UV=$(UV) exec $(BIN)/roost $@
 
 test: dev
 	@$(BIN)/python -m tests.programs

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
+from channels.checkup import Checkup
 from channels.messages import Address, Arrival, Attachment, Outbound, Piece, Said, Step
 from config.clock import Clock
 from config.frozen import Frozen
@@ -188,7 +189,7 @@ class Served(Protocol):
 
 @dataclass(frozen=True)
 class Guide:
-    """What `roost channels add` goes through."""
+    """What `roost init` and `roost channels add` go through."""
 
     steps: str
     secrets: Mapping[str, str]  # by key in the settings, what to ask for
@@ -203,3 +204,6 @@ class Plugin:
     settings: type[ChannelSettings]
     build: Callable[[Any, Clock], Channel]
     guide: Guide | None = None
+    # Given the settings and the ids of the groups in use. It may raise `BadSecret` or `SendError`,
+    # and must not disturb a running gateway. In `roost init`, a secret yet to be pasted is None.
+    check: Callable[[Any, Sequence[str], Clock], Awaitable[Checkup]] | None = None

@@ -30,22 +30,29 @@ def set_values(
     """
     file = home.config_file
     with _editing(home, file):
-        text = read_if_present(file)
-        expected = toml.parse(text, file)
-        variables = {**read_env(home), **os.environ}
-        anywhere = _references(expected, variables)
-        anywhere = {value: ref for value, ref in anywhere.items() if len(value) >= _DISTINCTIVE}
-        changes = []
-        for dotted, value in values.items():
-            keys = dotted.split(".")
-            references = anywhere | _references(_get(expected, keys), variables)
-            changes.append((keys, _with_references(value, references)))
-            _put(expected, *changes[-1])
-        edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
-        if edited is None:
-            raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
+        edited = drafted(home, values)
         check(edited)
         write_atomic(file, edited.encode(), None if file.exists() else _PRIVATE)
+
+
+def drafted(home: Home, values: Mapping[str, object]) -> str:
+    """The text that `set_values` would write."""
+    file = home.config_file
+    text = read_if_present(file)
+    expected = toml.parse(text, file)
+    variables = {**read_env(home), **os.environ}
+    anywhere = _references(expected, variables)
+    anywhere = {value: ref for value, ref in anywhere.items() if len(value) >= _DISTINCTIVE}
+    changes = []
+    for dotted, value in values.items():
+        keys = dotted.split(".")
+        references = anywhere | _references(_get(expected, keys), variables)
+        changes.append((keys, _with_references(value, references)))
+        _put(expected, *changes[-1])
+    edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
+    if edited is None:
+        raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
+    return edited
 
 
 def set_secret(home: Home, name: str, value: str) -> None:

@@ -1,6 +1,6 @@
 """Who may talk to Roost, and where: the config's lists first, then what pairing has added."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from channels.messages import Address, Chat, ChatMoved, Sender
@@ -12,7 +12,7 @@ from gateway.items import Origin, account_of
 from gateway.store import Change, Delete, Put, Store
 
 OWNER_CHAT = "owner-chat"  # the record of where an owner last spoke in private
-_MEMBER = "member:"
+MEMBER = "member:"
 
 
 class Member(Frozen):
@@ -49,7 +49,7 @@ class Roster:
         if rights and chat.kind == "dm":
             return Standing(rights, True, chat_id)
 
-        person, moved = _MEMBER + account_of(chat, sender), f"moved:{channel}:{chat_id}"
+        person, moved = MEMBER + account_of(chat, sender), f"moved:{channel}:{chat_id}"
         found = await self._store.read(person, moved)
         if not rights and person in found:
             rights = Member.model_validate_json(found[person].value).rights
@@ -61,7 +61,7 @@ class Roster:
         admitted = (
             has_a_team
             or ids & set(lists.chats)
-            or await self._store.read(*(f"{_MEMBER}{channel}:{each}" for each in ids))
+            or await self._store.read(*(f"{MEMBER}{channel}:{each}" for each in ids))
         )
         return Standing(rights, bool(admitted), first_id)
 
@@ -94,19 +94,11 @@ class Roster:
 
     async def members(self) -> dict[str, Member]:
         """By `channel:id`."""
-        return {
-            key.removeprefix(_MEMBER): Member.model_validate_json(record.value)
-            for key, record in (await self._store.scan(_MEMBER)).items()
-        }
+        return members_in({key: r.value for key, r in (await self._store.scan(MEMBER)).items()})
 
     async def owners(self) -> set[str]:
         """Every owner's account, as `channel:id`."""
-        paired = {who for who, m in (await self.members()).items() if m.rights is Rights.OWNER}
-        tables = (
-            (n, t) for n in self._settings.channels for t in self._settings.accounts_on(n).values()
-        )
-        listed = {f"{name}:{who}" for name, table in tables for who in table.owners}
-        return {*(f"{each}:local" for each in BUILT_IN), *paired, *listed}
+        return owners_among(await self.members(), self._settings)
 
     async def rights_now(self, origin: Origin) -> Rights | None:
         """What the sender may do now, and never more than when they asked."""
@@ -148,16 +140,33 @@ class _LastSeen(Frozen):
     sender: Sender
 
 
+def members_in(records: Mapping[str, str]) -> dict[str, Member]:
+    return {key.removeprefix(MEMBER): Member.model_validate_json(v) for key, v in records.items()}
+
+
+def owners_among(members: Mapping[str, Member], settings: Settings) -> set[str]:
+    paired = {who for who, member in members.items() if member.rights is Rights.OWNER}
+    tables = ((name, t) for name in settings.channels for t in settings.accounts_on(name).values())
+    listed = {f"{name}:{who}" for name, table in tables for who in table.owners}
+    return {*(f"{each}:local" for each in BUILT_IN), *paired, *listed}
+
+
+def ids_on(channel: str, accounts: Iterable[str]) -> list[str]:
+    """Those of the `channel:id` pairs that are on it."""
+    pairs = (account.partition(":") for account in accounts)
+    return sorted({who for name, _, who in pairs if name == channel})
+
+
 def note_owner_chat(chat: Chat, sender: Sender) -> Change:
     return Put(OWNER_CHAT, _LastSeen(chat=chat, sender=sender).model_dump_json())
 
 
 def add_member(account: str, member: Member) -> Change:
-    return Put(_MEMBER + account, member.model_dump_json())
+    return Put(MEMBER + account, member.model_dump_json())
 
 
 def remove_member(account: str) -> Change:
-    return Delete(_MEMBER + account)
+    return Delete(MEMBER + account)
 
 
 def follow_move(move: ChatMoved) -> Change:

@@ -1,10 +1,12 @@
 """Discord's settings and entry point. The SDK is imported only when the channel is built."""
 
 import re
+from collections.abc import Sequence
 
 from pydantic import field_validator
 
 from channels.base import Channel, Guide, Plugin, SendError
+from channels.checkup import Checkup
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Secret, Url
@@ -65,9 +67,19 @@ async def _invitation(settings: DiscordSettings | None) -> str:
             note += f" It could not be looked up: {error}."
         finally:
             await api.close()
+    return f"Invite the bot to your server:\n{invite_link(application)}{note}"
+
+
+def invite_link(application: str) -> str:
     wanted = sum(1 << bit for bit in PERMISSIONS.values())
     query = f"client_id={application}&scope=bot+applications.commands&permissions={wanted}"
-    return f"Invite the bot to your server:\nhttps://discord.com/oauth2/authorize?{query}{note}"
+    return f"https://discord.com/oauth2/authorize?{query}"
+
+
+async def _check(settings: DiscordSettings, groups: Sequence[str], clock: Clock) -> Checkup:
+    from channels.discord.checking import check
+
+    return await check(settings, groups, clock)
 
 
 def _build(settings: DiscordSettings, clock: Clock) -> Channel:
@@ -77,4 +89,4 @@ def _build(settings: DiscordSettings, clock: Clock) -> Channel:
 
 
 _GUIDE = Guide(_STEPS, {"token": "The bot's token"}, last_step=_invitation)
-plugin = Plugin(DiscordSettings, _build, _GUIDE)
+plugin = Plugin(DiscordSettings, _build, _GUIDE, _check)

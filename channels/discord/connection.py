@@ -21,7 +21,7 @@ from config.clock import DAY, MINUTE, Clock, backoff
 
 _MAX_RESUMES = 3  # in a row, before identifying afresh
 _FREE_IDENTIFIES = 100  # in a day; one every two minutes after that stays below Discord's 1,000
-_CONTENT_GRANTED = 1 << 18 | 1 << 19
+CONTENT_GRANTED = 1 << 18 | 1 << 19
 _NO_CONTENT = (
     "the Message Content Intent is off, so in servers only mentions can be read. Switch it on "
     "under Bot, Privileged Gateway Intents, in the developer portal, and restart"
@@ -46,7 +46,7 @@ class Connection:
         logging.getLogger("discord").setLevel(logging.ERROR)
 
     async def run(self, flags: int, warning: Callable[[], str]) -> None:
-        self._with_content = bool(flags & _CONTENT_GRANTED)
+        self._with_content = bool(flags & CONTENT_GRANTED)
         waits = backoff(0.25, 10)
         while True:
             began, wait = self._clock.monotonic(), 0.0

@@ -33,9 +33,13 @@ class Server:
         granted = 0
         for role in self.held:
             granted |= self.grants.get(role, 0)
-        if not self.held or granted & _ADMINISTRATOR:
-            return []
-        return [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
+        return lacking_from(granted) if self.held else []
+
+
+def lacking_from(granted: int) -> list[str]:
+    if granted & _ADMINISTRATOR:
+        return []
+    return [name for name, bit in ESSENTIAL.items() if not granted & 1 << bit]
 
 
 @dataclass

@@ -2,11 +2,13 @@
 
 import json
 import re
+from collections.abc import Sequence
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
 from channels.base import Channel, Guide, Plugin
+from channels.checkup import Checkup
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Secret, Url
@@ -67,6 +69,12 @@ def manifest() -> str:
     return json.dumps(app, indent=2)
 
 
+async def _check(settings: SlackSettings, groups: Sequence[str], clock: Clock) -> Checkup:
+    from channels.slack.checking import check
+
+    return await check(settings, groups, clock)
+
+
 def _build(settings: SlackSettings, clock: Clock) -> Channel:
     from channels.slack.adapter import SlackChannel
 
@@ -74,4 +82,4 @@ def _build(settings: SlackSettings, clock: Clock) -> Channel:
 
 
 _SECRETS = {"app_token": "The app-level token (xapp-…)", "bot_token": "The bot token (xoxb-…)"}
-plugin = Plugin(SlackSettings, _build, Guide(_STEPS, _SECRETS, handout=manifest))
+plugin = Plugin(SlackSettings, _build, Guide(_STEPS, _SECRETS, handout=manifest), _check)

@@ -2,10 +2,12 @@
 
 import re
 import sys
+from collections.abc import Sequence
 
 from pydantic import ConfigDict, SecretStr, field_validator
 
 from channels.base import Channel, Guide, Plugin
+from channels.checkup import Checkup
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Url
@@ -40,6 +42,12 @@ class TelegramSettings(ChannelSettings):
         return ids
 
 
+async def _check(settings: TelegramSettings, groups: Sequence[str], clock: Clock) -> Checkup:
+    from channels.telegram.checking import check
+
+    return await check(settings, groups, clock)
+
+
 def _build(settings: TelegramSettings, clock: Clock) -> Channel:
 
     unused = [name for name in _OPTIONAL if name not in sys.modules]
@@ -53,5 +61,7 @@ def _build(settings: TelegramSettings, clock: Clock) -> Channel:
     return TelegramChannel(settings, clock)
 
 
-_STEPS = "1. Send /newbot to https://t.me/BotFather, and copy the token."
-plugin = Plugin(TelegramSettings, _build, Guide(_STEPS, {"token": "The bot's token"}))
+_STEPS = (
+    "Send /newbot to https://t.me/BotFather, give it the two names it asks for, and copy the token."
+)
+plugin = Plugin(TelegramSettings, _build, Guide(_STEPS, {"token": "The bot's token"}), _check)

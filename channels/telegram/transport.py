@@ -232,3 +232,8 @@ class Api(Bot):
         """`get_file` would make a URL of it, with a token that it does not have."""
         found = await understood(self._post("getFile", {"file_id": file_id}), dict)
         return str(found.get("file_path", ""))
+
+    async def role_in(self, chat: str, user: int) -> str:
+        """`get_chat_member` fails over any right that Telegram adds or drops."""
+        asking = self._post("getChatMember", {"chat_id": chat, "user_id": user})
+        return str((await understood(asking, dict)).get("status", ""))

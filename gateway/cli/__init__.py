@@ -10,6 +10,8 @@ from config.paths import Home
 from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
+from gateway.cli.doctor import doctor
+from gateway.cli.init import init
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
@@ -111,6 +113,8 @@ for group in (
     budget,
     channels,
     cron,
+    doctor,
+    init,
     login,
     mcp,
     memory,

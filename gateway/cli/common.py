@@ -18,6 +18,17 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 agent_option = click.option("--agent", metavar="ID", help="This agent, not the default.")
 
 
+def with_our_name(text: str) -> str:
+    """Makes each `roost …` in it a command that works here: in a checkout, ours is off the PATH."""
+    import shlex
+    import shutil
+    from pathlib import Path
+
+    if shutil.which("roost") or Path(sys.argv[0]).name != "roost":
+        return text
+    return text.replace("`roost ", f"`{shlex.quote(sys.argv[0])} ")
+
+
 def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
     """As in an owner's private chat. It needs no gateway and no model."""
     from config.names import suggest

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +12,7 @@ from config.clock import Clock
 from config.paths import Home
 from config.settings import Settings
 from gateway import contact
+from gateway.cli.common import with_our_name
 from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
 from gateway.store import StoreUnavailable
 
@@ -20,24 +21,26 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Greeter = Callable[["Gateway", Settings], Coroutine[Any, Any, None]]
 
 
-def run(home: Home, *, with_chat: bool) -> None:
+def run(home: Home, *, with_chat: bool, host: Greeter | None = None) -> None:
+    """A `host` has the terminal to itself, in place of the greeting and the log."""
     gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
-    with logging_to(home, console=not with_chat):
-        asyncio.run(_host(settings, home, with_chat))
+    with logging_to(home, console=not (with_chat or host)):
+        asyncio.run(_host(settings, home, with_chat, host or greet))
 
 
-async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
+async def _host(settings: Settings, home: Home, with_chat: bool, greeter: Greeter) -> None:
     from gateway.app import running
 
     stop = stop_requests()
     async with running(settings, home, Clock()) as gateway:
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
-        await greet(gateway, settings)
+        await unless_stopped(greeter(gateway, settings), stop)
 
         async def connect() -> tuple[str, str]:
             return gateway.contact.url, gateway.contact.token
@@ -63,6 +66,8 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
         )
     if problem := await gateway.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
+    if not settings.channels:
+        say(with_our_name("To reach it from a chat app too, run `roost init channel`."))
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(

@@ -13,20 +13,13 @@ from contextlib import contextmanager
 
 import click
 
-from config import editing, loading
+from config import loading
 from config.environment import read_env
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import Endpoint, ModelSettings, Settings
 from gateway import plugins
 from runtime.models.names import label_of
-
-_KEY_VARIABLES = {"anthropic": "ANTHROPIC_API_KEY", "openai": "OPENAI_API_KEY"}
-_MODEL_MENU = """\
-Roost found no model to use. Which would you like?
-  1  A small one on this machine: no key, no cost, a download of a few GB at most
-  2  Claude, with an Anthropic API key
-  3  GPT, with an OpenAI API key"""
 
 
 def say(text: str) -> None:
@@ -60,25 +53,21 @@ def settings_with_model(home: Home, *, may_ask: bool) -> Settings:
     used = filter(None, (agent.model or settings.model for agent in needy))
     endpoints: list[Endpoint] = [each for model in used for each in (model, *model.fallbacks)]
     for endpoint in {e.name: e for e in endpoints if e.provider == "local"}.values():
-        _prepare_local(endpoint, home)
+        prepare_local(endpoint, home)
     return settings
 
 
 def _ask_for_model(home: Home) -> None:
-    say(_MODEL_MENU)
-    number = click.prompt("Choose", type=click.IntRange(1, 3), default=1, err=True)
-    provider = ("local", *_KEY_VARIABLES)[number - 1]
-    values = {"model.provider": provider}
-    if variable := _KEY_VARIABLES.get(provider):
-        key = click.prompt("Paste the key (it stays hidden)", hide_input=True, err=True).strip()
-        editing.set_secret(home, variable, key)
-        os.environ[variable] = key
-        values["model.api_key"] = f"${{{variable}}}"
-    editing.set_values(home, values)
+    from gateway.wizard.model import ask_for_model
+    from gateway.wizard.session import Session
+
+    say("Roost found no model to use. Which would you like?")
+    session = Session(home)
+    session.save(session.until_it_works(lambda: ask_for_model(session)))
     say(f"Saved in {home.config_file}.")
 
 
-def _prepare_local(endpoint: Endpoint, home: Home) -> None:
+def prepare_local(endpoint: Endpoint, home: Home) -> None:
     from runtime.models import local
 
     uv = os.environ.get("ROOST_UV")  # set by `make run`, which owns this environment

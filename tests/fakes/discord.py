@@ -15,6 +15,7 @@ _EPOCH = 1_420_070_400_000
 _MESSAGE = "/channels/{channel}/messages/{message}"
 _ROUTES = {
     "GET /users/@me": "me",
+    "GET /users/@me/guilds": "servers",
     "POST /users/@me/channels": "open_dm",
     "GET /oauth2/applications/@me": "application",
     "PUT /applications/{app}/commands": "register",
@@ -53,6 +54,7 @@ class FakeDiscord(FakePlatform):
         self.commands, self.handshakes, self.unacknowledged = [], [], set()
         self.content_intent, self.resumable = True, True
         self.permissions = set(PERMISSIONS)
+        self.flags, self.invited = 1 << 19, True  # the flag says that the content intent is on
         self._threads, self.private_threads = set(), set()
         self.hooks = []
         self._log = None  # the session's events, for a resume
@@ -273,7 +275,10 @@ class FakeDiscord(FakePlatform):
         return self._user(self.bot)
 
     def _api_application(self, body):
-        return {"id": self.bot, "flags": 1 << 19}
+        return {"id": self.bot, "flags": self.flags}
+
+    def _api_servers(self, body):
+        return [self._role() | {"name": "Coop"}] * self.invited
 
     def _api_open_dm(self, body):
         return self._channel(self.dm(body["recipient_id"]))

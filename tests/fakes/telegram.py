@@ -73,6 +73,7 @@ class FakeTelegram:
         self._files = {}
         self.menu = []  # as the bot set it: {"command", "description"}
         self.privacy_mode = False
+        self.admin_in = set()
         self.webhook = {}
         self.on_call = None
         self.update_ids = itertools.count(7000)
@@ -291,6 +292,10 @@ class FakeTelegram:
 
     def _api_get_me(self):
         return BOT | {"can_read_all_group_messages": not self.privacy_mode}
+
+    def _api_get_chat_member(self, chat_id, user_id):
+        is_admin = self._chat(chat_id) in self.admin_in and user_id == BOT["id"]
+        return {"user": BOT, "status": "administrator" if is_admin else "member"}
 
     def _api_set_my_commands(self, commands):
         self.menu = rules.checked_menu(commands)

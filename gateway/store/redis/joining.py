@@ -91,6 +91,14 @@ async def join(client: Redis, home: Home) -> None:
     await _share_token(client, home.state / "token")
 
 
+async def could_join(client: Redis, home: Home) -> None:
+    """Raises what `join` would, and writes nothing."""
+    if reason := await client.get(CLOSED):
+        raise SetupError(str(reason))
+    if await client.exists("roost:volume"):
+        await _check_volume(client, home)
+
+
 async def _check_volume(client: Redis, home: Home) -> None:
     """The first process marks the folders; any later one has to find those marks."""
 

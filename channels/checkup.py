@@ -1,0 +1,53 @@
+"""What a platform says of a bot's set-up, for `roost init` and `roost doctor`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from config.clock import Clock
+
+_ANSWER_WITHIN = 10
+
+
+@dataclass(frozen=True)
+class Flaw:
+    text: str
+    fix: str
+    severe: bool = True  # messages or replies are being lost to it
+
+
+@dataclass(frozen=True)
+class Checkup:
+    """Of a bot whose tokens work. Nothing in it is secret."""
+
+    bot_name: str
+    flaws: Sequence[Flaw] = ()
+    clock_lead: float | None = None  # seconds by which our clock is ahead of the platform's
+    start_link: str = ""  # with a word appended, it has the person send "/start WORD" in private
+
+
+class BadSecret(Exception):
+    """The platform refuses the secret under this key of the settings."""
+
+    def __init__(self, key: str, reason: str) -> None:
+        super().__init__(reason)
+        self.key = key
+
+
+async def clock_lead(api_url: str, clock: Clock) -> float | None:
+    """Any answer has the server's time in it, so this needs no token."""
+    from email.utils import parsedate_to_datetime
+
+    import aiohttp
+    from yarl import URL
+
+    from channels.proxy import proxy_for
+
+    url = URL(api_url)
+    try:
+        async with (
+            clock.timeout(_ANSWER_WITHIN),
+            aiohttp.request("HEAD", url, allow_redirects=False, proxy=proxy_for(url)) as response,
+        ):
+            return clock.now() - parsedate_to_datetime(response.headers["Date"]).timestamp()
+    except (aiohttp.ClientError, OSError, KeyError, ValueError):
+        return None

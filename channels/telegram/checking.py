@@ -1,0 +1,77 @@
+"""Asks Telegram about the token, the webhook and privacy mode. It never polls."""
+
+import asyncio
+from collections.abc import Sequence
+from http import HTTPStatus
+
+from telegram import User, WebhookInfo
+from yarl import URL
+
+from channels.checkup import BadSecret, Checkup, Flaw, clock_lead
+from channels.telegram import TelegramSettings
+from channels.telegram.transport import Api, Rejected, Transport, send_errors, understood
+from config.clock import Clock
+
+_MAX_GROUPS = 20  # that are looked at
+
+
+async def check(settings: TelegramSettings, groups: Sequence[str], clock: Clock) -> Checkup:
+    api = Api(transport := Transport(settings, clock))
+    try:
+        with send_errors():
+            me = await _identity(api)
+            flaws = _webhook_flaws(await understood(api.get_webhook_info(), WebhookInfo), settings)
+            if not me.can_read_all_group_messages:
+                flaws += await _privacy_flaws(api, me, groups[:_MAX_GROUPS])
+    finally:
+        await transport.shutdown()
+    lead = await clock_lead(settings.api_url, clock)
+    return Checkup(me.name, flaws, lead, f"https://t.me/{me.username}?start=")
+
+
+async def _identity(api: Api) -> User:
+    try:
+        return await understood(api.get_me(), User)
+    except Rejected as error:
+        if error.status != HTTPStatus.UNAUTHORIZED:
+            raise
+    raise BadSecret("token", "Telegram does not know this token. @BotFather shows it under /mybots")
+
+
+def _webhook_flaws(info: WebhookInfo, settings: TelegramSettings) -> list[Flaw]:
+    if settings.webhook_url:
+        if not (info.pending_update_count and info.last_error_message):
+            return []
+        text = f"Telegram cannot deliver to the webhook: {info.last_error_message}."
+        return [Flaw(text, "Make `webhook_url` lead to Roost, or remove it to go back to polling.")]
+    if not info.url:
+        return []
+    url = URL(info.url)  # its path may be a secret
+    text = f"The bot has a webhook at {url.host}, so its messages go there."
+    fix = "Stop what uses it and call the Bot API's deleteWebhook, or make another bot for Roost."
+    if "/channels/telegram/" in url.path:
+        return [Flaw(text, f"If this Roost set it, its next start removes it. Else: {fix}", False)]
+    return [Flaw(text, fix)]
+
+
+async def _privacy_flaws(api: Api, me: User, groups: Sequence[str]) -> list[Flaw]:
+    """An admin gets every message, whatever the mode."""
+    answers = await asyncio.gather(*(_is_admin(api, me, group) for group in groups))
+    deaf = [group for group, is_admin in zip(groups, answers, strict=True) if not is_admin]
+    text = f"Privacy mode is on, so the bot does not get @mentions in {', '.join(deaf)}."
+    fix = (
+        "Make it an admin there. Or send /setprivacy to @BotFather, choose Disable, "
+        "and add the bot to each group again."
+    )
+    return [Flaw(text, fix)] if deaf else []
+
+
+async def _is_admin(api: Api, me: User, group: str) -> bool:
+    try:
+        return await api.role_in(group, me.id) == "administrator"
+    except Rejected as error:
+        if error.moved_to and str(error.moved_to) != group:
+            return await api.role_in(str(error.moved_to), me.id) == "administrator"
+        if error.final:  # it is not there yet
+            return False
+        raise

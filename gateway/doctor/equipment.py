@@ -1,0 +1,87 @@
+"""The optional packages that the settings call for, and the browser."""
+
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from config import extras
+from config.settings import BrowserSettings, Settings, ToolSettings
+from gateway.doctor.findings import Finding, Patient, explained
+from gateway.nodes.registry import Node
+from runtime.programs.kinds import KINDS
+from runtime.tools.base import ToolError
+
+
+def check_extras(settings: Settings) -> list[Finding]:
+    missing = {extra: why for extra, why in _needs(settings) if not extras.is_installed(extra)}
+    found = [
+        Finding(
+            "extras",
+            "failure",
+            f"{why} needs the `{extra}` extra.",
+            f"Run `{extras.install_command(extra)}`.",
+        )
+        for extra, why in missing.items()
+    ]
+    return found or [Finding("extras", "ok", "All that your settings need is installed.")]
+
+
+def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
+    """The model's check covers `local`."""
+    runtimes = [(name, role.runtime) for name, role in settings.roles.items()]
+    for name, runtime in runtimes + [(name, a.runtime) for name, a in settings.agents.items()]:
+        if runtime and runtime in KINDS:
+            yield runtime, f"Running {name} on {KINDS[runtime].title}"
+    for agent in settings.agents.values():
+        if agent.voice.provider == "local":
+            yield "piper", "Speaking on this machine"
+        if agent.voice.transcription.provider == "local":
+            yield "whisper", "Transcribing on this machine"
+    if any(browser.use == "own" for browser in _browsers(settings)):
+        yield "browser", "The browser tool"
+    if settings.memory.embeddings == "openai":
+        yield "embeddings", "Search by meaning"
+
+
+def _browsers(settings: Settings) -> list[BrowserSettings]:
+    tables = (agent.tools for agent in settings.agents.values())
+    return list(dict.fromkeys(tools.browser for tools in tables if _has_a_browser(tools)))
+
+
+def _has_a_browser(tools: ToolSettings) -> bool:
+    is_on = any(fnmatchcase("browser", pattern) for pattern in tools.enable)
+    is_denied = any(fnmatchcase("browser", pattern) for pattern in tools.deny)
+    return (is_on or "browser" in (tools.allow or ())) and not is_denied
+
+
+async def check_browser(patient: Patient, nodes: Mapping[str, str] | None) -> list[Finding]:
+    """`nodes` are the devices' records, if the store could be read."""
+    browsers = _browsers(patient.settings)
+    own = [each for each in browsers if each.use == "own" and extras.is_installed("browser")]
+    found = [await _try_starting(each, patient) for each in own]
+    if nodes is not None and any(each.use == "extension" for each in browsers):
+        devices = map(Node.model_validate_json, nodes.values())
+        if paired := [node.name for node in devices if node.offers("browser") and not node.code]:
+            found.append(Finding("browser", "ok", f"The extension is paired: {', '.join(paired)}."))
+        else:
+            fix = "`roost browser` shows how to install and pair it."
+            found.append(Finding("browser", "failure", "No extension is paired.", fix))
+    return found
+
+
+async def _try_starting(settings: BrowserSettings, patient: Patient) -> Finding:
+    from runtime.browser.launching import launched
+
+    with tempfile.TemporaryDirectory() as profile, socket.socket() as dead_end:
+        dead_end.bind(("127.0.0.1", 0))  # as its proxy, so that it reaches nothing
+        proxy = f"http://127.0.0.1:{dead_end.getsockname()[1]}"
+        try:
+            async with patient.clock.timeout(60), launched(settings, Path(profile), proxy):
+                return Finding("browser", "ok", "Chromium starts.")
+        except (ToolError, TimeoutError) as error:
+            message = str(error) or "Chromium hangs as it starts."
+    cause = explained("browser", "failure", message.replace("An owner can", "You can"))
+    fix = cause.fix or "Reinstall Chromium, or name another as `executable` under [tools.browser]."
+    return Finding("browser", "failure", cause.text, fix)

@@ -1,0 +1,34 @@
+"""What a check has found, and what every check is given."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from config.clock import Clock
+from config.paths import Home
+from config.settings import Settings
+
+Status = Literal["ok", "skipped", "fixed", "warning", "failure"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    check: str
+    status: Status
+    text: str
+    fix: str = ""
+    repair: Callable[[], object] | None = None  # carries the fix out, where that can do no harm
+
+
+@dataclass(frozen=True)
+class Patient:
+    home: Home
+    settings: Settings
+    environ: Mapping[str, str]
+    clock: Clock
+
+
+def explained(check: str, status: Status, message: object) -> Finding:
+    """From a message whose first sentence is the cause, and the rest the fix."""
+    cause, stop, fix = str(message).partition(". ")
+    return Finding(check, status, cause + stop.strip(), fix)

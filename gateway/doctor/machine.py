@@ -1,0 +1,82 @@
+"""The disk, who can read Roost's files, the sandbox and the clock."""
+
+import os
+import shlex
+import shutil
+import stat
+import tempfile
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from functools import partial
+from pathlib import Path
+
+from config.clock import MINUTE
+from config.paths import Home
+from gateway.doctor.findings import Finding, Patient, Status, explained
+from runtime.shell import Shell
+
+_NEARLY_FULL, _TIGHT = 100, 1000  # MB
+_DRIFT, _SKEW = 30, 5 * MINUTE  # beyond the second, signed requests are refused
+
+
+def check_disk(home: Home) -> Iterator[Finding]:
+    """Any of these folders may be a mount of its own."""
+    there = next(filter(os.path.isdir, (home.root, *home.root.parents)))
+    seen = set()
+    for folder in filter(os.path.isdir, (there, home.state, *home.shared)):
+        try:
+            tempfile.TemporaryFile(dir=folder).close()
+            device, free = folder.stat().st_dev, shutil.disk_usage(folder).free // 10**6
+        except OSError as error:
+            fix = "Give it to the user that runs Roost, on a disk that is writable and has room."
+            yield Finding("disk", "failure", f"Cannot write in {folder}: {error.strerror}.", fix)
+            continue
+        if device in seen:
+            continue
+        seen.add(device)
+        if free >= _TIGHT:
+            yield Finding("disk", "ok", f"{free / 1000:.1f} GB free for {folder}.")
+        else:
+            fix = "Make room. `quota_mb` under [media] and `keep_for` under [sessions] limit Roost."
+            status: Status = "failure" if free < _NEARLY_FULL else "warning"
+            yield Finding("disk", status, f"Only {free} MB free for {folder}.", fix)
+
+
+def check_modes(home: Home) -> list[Finding]:
+    keys = home.env_file, home.state / "token", home.state / "gateway.json"
+    paths = home.root, home.config_file, home.mcp_file, home.state, *keys
+    modes = {path: path.stat().st_mode for path in filter(os.path.exists, paths)}
+    found = []
+    for path, mode in modes.items():
+        if mode & (stat.S_IRWXG | stat.S_IRWXO):
+            text = f"{path} is not private: its mode is {stat.S_IMODE(mode):o}."
+            wanted = mode & stat.S_IRWXU
+            fix = f"Run `chmod {wanted:o} {shlex.quote(str(path))}`."
+            status: Status = "failure" if path in keys else "warning"
+            found.append(Finding("files", status, text, fix, partial(path.chmod, wanted)))
+    return found or [Finding("files", "ok", "Only you can read the keys and the conversations.")]
+
+
+async def check_sandbox(patient: Patient) -> list[Finding]:
+    with tempfile.TemporaryDirectory() as scratch:
+        shell = Shell(Home(Path(scratch)), patient.environ)
+        problem = await shell.sandbox_problem()
+        await shell.close()
+    if not problem:
+        return [Finding("sandbox", "ok", "Commands run in a sandbox.")]
+    cause = explained("sandbox", "warning", problem)
+    text = f"There is no sandbox, so Roost asks before many commands: {cause.text}"
+    return [Finding("sandbox", "warning", text, cause.fix)]
+
+
+def check_clock(leads: Mapping[str, float | None]) -> list[Finding]:
+    known = {source: lead for source, lead in leads.items() if lead is not None}
+    if not known:
+        return [Finding("clock", "skipped", "No platform or Redis has told the time.")]
+    source = max(known, key=lambda each: abs(known[each]))
+    if (gap := abs(known[source])) < _DRIFT:
+        return [Finding("clock", "ok", f"It agrees with {' and '.join(known)}.")]
+    way = "ahead of" if known[source] > 0 else "behind"
+    text = f"This machine's clock is {timedelta(seconds=round(gap))} {way} {source}'s."
+    fix = "Turn on network time: `sudo timedatectl set-ntp true`, or Date & Time on macOS."
+    return [Finding("clock", "warning" if gap < _SKEW else "failure", text, fix)]

@@ -1,0 +1,69 @@
+"""Asks each configured model for a few words."""
+
+import asyncio
+
+from config import extras
+from config.settings import Endpoint
+from gateway.doctor.findings import Finding, Patient, Status
+from runtime.models.base import ModelError
+from runtime.models.discovery import discover
+from runtime.models.local.names import as_path
+from runtime.models.local.preparation import remembered
+from runtime.models.names import label_of
+from runtime.models.trial import try_model
+from runtime.programs.kinds import KINDS
+
+_AGAIN = "`roost init model` takes another key or model, and saves it once it replies."
+
+
+async def check_models(patient: Patient) -> list[Finding]:
+    settings = patient.settings
+    found = [
+        Finding("model", "skipped", f"{kind.title} is not started here; `roost ask` tries it.")
+        for name, kind in KINDS.items()
+        if any(agent.runtime == name for agent in settings.agents.values())
+    ]
+    chosen = [a.model or settings.model for a in settings.agents.values() if a.runtime == "roost"]
+    if None in chosen:
+        chosen.append(discovered := await discover(patient.environ))
+        if not discovered:
+            text = "No model is set up, so Roost would download a small one and run it here."
+            found.append(Finding("model", "warning", text, "Run `roost init model`."))
+
+    models = [model for model in chosen if model]
+    spare = [each for model in models for each in (*model.fallbacks, model.vision) if each]
+    main = {_identity(model): model for model in models}
+    trials = [
+        _check(endpoint, key in main, patient)
+        for key, endpoint in ({**main} | {_identity(each): each for each in spare}).items()
+    ]
+    return [*found, *await asyncio.gather(*trials)]
+
+
+def _identity(endpoint: Endpoint) -> tuple[object, ...]:
+    return label_of(endpoint), endpoint.base_url, endpoint.api_key, endpoint.region
+
+
+async def _check(endpoint: Endpoint, is_main: bool, patient: Patient) -> Finding:
+    bad: Status = "failure" if is_main else "warning"
+    if endpoint.provider == "local":
+        return _check_local(endpoint, bad, patient)
+    try:
+        reply = await try_model(endpoint, patient.home, patient.clock)
+    except ModelError as error:
+        fix = _AGAIN if is_main else "Correct it under `fallbacks` or `vision`, or remove it."
+        return Finding("model", bad, str(error), fix)
+    return Finding("model", "ok", f"{label_of(endpoint)} replied: {reply}")
+
+
+def _check_local(endpoint: Endpoint, bad: Status, patient: Patient) -> Finding:
+    """It is not loaded: beside a running one, that could take all the memory."""
+    if not extras.is_installed("local"):
+        fix = f"Run `{extras.install_command('local')}`."
+        return Finding("model", bad, "The local model needs the `local` extra.", fix)
+    if prepared := remembered(endpoint.name, patient.home):
+        return Finding("model", "ok", f"{prepared.name} is downloaded, and has been loaded before.")
+    if (path := as_path(endpoint.name, patient.home)) and not path.exists():
+        return Finding("model", bad, f"There is no model at {path}.", "Correct its `name`.")
+    fix = "The next start does that, and may download a few GB."
+    return Finding("model", "warning", f"{label_of(endpoint)} is not prepared yet.", fix)

@@ -1,0 +1,103 @@
+"""Settings that work, but may not be what their owner meant."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from config.rights import Rights
+from config.settings import AgentSettings, Settings
+from gateway.doctor.findings import Finding
+from gateway.people import Member, ids_on, owners_among
+from runtime.models.names import is_loopback, is_self_hosted, label_of
+
+_SHORTEST_TOKEN = 16
+
+
+def check_owners(
+    settings: Settings, members: Mapping[str, Member], channels: Iterable[str]
+) -> Iterator[Finding]:
+    owners = owners_among(members, settings)
+    for channel in channels:
+        if not (ids := ids_on(channel, owners)):
+            text = f"Nobody is an owner on {channel.title()}, so it takes you for a stranger."
+            yield Finding("owners", "warning", text, "Run `roost init owner`.")
+        elif len(ids) > 1:
+            yield Finding(
+                "owners",
+                "warning",
+                f"{channel.title()} has {len(ids)} owners ({', '.join(ids)}), who share one "
+                "private conversation and memory.",
+                f"If one is not you, run `roost pair --remove {channel}:ID`, or take them out of "
+                f"`owners` under [channels.{channel}]. Then let them in as a trusted person.",
+            )
+
+
+def check_settings(settings: Settings) -> list[Finding]:
+    of_agents = (risk for agent in settings.agents.values() for risk in _of_agent(agent, settings))
+    risks = dict([*_of_the_port(settings), *_of_sharing(settings), *of_agents])
+    found = [Finding("settings", "warning", text, fix) for text, fix in risks.items()]
+    return found or [Finding("settings", "ok", "None is risky.")]
+
+
+def _of_the_port(settings: Settings) -> Iterator[tuple[str, str]]:
+    gateway, hooks = settings.gateway, settings.hooks
+    host = f"[{gateway.host}]" if ":" in gateway.host else gateway.host
+    if not is_loopback(f"//{host}") and not (gateway.public_url or "").startswith("https:"):
+        yield (
+            f"Roost listens on {gateway.host}, where its token crosses the network unencrypted.",
+            "Remove `host` under [gateway], or put an HTTPS proxy in front and set `public_url`.",
+        )
+    named = {f"hooks.named.{name}": hook for name, hook in hooks.named.items()}
+    tables = {"hooks": hooks, **named}
+    for table, token in {
+        "gateway": gateway.token,
+        **{t: h.token for t, h in tables.items()},
+    }.items():
+        if token and len(token) < _SHORTEST_TOKEN:
+            yield (
+                f"`token` under [{table}] is short enough to guess.",
+                f"Use {_SHORTEST_TOKEN} characters or more, as from `openssl rand -hex 24`.",
+            )
+    for table, hook in tables.items():
+        if hook.rights is Rights.OWNER:
+            yield (
+                f"[{table}] runs with an owner's rights, on text that comes from outside.",
+                "Remove `rights` there, unless you control all that its callers send.",
+            )
+
+
+def _of_sharing(settings: Settings) -> Iterator[tuple[str, str]]:
+    if settings.sessions.dm_scope == "main":
+        yield (
+            'With `dm_scope = "main"` all guests share one conversation, as do all trusted people.',
+            "Remove `dm_scope` under [sessions], and each has their own.",
+        )
+    if all(cap is None for _, cap in settings.budget.guests):
+        yield (
+            "Nothing caps what guests can spend together.",
+            "Set `daily_usd` under [budget.guests].",
+        )
+
+
+def _of_agent(agent: AgentSettings, settings: Settings) -> Iterator[tuple[str, str]]:
+    if agent.permissions.mode == "full":
+        yield (
+            "In Full mode commands have no sandbox, and a web page can talk an agent into them.",
+            'Set the permissions\' `mode` to "standard"; `/mode full` lifts that for one session.',
+        )
+    if not agent.tools.browser.sandbox:
+        yield (
+            "Chromium runs without its sandbox.",
+            "Remove `sandbox = false` under [tools.browser].",
+        )
+    if {"0.0.0.0/0", "::/0"} & set(agent.tools.allow_hosts):
+        yield (
+            "`allow_hosts` lets whoever chats with an agent fetch any address on your network.",
+            "List only the hosts that it needs, under [tools].",
+        )
+    model = agent.model or settings.model
+    for endpoint in (model, *model.fallbacks) if model else ():
+        is_near = is_self_hosted(endpoint.model_copy(update={"provider": "openai"}))
+        if (endpoint.base_url or "").startswith("http:") and not is_near:
+            yield (
+                f"The key and the conversations go to {label_of(endpoint)} unencrypted.",
+                "Begin its `base_url` with https://.",
+            )

@@ -1,0 +1,146 @@
+"""Chooses a model, and saves it once it has replied."""
+
+import asyncio
+import os
+from typing import cast
+
+import click
+from pydantic import ValidationError
+
+from config.clock import Clock
+from config.settings import Endpoint, ModelSettings, Provider
+from gateway.cli.starting import prepare_local
+from gateway.wizard.session import Change, Session, Unusable, ask, choose, done, heading, say
+from runtime.models.access import VARIABLES
+from runtime.models.base import ModelError
+from runtime.models.discovery import discover
+from runtime.models.names import label_of
+from runtime.models.trial import try_model
+
+_MENU = {
+    "local": "A small one on this machine: no key, no cost, a download of a few GB at most",
+    "anthropic": "Claude, with an Anthropic API key",
+    "openai": "GPT, with an OpenAI API key",
+    "other": "One on another server with OpenAI's API, such as OpenRouter, LM Studio or vLLM",
+}
+_KEY_PAGES = {
+    "anthropic": "https://console.anthropic.com/settings/keys",
+    "openai": "https://platform.openai.com/api-keys",
+}
+_OTHER_SERVERS_KEY = "MODEL_API_KEY"  # under a provider's own name, its SDK would send it there
+
+
+def set_up(session: Session, *, afresh: bool) -> None:
+    heading("Model")
+    flags, current = session.flags, session.settings_if_sound().model
+    if flags.provider or flags.model or flags.base_url or flags.api_key:
+        session.until_it_works(lambda: _adopt(session, _from_flags(session, current)), given=True)
+        return
+    known = current or asyncio.run(discover(os.environ))
+    if known and not (afresh and current and session.interactive):
+        question = f"Keep {label_of(known)}?" if current else f"Found {label_of(known)}. Use it?"
+        if not session.interactive or click.confirm(question, default=True, err=True):
+            try:
+                _adopt(session, Change() if current else _keeping(known))
+                return
+            except Unusable as error:
+                session.report(error)
+    if not session.interactive:
+        raise Unusable(
+            "No model was found. Give --provider and --api-key, or --provider local, "
+            "or run `roost init` in a terminal."
+        )
+    say("Which model would you like?")
+    session.until_it_works(lambda: _adopt(session, ask_for_model(session, current)))
+
+
+def ask_for_model(session: Session, current: ModelSettings | None = None) -> Change:
+    choice = choose(_MENU)
+    provider = cast(Provider, "openai" if choice == "other" else choice)
+    url = current.base_url if current and current.provider == choice == "anthropic" else None
+    name = None
+    if choice == "other":
+        url = _address(ask("Its address, like http://127.0.0.1:1234/v1"))
+        if not (name := ask("The model's name there")):
+            raise Unusable("That server needs to be told a model's name.")
+    elif choice in _KEY_PAGES and not url:
+        say(f"You can make a key at {_KEY_PAGES[choice]}")
+    change = _moving(current, provider, url, name)
+    if provider != "local":
+        variable = _variable(provider, url)
+        prompt = "Paste the key" + ", if it needs one" * (choice == "other")
+        if key := session.secret(prompt, variable):
+            change.add_secret("model.api_key", variable, key)
+        elif not url:
+            raise Unusable("No key came. Paste it, then press Enter.")
+    return change
+
+
+def _from_flags(session: Session, current: ModelSettings | None) -> Change:
+    flags = session.flags
+    usual = current.provider if current else "openai" if flags.base_url else "anthropic"
+    provider = cast(Provider, flags.provider or usual)
+    url = current.base_url if current and current.provider == provider else None
+    url = _address(flags.base_url) if flags.base_url else url
+    change = _moving(current, provider, url, flags.model)
+    if provider != "local":
+        variable = _variable(provider, url)
+        keeps_its_key = current and current.api_key and "model.api_key" not in change.values
+        key = flags.api_key or ("" if keeps_its_key else os.environ.get(variable, ""))
+        if key := session.secret("", variable, key):
+            change.add_secret("model.api_key", variable, key)
+    return change
+
+
+def _moving(
+    current: ModelSettings | None, provider: Provider, url: str | None, name: str | None
+) -> Change:
+    """What was set for another server or model is dropped: a key above all."""
+    stale: tuple[str, ...] = ()
+    if current and (current.provider, current.base_url) != (provider, url):
+        stale = tuple(Endpoint.model_fields)
+    elif current and name not in (None, current.name):
+        stale = "context_window", "max_output", "price", "images"
+    chosen = {"provider": provider, "base_url": url, "name": name}
+    values = dict.fromkeys(stale) | {key: value for key, value in chosen.items() if value}
+    return Change({f"model.{key}": value for key, value in values.items()})
+
+
+def _keeping(found: ModelSettings) -> Change:
+    """A service does not get the shell's variables, so what they say is written down."""
+    keys = {"provider", "name", "base_url", "region", "context_window"}
+    told = found.model_dump(include=keys, exclude_none=True)
+    change = Change({f"model.{key}": value for key, value in told.items()})
+    if found.api_key:
+        key, names = found.api_key.get_secret_value(), VARIABLES[found.provider].keys
+        variable = next(name for name in names if os.environ.get(name, "").strip() == key)
+        change.add_secret("model.api_key", variable, key)
+    return change
+
+
+def _variable(provider: Provider, url: str | None) -> str:
+    return _OTHER_SERVERS_KEY if url else VARIABLES[provider].keys[0]
+
+
+def _address(text: str) -> str | None:
+    try:
+        return Endpoint(base_url=text).base_url
+    except ValidationError:
+        raise Unusable("That is not an address. Begin it with http:// or https://.") from None
+
+
+def _adopt(session: Session, change: Change) -> None:
+    change.values |= session.flags.under("model")
+    model = session.settings(change).model
+    assert model
+    if model.provider == "local":
+        session.home.create()
+        prepare_local(model, session.home)
+    say(f"Asking {label_of(model)} to say hello …")
+    try:
+        reply = asyncio.run(try_model(model, session.home, Clock()))
+    except ModelError as error:
+        # Its advice on a key names settings, and here the person has only just pasted it.
+        raise Unusable(str(error).partition(": check `api_key`")[0].rstrip(".") + ".") from None
+    session.save(change)
+    done(f"It replied: {reply}")

@@ -1,0 +1,118 @@
+"""The time zone, web search and voice."""
+
+import asyncio
+import os
+from datetime import datetime
+from importlib import import_module
+from typing import cast
+
+from config.clock import MINUTE
+from config.settings import SearchSettings, VoiceSettings
+from config.values import zone_named
+from gateway.doctor.platforms import sentence
+from gateway.wizard.session import Change, Session, Unusable, ask, choose, done, heading, say
+from runtime.tools.base import ToolError
+from runtime.voice import TERMS, Provider, VoiceError
+from runtime.web import search
+
+_VOICES = {"": "Not now", "elevenlabs": "ElevenLabs", "openai": "OpenAI"}
+
+
+def set_up_timezone(session: Session) -> None:
+    heading("Time zone")
+    given, usual = session.flags.timezone, session.settings_if_sound().gateway.zone.key
+
+    def attempt() -> None:
+        asks = session.interactive and not given
+        answer = ask("Yours, for reminders and schedules", usual) if asks else given or usual
+        try:
+            zone = zone_named(answer)
+        except ValueError as error:
+            raise Unusable(sentence(error)) from None
+        session.save(Change({"gateway.timezone": zone.key}))
+        done(f"{zone.key}, where it is {datetime.now(zone):%H:%M} now.")
+
+    session.until_it_works(attempt, given=given)
+
+
+def set_up_search(session: Session, *, afresh: bool) -> None:
+    given, current = session.flags.search_key, session.settings_if_sound().tools.web_search
+    is_set_up = current.api_key or current.provider != "brave"
+    if not (given or afresh) and (is_set_up or not session.interactive):
+        return
+    heading("Web search (optional)")
+    if not given:
+        say("Agents can search with a Brave key, from https://brave.com/search/api/")
+
+    def attempt() -> None:
+        skipping = "" if os.environ.get("BRAVE_API_KEY") else ", or press Enter to skip"
+        if not (key := session.secret(f"Paste it{skipping}", "BRAVE_API_KEY", given)):
+            say("Skipped. `roost init search` adds it.")
+            return
+        change = Change(session.flags.under("tools.web_search"))
+        if current.provider != "brave":
+            stale = dict.fromkeys(("tools.web_search.provider", "tools.web_search.base_url"))
+            change.values = stale | change.values
+        change.add_secret("tools.web_search.api_key", "BRAVE_API_KEY", key)
+        asyncio.run(_try_searching(session.settings(change).tools.web_search, key))
+        session.save(change)
+        done("Search works.")
+
+    session.until_it_works(attempt, given=given)
+
+
+async def _try_searching(settings: SearchSettings, key: str) -> None:
+    try:
+        async with asyncio.timeout(MINUTE):
+            await search.search(settings, key, "weather", 1)
+    except (ToolError, TimeoutError) as error:
+        raise Unusable(str(error) or "The search service does not answer.") from None
+
+
+def set_up_voice(session: Session, *, afresh: bool) -> None:
+    flags, current = session.flags, session.settings_if_sound().voice
+    given = flags.voice or flags.voice_key
+    if not (given or afresh) and (current.provider or not session.interactive):
+        return
+    heading("Voice notes (optional)")
+
+    def attempt() -> None:
+        provider = flags.voice or (current.provider if flags.voice_key else None)
+        if not provider and session.interactive:
+            say("To hear voice notes and answer aloud, Roost needs a key for a voice service.")
+            provider = choose(_VOICES)
+        if not provider or provider not in _VOICES:
+            if given:
+                raise Unusable("Say whose key that is, with --voice elevenlabs or --voice openai.")
+            say("Skipped. `roost init voice` adds it.")
+            return
+        variable = f"{provider.upper()}_API_KEY"
+        if not (key := session.secret("Paste the key", variable, flags.voice_key)):
+            raise Unusable(f"{_VOICES[provider]} needs a key.")
+        stale = ("base_url", "model", "price", "voice") if provider != current.provider else ()
+        change = Change({f"voice.{each}": None for each in stale})
+        change.values |= {"voice.provider": provider, **flags.under("voice")}
+        if variable in os.environ and os.environ[variable] != key and provider == "openai":
+            variable = "VOICE_API_KEY"  # the model may be using the other
+        change.add_secret("voice.api_key", variable, key)
+        asyncio.run(_try_speaking(session.settings(change).voice, key))
+        session.save(change)
+        done(f"{_VOICES[provider]} speaks.")
+
+    session.until_it_works(attempt, given=given)
+
+
+async def _try_speaking(settings: VoiceSettings, key: str) -> None:
+    module = import_module(f"runtime.voice.{settings.provider}")
+    service, terms = (
+        cast(Provider, module.Service(settings.base_url, key)),
+        TERMS[str(settings.provider)],
+    )
+    voice, model = settings.voice or terms.voices[0], settings.model or terms.speaker
+    try:
+        async with asyncio.timeout(MINUTE):
+            await service.speak("Hello.", voice, model, "mp3")
+    except (VoiceError, TimeoutError) as error:
+        raise Unusable(sentence(str(error) or "the voice service does not answer")) from None
+    finally:
+        await service.close()

@@ -1,0 +1,69 @@
+"""The wizard's parts, in their order."""
+
+import logging
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from config.environment import read_env
+from config.errors import SetupError
+from config.names import suggest
+from gateway import plugins
+from gateway.wizard import channel, model, options, owner
+from gateway.wizard.session import Change, Session, say
+
+_PARTS = ("model", "channel", "timezone", "search", "voice", "owner")
+
+
+def run(session: Session, named: Sequence[str]) -> None:
+    """A part that is named asks afresh; with none named, what is set up already is kept."""
+    wanted = _wanted(session, [name.lower() for name in named])
+    logging.root.addHandler(logging.NullHandler())  # whatever fails is said in plain words
+    for variable, value in read_env(session.home).items():
+        os.environ.setdefault(variable, value)
+    afresh = bool(named)
+    if not named:
+        session.settings()
+        say(f"Setting Roost up in {session.home.root}.")
+        if session.interactive:
+            say("Enter takes the answer in brackets. Ctrl-C leaves, and keeps the finished steps.")
+
+    if "model" in wanted:
+        model.set_up(session, afresh=afresh)
+    connected = channel.set_up(session, afresh=afresh) if "channel" in wanted else None
+    if "timezone" in wanted:
+        options.set_up_timezone(session)
+    if "search" in wanted:
+        options.set_up_search(session, afresh=afresh)
+    if "voice" in wanted:
+        options.set_up_voice(session, afresh=afresh)
+    if session.flags.settings:
+        session.settings(rest := Change(dict(session.flags.settings)))
+        session.save(rest)
+    if "owner" in wanted or connected:
+        owner.set_up(session, connected or session.flags.channel)
+
+
+def _wanted(session: Session, named: Sequence[str]) -> set[str]:
+    """A platform's name stands for `channel`, and a flag asks for its part too."""
+    installed, flags = list(plugins.channel_settings()), session.flags
+    for name in named:
+        if name not in (*_PARTS, *installed):
+            raise SetupError(f"There is no such part. {suggest(name, [*_PARTS, *installed])}")
+    if flags.channel and flags.channel not in installed:
+        raise SetupError(f"No such channel is installed. {suggest(flags.channel, installed)}")
+    platforms = {name for name in (*named, flags.channel) if name in installed}
+    if len(platforms) > 1:
+        raise SetupError("Connect one platform at a time.")
+    if flags.tokens and not platforms:
+        raise SetupError(f"Say whose token that is, with --channel. {suggest('', installed)}")
+    session.flags = replace(flags, channel=next(iter(platforms), None))
+    flagged = {
+        "model": flags.provider or flags.model or flags.base_url or flags.api_key,
+        "channel": flags.tokens or set(named) & platforms,
+        "timezone": flags.timezone,
+        "search": flags.search_key,
+        "voice": flags.voice or flags.voice_key,
+        "owner": flags.owner,
+    }
+    return {*(named or _PARTS), *(part for part, given in flagged.items() if given)}
