@@ -21,12 +21,16 @@ _DISTINCTIVE = 12  # characters from which two equal values are no coincidence
 
 
 def set_values(
-    home: Home, values: Mapping[str, object], check: Callable[[str], object] = str
+    home: Home,
+    values: Mapping[str, object],
+    check: Callable[[str], object] = str,
+    secrets: Mapping[str, str] = {},
 ) -> None:
     """Set dotted keys in roost.toml; None removes one.
 
     A value that the file refers to as `${VAR}` is written as that reference, so settings that
-    were loaded can be written back. `check` gets the new text first, and may raise.
+    were loaded can be written back. `check` gets the new text first, and may raise. Only then
+    do `secrets` go to .env.
     """
     file = home.config_file
     with _editing(home, file):
@@ -38,35 +42,41 @@ def set_values(
         changes = []
         for dotted, value in values.items():
             keys = dotted.split(".")
-            references = anywhere | _references(_get(expected, keys), variables)
+            references = anywhere | _references(value_at(expected, keys), variables)
             changes.append((keys, _with_references(value, references)))
             _put(expected, *changes[-1])
         edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
         if edited is None:
             raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
         check(edited)
+        for name, secret in secrets.items():
+            _set_secret(home, name, secret)
         write_atomic(file, edited.encode(), None if file.exists() else _PRIVATE)
 
 
 def set_secret(home: Home, name: str, value: str) -> None:
     """Set one variable in .env, which only its owner can read afterwards."""
+    with _editing(home, home.env_file):
+        _set_secret(home, name, value)
+
+
+def _set_secret(home: Home, name: str, value: str) -> None:
     if not re.fullmatch(VARIABLE, name):
         raise SetupError("A variable's name is made of letters, digits and _, like MY_API_KEY.")
     if not value.isprintable():
         raise SetupError(f"The value for {shown(name)} has a line break or a hidden character.")
     if not re.fullmatch(r"[\w.:/+=@-]*", value):
         value = "'" + re.sub(r"[\\']", r"\\\g<0>", value) + "'"
-    with _editing(home, home.env_file):
-        text, placed = "", False
-        for binding in bindings(read_if_present(home.env_file)):
-            written = binding.original.string
-            if binding.key == name:
-                start = re.split(rf"'?\b{name}\b", written, maxsplit=1)[0]  # blank lines, `export`
-                written, placed = f"{start}{name}={value}\n", True
-            text += written
-        if not placed:
-            text += ("\n" if text and not text.endswith("\n") else "") + f"{name}={value}\n"
-        write_atomic(home.env_file, text.encode(), _PRIVATE)
+    text, placed = "", False
+    for binding in bindings(read_if_present(home.env_file)):
+        written = binding.original.string
+        if binding.key == name:
+            start = re.split(rf"'?\b{name}\b", written, maxsplit=1)[0]  # blank lines, `export`
+            written, placed = f"{start}{name}={value}\n", True
+        text += written
+    if not placed:
+        text += ("\n" if text and not text.endswith("\n") else "") + f"{name}={value}\n"
+    write_atomic(home.env_file, text.encode(), _PRIVATE)
 
 
 @contextmanager
@@ -103,7 +113,7 @@ def _as_written(table: Mapping[str, Any], key: str) -> str:
     return next((written for written in table if written.lower() == key.lower()), key)
 
 
-def _get(value: object, keys: list[str]) -> object:
+def value_at(value: object, keys: list[str]) -> object:
     for key in keys:
         value = value.get(_as_written(value, key)) if isinstance(value, Mapping) else None
     return value

@@ -34,7 +34,7 @@ def is_installed(extra: str) -> bool:
 
 
 def install_command(extra: str) -> str:
-    """It keeps the extras that are there. Roost is on no index, so it names where this came from."""
+    """It keeps the other extras. Roost is on no index, so it names where this came from."""
     prefix, (source, checkout) = Path(sys.prefix), _origin()
     if os.environ.get("ROOST_IMAGE"):
         return f"docker build --build-arg EXTRAS={_with_the_others(extra)} -t roost ."

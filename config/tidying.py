@@ -1,5 +1,6 @@
 """The pass before validation: keys are matched to the settings and `${VAR}` is filled in."""
 
+import logging
 import re
 from collections.abc import Callable, Iterator, Mapping
 from types import NoneType, UnionType
@@ -12,6 +13,9 @@ from config.mistakes import Mistakes
 from config.names import nearest, shown, suggest
 from config.settings import TERMINAL, ChannelSettings, Settings
 from config.toml import KeyPath
+from config.values import Formerly
+
+log = logging.getLogger(__name__)
 
 InstalledChannels = Mapping[str, Callable[[], type[ChannelSettings]]]
 
@@ -62,7 +66,7 @@ class Tidier:
     def _table(self, table: dict[str, Any], model: type[BaseModel], path: KeyPath) -> Any:
         known: dict[str, Any] = {}
         for written, value in table.items():
-            key = written.strip().lower()
+            key = self._current_name(written.strip().lower(), model, path)
             if key not in model.model_fields:
                 self._unknown(written, value, model, path)
             elif key not in known:
@@ -75,6 +79,15 @@ class Tidier:
             key: self.tidy(value, model.model_fields[key].annotation, (*path, key))
             for key, value in known.items()
         }
+
+    def _current_name(self, key: str, model: type[BaseModel], path: KeyPath) -> str:
+        """The file is left as it is, so that the release before can still read it."""
+        for name, field in model.model_fields.items() if key not in model.model_fields else ():
+            if Formerly(key) in field.metadata:
+                old = ".".join(map(str, (*path, key)))
+                log.warning("In roost.toml, %s is now called `%s`. Both work.", old, name)
+                return name
+        return key
 
     def _map(self, table: dict[str, Any], kind: Any, path: KeyPath) -> Any:
         """A table whose keys are the user's. Keys of plain `str` keep their letter case."""

@@ -2,13 +2,21 @@
 
 import re
 import unicodedata
+from dataclasses import dataclass
 from datetime import time
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    GetJsonSchemaHandler,
+    SecretStr,
+    ValidationInfo,
+    WithJsonSchema,
+)
 
 from config.clock import DAY, HOUR, MINUTE
 from config.names import nearest
@@ -153,15 +161,31 @@ def local_zone() -> ZoneInfo:
         return ZoneInfo("UTC")
 
 
+_TEXT = WithJsonSchema({"type": "string"})
+
+
+@dataclass(frozen=True)
+class Formerly:
+    """Annotates a setting with a name that it used to have, and that keeps working."""
+
+    name: str
+
+
+class _OrFalse:
+    def __get_pydantic_json_schema__(self, schema: Any, handler: GetJsonSchemaHandler) -> Any:
+        return {"anyOf": [handler(schema), {"type": "boolean", "const": False}, {"const": "off"}]}
+
+
 Choice = Annotated[T, BeforeValidator(_lower)]
-OffOr = Annotated[T | None, BeforeValidator(_off)]
+OffOr = Annotated[T | None, BeforeValidator(_off), _OrFalse()]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Amount = Annotated[float, BeforeValidator(_not_boolean)]
 Name = Annotated[str, AfterValidator(_composed)]
-Duration = Annotated[float, BeforeValidator(seconds_in)]
-Hours = Annotated[tuple[time, time], BeforeValidator(_hours)]  # the end is not included
-TimeOfDay = Annotated[time, BeforeValidator(_time_of_day)]
-Id = Annotated[str, BeforeValidator(_id)]
+Duration = Annotated[float, BeforeValidator(seconds_in), _TEXT]
+Hours = Annotated[tuple[time, time], BeforeValidator(_hours), _TEXT]  # the end is not included
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), _TEXT]
+_NUMBER_OR_TEXT = WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string"}]})
+Id = Annotated[str, BeforeValidator(_id), _NUMBER_OR_TEXT]
 AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]
 AccountRef = Annotated[str, BeforeValidator(_lower), AfterValidator(_account_ref)]
 ChatRef = Annotated[str, AfterValidator(_chat_ref)]

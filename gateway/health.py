@@ -107,5 +107,5 @@ class Monitor:
 
     async def _healths(self) -> dict[str, Health]:
         healths = {name: channel.health() for name, channel in self.channels.items()}
-        healths |= {name: await station.health() for name, station in self.stations.items()}
+        healths |= {name: await station.health() for name, station in [*self.stations.items()]}
         return healths | {**self.broken}

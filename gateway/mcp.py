@@ -15,7 +15,7 @@ from config.paths import Home
 from config.rights import Rights
 from gateway.agents import Agent
 from gateway.outbox import Post
-from gateway.services import Services
+from gateway.services import Basics
 from gateway.store import once
 from runtime.mcp import SignInNeeded, Unavailable
 from runtime.mcp.definitions import Definition
@@ -34,16 +34,16 @@ _USERS = {
 
 
 class McpDesk:
-    def __init__(
-        self, services: Services, home: Home, agents: Mapping[str, Agent], *, lasting: bool
-    ) -> None:
+    def __init__(self, services: Basics, home: Home, *, lasting: bool) -> None:
         """A gateway that is not `lasting` starts servers only for a turn, and sends no links."""
         self._services, self._lasting = services, lasting
         site = Site(home, services.clock, on_failure=self._failed)
-        self.pool = Pool(site, (agent.folder for agent in agents.values()), self._changed)
-        self.shelves = {key: Shelf(self.pool, agent.folder) for key, agent in agents.items()}
+        self.pool = Pool(site, self._changed)
         self._tasks: set[asyncio.Task[None]] = set()
         self._linked_at: dict[str, float] = {}  # by server
+
+    def shelves_for(self, agents: Mapping[str, Agent]) -> dict[str, Shelf]:
+        return {key: Shelf(self.pool, agent.folder) for key, agent in agents.items()}
 
     def serve_at(self, url: str) -> None:
         self.pool.site.url = url

@@ -70,7 +70,7 @@ class Pairing:
         if listed := self._roster.listed(chat, sender):
             refusal = (
                 f"roost.toml gives this account {listed} rights, and outranks pairing. "
-                f"Move `{sender.id}` to `owners` there, and restart Roost."
+                f"Move `{sender.id}` to `owners` there."
             )
             post = Post(chat=chat, text=refusal, tone="error", reply_to=message.id)
             return [post.enqueue(key, message.id)]

@@ -35,8 +35,12 @@ class Standing:
 
 class Roster:
     def __init__(self, settings: Settings, store: Store) -> None:
-        self._settings = settings
         self._store = store
+        self.follow(settings)
+
+    def follow(self, settings: Settings) -> None:
+        """Also for work that is under way."""
+        self._settings = settings
         self._team_chats = {c.lower(): c for group in settings.groups.values() for c in group.chats}
 
     async def standing(self, chat: Chat, sender: Sender) -> Standing:

@@ -1,13 +1,12 @@
 """The gateway's HTTP port. Probes and sign-in are open, and hooks check their own callers."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import asdict
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from channels.base import Hooked, MenuEntry, Served
+from channels.base import Hooked, Served
 from config.errors import SetupError
 from config.settings import GatewaySettings
 from gateway.health import Monitor
@@ -42,7 +41,6 @@ async def serving(settings: GatewaySettings, app: web.Application) -> AsyncItera
 def application(
     access: Access,
     monitor: Monitor,
-    menu: Sequence[MenuEntry],
     self_guarding: Iterable[web.RouteDef],
     guarded: Iterable[web.RouteDef],
 ) -> web.Application:
@@ -73,22 +71,25 @@ def application(
     async def status(request: web.Request) -> web.Response:
         return web.json_response(text=(await monitor.report()).model_dump_json())
 
-    async def commands(request: web.Request) -> web.Response:
-        return web.json_response([asdict(entry) for entry in menu])
+    async def hook(request: web.Request) -> web.StreamResponse:
+        link = request.match_info["link"].replace("/", ":")
+        if not (link in monitor.stations and isinstance(monitor.channels[link], Hooked)):
+            raise web.HTTPNotFound
+        return await monitor.stations[link].hook(request)
+
+    async def served(request: web.Request) -> web.StreamResponse:
+        if not isinstance(channel := monitor.channels.get(request.match_info["link"]), Served):
+            raise web.HTTPNotFound
+        return await channel.handle(request)
 
     app = web.Application(middlewares=[explained, guard])
     app.on_response_prepare.append(site.add_headers)
     app.add_routes(web.get(path, probe) for path in _PROBES)
     app.add_routes([web.get("/signin", sign_in_page), web.post("/signin", access.sign_in)])
     app.add_routes(self_guarding)
-    for link, station in monitor.stations.items():
-        if isinstance(monitor.channels[link], Hooked):
-            app.router.add_post(f"/channels/{link.replace(':', '/')}/events", station.hook)
+    app.router.add_post("/channels/{link:.+}/events", hook)
     open_routes = set(app.router.routes())
 
-    app.add_routes([web.get("/status", status), web.get("/commands", commands)])
+    app.add_routes([web.get("/status", status), web.route("*", "/channels/{link}", served)])
     app.add_routes([*site.ROUTES, *access.routes, *guarded])
-    for name, channel in monitor.channels.items():
-        if isinstance(channel, Served):
-            app.router.add_route("*", f"/channels/{name}", channel.handle)
     return app

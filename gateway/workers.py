@@ -23,10 +23,14 @@ class Workers:
         self._clock = clock
         self._queue = queue
         self._work = work
-        self._slots = asyncio.Semaphore(limit)
+        self._limit, self._working, self._freed = limit, 0, asyncio.Event()
         self._running: set[asyncio.Task[None]] = set()
         self._faults: dict[Lane, int] = {}
         self._claiming = asyncio.create_task(self._claim())
+
+    def limit_to(self, limit: int) -> None:
+        self._limit = limit
+        self._freed.set()
 
     async def stop(self, grace: float, *, drain: bool = False) -> None:
         """Give running work `grace` seconds, then cancel it. With `drain`, take more meanwhile."""
@@ -48,8 +52,11 @@ class Workers:
 
     async def _claim(self) -> None:
         while True:
-            await self._slots.acquire()
+            while self._working >= self._limit:
+                self._freed.clear()
+                await self._freed.wait()
             task = asyncio.create_task(self._hold(await self._store.claim(self._queue)))
+            self._working += 1
             self._running.add(task)
             task.add_done_callback(self._running.discard)
 
@@ -59,7 +66,8 @@ class Workers:
             try:
                 await self._while_held(lease)
             finally:
-                self._slots.release()
+                self._working -= 1
+                self._freed.set()
         except LeaseLost:
             log.warning("Lost hold of %s; its new holder carries on", lease.lane.name)
         except Exception:  # the items are still stored, and other lanes must go on

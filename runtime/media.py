@@ -22,9 +22,12 @@ class Media:
 
     def __init__(self, root: Path, settings: MediaSettings, clock: Clock) -> None:
         self._root, self._clock = root, clock
-        self._quota, self._keep_for = settings.quota_mb << 20, settings.keep_for
+        self.follow(settings)
         self._added = self._quota  # since the last sweep, which a restart has forgotten
         self._lock = threading.Lock()
+
+    def follow(self, settings: MediaSettings) -> None:
+        self._quota, self._keep_for = settings.quota_mb << 20, settings.keep_for
 
     def keep(self, folder: Path, name: str, data: bytes) -> Path:
         digest = hashlib.sha256(data).hexdigest()[:16]

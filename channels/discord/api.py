@@ -22,7 +22,7 @@ _BAD_WEBHOOK_TOKEN = 50027
 _WHERE = "Grant it to the bot's role under Server Settings, Roles, or in the channel's Permissions"
 _BAD_TOKEN = (
     "Discord rejected the token. Reset it under Bot in the developer portal, "
-    "put it in channels.discord.token and restart"
+    "put it in channels.discord.token"
 )
 
 

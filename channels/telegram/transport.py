@@ -62,7 +62,7 @@ def _explain(status: int, description: str | None) -> str:
     if status == HTTPStatus.UNAUTHORIZED:
         return (
             "Telegram rejected the bot token. Get the current one from @BotFather, "
-            "put it in channels.telegram.token and restart"
+            "put it in channels.telegram.token"
         )
     if status == HTTPStatus.NOT_FOUND:
         return "no Bot API at that address. Check channels.telegram.api_url (no /bot) and the token"

@@ -48,11 +48,13 @@ class _Hold(Frozen):
 
 class Budgets:
     def __init__(self, settings: Settings, services: Basics) -> None:
-        self._settings = settings
         self._services = services
-        self._zone = settings.gateway.zone
+        self.follow(settings)
         self._queues: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._settling: set[asyncio.Task[None]] = set()
+
+    def follow(self, settings: Settings) -> None:
+        self._settings, self._zone = settings, settings.gateway.zone
 
     def meter(self, tab: Tab, origin: Origin | None = None) -> "TabMeter":
         """The chat of `origin` is told if a call is refused."""

@@ -10,12 +10,14 @@ from config.paths import Home
 from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
+from gateway.cli.config import config
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
 from gateway.cli.mcp import mcp
 from gateway.cli.nodes import node, nodes
 from gateway.cli.permissions import approve, permissions
+from gateway.cli.service import service
 from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
 
@@ -110,6 +112,7 @@ for group in (
     browser,
     budget,
     channels,
+    config,
     cron,
     login,
     mcp,
@@ -117,6 +120,7 @@ for group in (
     node,
     nodes,
     permissions,
+    service,
     sessions,
     skills,
     usage,
@@ -125,33 +129,12 @@ for group in (
     main.add_command(group)
 
 
-@main.group()
-def config() -> None:
-    """Work with roost.toml."""
+@main.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a script that makes this shell complete Roost's commands."""
+    from click.shell_completion import get_completion_class
 
-
-@config.command()
-@json_option
-def check(as_json: bool) -> None:
-    """Name every mistake in roost.toml, .env and each mcp.json."""
-    from gateway.agents import agents_of
-    from gateway.cli.starting import read_settings
-    from runtime.mcp.definitions import definitions
-
-    home = Home.from_environment()
-    try:
-        settings = read_settings(home)
-        defined = (definitions(home, each.folder) for each in agents_of(settings, home).values())
-        if mistakes := dict.fromkeys(line for each in defined for line in each.mistakes):
-            raise SetupError("\n".join(mistakes))
-    except SetupError as error:
-        if not as_json:
-            raise
-        click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))
-        sys.exit(1)
-    if as_json:
-        click.echo(json.dumps({"ok": True, "problems": []}))
-        return
-    found = "is fine" if home.config_file.exists() else "does not exist, so the defaults apply"
-    agents, channels = ", ".join(settings.agents), ", ".join(["terminal", *settings.channels])
-    click.echo(f"{home.config_file} {found}. Agents: {agents}. Channels: {channels}.")
+    kind = get_completion_class(shell)
+    assert kind
+    click.echo(kind(main, {}, "roost", "_ROOST_COMPLETE").source())

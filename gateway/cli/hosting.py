@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 from collections.abc import Coroutine
 from contextlib import suppress
@@ -13,7 +14,9 @@ from config.paths import Home
 from config.settings import Settings
 from gateway import contact
 from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.reloading import reloading, stamps_of
 from gateway.store import StoreUnavailable
+from gateway.supervision import supervised
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -24,20 +27,29 @@ T = TypeVar("T")
 
 def run(home: Home, *, with_chat: bool) -> None:
     gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
+    environ, stamps = dict(os.environ), stamps_of(home)
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
-    with logging_to(home, console=not with_chat):
-        asyncio.run(_host(settings, home, with_chat))
+    # launchd would keep a second copy of the log, and never rotate it.
+    with logging_to(home, console=not with_chat and environ.get("ROOST_SERVICE") != "launchd"):
+        asyncio.run(_host(settings, home, with_chat, environ, stamps))
 
 
-async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
+async def _host(
+    settings: Settings, home: Home, with_chat: bool, environ: dict[str, str], stamps: list[object]
+) -> None:
     from gateway.app import running
 
-    stop = stop_requests()
-    async with running(settings, home, Clock()) as gateway:
+    stop, clock = stop_requests(), Clock()
+    async with (
+        running(settings, home, clock) as gateway,
+        reloading(gateway, environ, stamps),
+        supervised(clock),
+    ):
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
-        await greet(gateway, settings)
+        if "ROOST_SERVICE" not in environ:  # whose output is a log
+            await greet(gateway, settings)
 
         async def connect() -> tuple[str, str]:
             return gateway.contact.url, gateway.contact.token
@@ -45,9 +57,8 @@ async def _host(settings: Settings, home: Home, with_chat: bool) -> None:
         if with_chat:
             from channels.terminal.chat import chat
 
-            window = chat(
-                connect, agent=None, commands=gateway.menu, history_file=home.chat_history
-            )
+            menu = gateway.wiring.menu
+            window = chat(connect, agent=None, commands=menu, history_file=home.chat_history)
             await unless_stopped(window, stop)
         else:
             await stop.wait()
@@ -61,13 +72,13 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
         say(
             f"The web app: {link}\nThat link works once, within an hour; `roost web` makes another."
         )
-    if problem := await gateway.shell.sandbox_problem():
+    if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(
             f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
-            f"\n\n    {await gateway.pairing.invite_owner()}\n\n"
+            f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n\n"
             "It works once, within an hour; `roost pair --owner` makes another.\n"
         )
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
@@ -20,6 +21,7 @@ from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
 from gateway.health import Report
+from gateway.reloading import reloading, stamps_of
 from gateway.store.local import HomeInUse
 
 T = TypeVar("T")
@@ -85,6 +87,7 @@ class _Visit:
         self._turns = turns
         self._settings: Settings | None = None
         self._own = AsyncExitStack()
+        self._environ, self._stamps = dict(os.environ), stamps_of(home)
 
     def run(self, work: Callable[[Connect], Coroutine[Any, Any, T]]) -> T | None:
         async def visit() -> T | None:
@@ -123,6 +126,7 @@ class _Visit:
             running(settings, self._home, clock, platforms=self._platforms, turns=self._turns)
         )
         if self._platforms:
+            await self._own.enter_async_context(reloading(gateway, self._environ, self._stamps))
             await greet(gateway, settings)
 
     def _read_settings(self, *, may_ask: bool) -> Settings:

@@ -55,7 +55,7 @@ def add_agent(agent: str, emoji: str, about: str, **keys: str | None) -> None:
         raise SetupError(f"There is an agent {agent} already. Change it in {home.config_file}.")
     _save(home, settings, {"agents": {agent: {key: value for key, value in keys.items() if value}}})
     _introduce(home, agent, keys["name"] or agent.title(), emoji, about)
-    click.echo(f"Added {agent}. Its persona is in {home.agent(agent)}. Restart Roost to use it.")
+    click.echo(f"Added {agent}. Its persona is in {home.agent(agent)}.")
 
 
 @click.group()
@@ -98,7 +98,7 @@ def add_group(name: str, members: tuple[str, ...], chats: tuple[str, ...], examp
         _introduce(home, key, *facts)
     click.echo(f"{name} has {', '.join(group['members'])}.", nl=False)
     if everywhere:
-        click.echo(" Restart Roost, and write to one of them by name in its chat.")
+        click.echo(" Write to one of them by name in its chat.")
     else:
         click.echo(f" Now give it a chat: roost groups add {name} --chat telegram:-100500")
 

@@ -1,7 +1,5 @@
 """`roost web`."""
 
-import asyncio
-
 import click
 
 from config.errors import SetupError
@@ -12,6 +10,8 @@ from config.paths import Home
 @click.option("--sign-out", is_flag=True, help="Sign every browser out instead.")
 def web_link(sign_out: bool) -> None:
     """Print a link that signs a browser in to the web app."""
+    import asyncio
+
     import aiohttp
 
     from gateway import contact

@@ -2,6 +2,7 @@
 
 import sqlite3
 from collections.abc import Sequence
+from contextlib import closing
 from itertools import chain
 from pathlib import Path
 from typing import assert_never
@@ -23,10 +24,7 @@ from gateway.store.protocol import (
     Revise,
 )
 
-FORMAT_VERSION = 1  # of the tables and of every JSON value in them
-
-_SCHEMA = f"""
-BEGIN;
+_FIRST = """
 CREATE TABLE items (
     position INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE,
     queue TEXT NOT NULL, lane TEXT NOT NULL, body TEXT NOT NULL, due REAL
@@ -40,28 +38,32 @@ CREATE INDEX records_by_expiry ON records (expires) WHERE expires IS NOT NULL;
 CREATE TABLE logs (
     log TEXT NOT NULL, position INTEGER NOT NULL, body TEXT NOT NULL, PRIMARY KEY (log, position)
 ) WITHOUT ROWID;
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
 """
+STEPS = (_FIRST,)  # each leads to the next format, of the tables and of every JSON value in them
+FORMAT_VERSION = len(STEPS)
 ERASED = "erased"  # the row stays, since the next position is counted from the last
 _LIVE = "SELECT key, value, version FROM records WHERE (expires IS NULL OR expires > ?) AND "
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path, steps: Sequence[str] = STEPS) -> sqlite3.Connection:
     try:
         path.touch(mode=0o600)
         db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         (version,) = db.execute("PRAGMA user_version").fetchone()
-        if version > FORMAT_VERSION:
+        if version > len(steps):
             db.close()
             raise SetupError(
                 f"{path} was written by a newer Roost (format {version}; this one reads "
-                f"{FORMAT_VERSION}). It has not been touched. Upgrade Roost."
+                f"{len(steps)}). It has not been touched. Upgrade Roost."
             )
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")  # what is acknowledged must outlive a power cut
-        if version == 0:
-            db.executescript(_SCHEMA)
+        if 0 < version < len(steps):
+            (copy := path.with_suffix(f".format-{version}.db")).touch(mode=0o600)
+            with closing(sqlite3.connect(copy)) as earlier:
+                db.backup(earlier)
+        if due := "".join(steps[version:]):
+            db.executescript(f"BEGIN; {due} PRAGMA user_version = {len(steps)}; COMMIT;")
     except (sqlite3.Error, OSError) as error:
         raise SetupError(
             f"Cannot open {path}: {error}. Check that the disk has room and the file is yours; "

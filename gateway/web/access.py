@@ -28,11 +28,13 @@ class _Code(Frozen):
 
 
 class Access:
-    def __init__(self, settings: GatewaySettings, token: str, store: Store, clock: Clock) -> None:
-        self._token, self._store, self._clock = token.encode(), store, clock
-        self._public = settings.public_url
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
         self._failures, self._minute = Counter[str | None](), 0
         self.url = ""  # once the port is open
+
+    def follow(self, settings: GatewaySettings, token: str) -> None:
+        self._token, self._public = token.encode(), settings.public_url
 
     @property
     def routes(self) -> list[web.RouteDef]:

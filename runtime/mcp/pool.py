@@ -16,16 +16,23 @@ _Known = dict[str, listing.Listing | None]
 
 
 class Pool:
-    def __init__(self, site: Site, folders: Iterable[Path], on_change: Callable[[], None]) -> None:
+    def __init__(self, site: Site, on_change: Callable[[], None]) -> None:
         self.site = site
-        self.defined = {folder: Definitions((), ()) for folder in folders}
+        self.defined = _Defined()
         self.servers: dict[str, Server] = {}  # by connection id
         self.running: dict[Path, list[tuple[Definition, Server]]] = {}
         self._on_change = on_change
-        self._stamps: _Stamps = [() for _ in self.defined]
+        self._stamps: _Stamps = []
         self._looked_at = float("-inf")
         self._looking = asyncio.Lock()
         self._closing: set[asyncio.Task[None]] = set()
+
+    async def watch(self, folders: Iterable[Path]) -> None:
+        """These workspaces, from the next look on."""
+        async with self._looking:
+            self.defined = {each: self.defined.get(each, Definitions((), ())) for each in folders}
+            self.running = {each: self.running.get(each, []) for each in self.defined}
+            self._stamps, self._looked_at = [() for _ in self.defined], float("-inf")
 
     async def refresh(self, *, at_once: bool = False) -> None:
         """Takes in what is new, and stops what is gone. It waits for no server."""

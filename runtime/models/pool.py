@@ -15,6 +15,7 @@ class Models:
     def __init__(self, home: Home, clock: Clock, maker: Maker | None = None) -> None:
         self._maker, self._clock = maker or Direct(home, clock), clock
         self._links: dict[tuple[object, ...], Link] = {}
+        self._retired: list[Link] = []
         self._importing = asyncio.Lock()
 
     def get(self, settings: ModelSettings, meter: Meter | None = None) -> Model:
@@ -24,7 +25,12 @@ class Models:
 
     async def close(self) -> None:
         links, self._links = self._links, {}
-        await asyncio.gather(*(link.close() for link in links.values()))
+        await asyncio.gather(*(link.close() for link in (*links.values(), *self._retired)))
+
+    def reconnect(self) -> None:
+        """For later calls, since a key in the environment has changed."""
+        remote = [key for key in self._links if key[0] != "local"]
+        self._retired += map(self._links.pop, remote)
 
     def _link(self, endpoint: Endpoint) -> Link:
         key = tuple(getattr(endpoint, name) for name in Endpoint.model_fields)

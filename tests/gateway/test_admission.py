@@ -78,7 +78,7 @@ async def test_a_crowd_of_strangers_gets_only_so_many_codes(roost, telegram):
 
 async def test_the_first_owner_pairs_with_a_code_that_works_once(roost, owner, stranger):
     await roost.start(people="")
-    code = await roost.gateway.pairing.invite_owner()
+    code = await roost.gateway.wiring.admission.pairing.invite_owner()
     await owner.asks("/start")  # a stranger so far
     assert "paired as my owner" in await owner.asks(f" {code.lower()} ")
     assert "agent:main:main" in await owner.asks("/whoami")
@@ -228,7 +228,7 @@ async def test_a_new_bot_hears_messages_whose_ids_the_old_bot_had(roost, owner):
 
 async def test_a_listed_guest_who_sends_the_owner_code_is_told_the_truth(roost, guest):
     await roost.start(people=f"allow_from = [{GUEST}]")
-    told = await guest.asks(await roost.gateway.pairing.invite_owner())
+    told = await guest.asks(await roost.gateway.wiring.admission.pairing.invite_owner())
     who = await guest.asks("/whoami")
     assert "roost.toml gives this account guest rights" in told
     assert "guest rights" in who

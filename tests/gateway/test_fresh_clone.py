@@ -1,19 +1,15 @@
 """`make run` in a copy of the project, with no key and no model configured."""
 
 import asyncio
-import shutil
-import subprocess
-from pathlib import Path
 
 import pexpect
 import pytest
 
 from runtime.models.local.names import FALLBACK
+from tests.checkout import copy_to
 from tests.fakes.clock import until
 from tests.fakes.local_model import FakeHub, smollm_gguf
 from tests.harness import OWNER, expect
-
-PROJECT = Path(__file__).parents[2]
 
 
 @pytest.mark.local_model
@@ -23,11 +19,7 @@ async def test_make_run_holds_a_conversation_with_a_real_model(
     tmp_path, home, telegram, command, no_ollama
 ):
     clone = tmp_path / "a clone"
-    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    for name in subprocess.check_output(listing, cwd=PROJECT, text=True).split("\0"):
-        if (PROJECT / name).is_file():
-            (clone / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(PROJECT / name, clone / name)
+    copy_to(clone)
     home.create()
     home.config_file.write_text(f"""
         gateway.port = 0

@@ -72,7 +72,7 @@ async def test_only_health_and_sign_in_answer_without_credentials(roost, owner, 
         *((path, 200) for path in ("/healthz", "/readyz", "/signin")),
         (CALLBACK, 400),  # of a sign-in to an MCP server
         ("/nodes/connect", 400),  # a device is paired, or gets no further than its code
-        ("/channels/telegram/events", 404),
+        ("/channels/{link}/events", 404),
     }
 
 

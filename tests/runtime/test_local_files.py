@@ -127,4 +127,4 @@ prepare(Endpoint(provider="local", name="absent.gguf"), Home(Path(sys.argv[1])),
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)
     assert run.stdout == "False\n"
-    assert "SetupError" in run.stderr and "uv sync --extra local" in run.stderr
+    assert "SetupError" in run.stderr and "--extra local`" in run.stderr

@@ -5,7 +5,6 @@ import hashlib
 import os
 import sys
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,7 +12,7 @@ from pydantic import ValidationError
 from config.clock import Clock
 from config.environment import read_env
 from config.errors import SetupError
-from config.extras import install_command
+from config.extras import install_command, is_installed
 from config.frozen import Frozen
 from config.paths import Home
 from config.settings import Endpoint
@@ -23,7 +22,6 @@ from runtime.models.local.names import DEFAULT, FALLBACK, as_path
 from runtime.models.local.progress import Bar, Display, Lines, Say
 from runtime.models.local.server import start_server
 
-_EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
 _TRIAL = {"n_ctx": 256, "warmup": False}
 _CLEAN_UP_LIMIT = 5  # seconds
 
@@ -37,7 +35,7 @@ class Prepared(Frozen):
 
 
 def installed() -> bool:
-    return all(find_spec(module) for module in _EXTRA)
+    return is_installed("local")
 
 
 def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:

@@ -1,0 +1,75 @@
+"""roost.toml as a JSON Schema, for editors, and as what `roost config get` and `set` go by."""
+
+from typing import Any
+
+from pydantic import create_model
+from pydantic.json_schema import GenerateJsonSchema
+
+from config.settings import Settings, Table
+from config.tidying import InstalledChannels
+
+Json = dict[str, Any]
+_REFERENCE = {"type": "string", "pattern": r"\$\{"}
+_PLAIN = ("integer", "number", "boolean")
+
+
+class _AsWritten(GenerateJsonSchema):
+    """TOML has no null, and a default is held in another form than it is written in."""
+
+    def default_schema(self, schema: Any) -> Json:
+        described = self.generate_inner(schema["schema"])
+        default, kinds = schema.get("default"), {described.get("type")}
+        kinds |= {each.get("type") for each in described.get("anyOf", ())}
+        is_plain = isinstance(default, str) or (
+            isinstance(default, int | float)
+            and not kinds.isdisjoint(_PLAIN)
+            and "string" not in kinds
+        )
+        return described | {"default": default} if is_plain else described
+
+    def nullable_schema(self, schema: Any) -> Json:
+        return self.generate_inner(schema["schema"])
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema(installed: InstalledChannels) -> Json:
+    tables: Json = {name: (load() | None, None) for name, load in installed.items()}
+    channels = create_model("Channels", __base__=Table, **tables)
+    whole = create_model("Roost", __base__=Settings, channels=(channels | None, None))
+    schema = whole.model_json_schema(schema_generator=_AsWritten)
+    for load in installed.values():  # an account has its channel's keys, and may inherit any
+        own = schema["$defs"][load().__name__]
+        own.pop("required", None)
+        own["properties"]["accounts"]["additionalProperties"] = {"$ref": f"#/$defs/{own['title']}"}
+    for table in schema["$defs"].values():
+        for key, value in table.get("properties", {}).items():
+            if value.get("type") in _PLAIN or "enum" in value:
+                default = {"default": value.pop("default")} if "default" in value else {}
+                table["properties"][key] = {"anyOf": [value, _REFERENCE]} | default
+    agent = schema["$defs"]["AgentSettings"]["properties"]
+    for key, short in (("model", "string"), ("voice", "string"), ("delegation", "boolean")):
+        agent[key] = {"anyOf": [agent[key], {"type": short}]}
+    return {"$schema": _AsWritten.schema_dialect} | schema
+
+
+def described(schema: Json, keys: list[str]) -> list[Json]:
+    """The forms that the value under these keys may take; none if there is no such key."""
+
+    def forms(part: object) -> list[Json]:
+        if not isinstance(part, dict):
+            return []
+        if "$ref" in part:
+            return forms(schema["$defs"][part["$ref"].rpartition("/")[2]])
+        return [part, *(form for each in part.get("anyOf", ()) for form in forms(each))]
+
+    found = [schema]
+    for key in keys:
+        inner = [
+            f.get("properties", {}).get(key.lower(), f.get("additionalProperties")) for f in found
+        ]
+        inner += [each for f in found for each in f.get("patternProperties", {}).values()]
+        inner += [f.get("items") for f in found if key.isdecimal()]
+        found = [form for each in inner for form in forms(each)]
+    return found

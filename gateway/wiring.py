@@ -1,0 +1,203 @@
+"""Builds all that depends on the settings. It is built anew when they change, and work that is
+under way ends with the parts that it began with.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+
+from aiohttp import web
+
+from channels.base import Capabilities, MenuEntry
+from config.paths import Home
+from config.settings import Settings
+from gateway import plugins
+from gateway.admission import Admission
+from gateway.agents import Agent
+from gateway.browser import Browsers
+from gateway.budget.ledger import Tab
+from gateway.budget.meter import Budgets
+from gateway.commands import Commands
+from gateway.commands.asks import AskCommands
+from gateway.commands.conversation import ConversationCommands
+from gateway.commands.history import HistoryCommands
+from gateway.commands.information import InformationCommands
+from gateway.commands.jobs import JobCommands
+from gateway.commands.knowledge import KnowledgeCommands, skill_menu
+from gateway.commands.mcp import McpCommands
+from gateway.commands.nodes import NodeCommands
+from gateway.commands.permissions import PermissionCommands
+from gateway.commands.sessions import SessionCommands
+from gateway.commands.spending import SpendingCommands
+from gateway.commands.team import TeamCommands
+from gateway.commands.voice import VoiceCommands
+from gateway.errands import JOBS
+from gateway.health import Monitor
+from gateway.inbox import Inbox
+from gateway.items import ERRANDS, INBOX
+from gateway.library import Library
+from gateway.links import Lineup
+from gateway.mcp import McpDesk
+from gateway.nodes import frames
+from gateway.nodes.link import Links
+from gateway.pairing import Pairing
+from gateway.routing import Router
+from gateway.scheduling.cleaning import Cleaner
+from gateway.scheduling.desk import Desk
+from gateway.scheduling.hooks import Hooks
+from gateway.scheduling.jobs import heartbeats_of
+from gateway.scheduling.runner import Runner
+from gateway.scheduling.scheduler import Routine
+from gateway.services import Basics, Services
+from gateway.sessions import Sessions
+from gateway.store import Lease
+from gateway.teams.groups import Teams
+from gateway.toolkits import toolkits_of
+from gateway.turns import Turns
+from gateway.upkeep import Upkeep
+from gateway.voice.listening import LISTENING, Listener
+from gateway.voice.speaking import Speaker
+from gateway.voice.speech import SPEECH
+from gateway.web.access import Access
+from gateway.web.api_channel import ApiChannel
+from gateway.web.channel import WebChannel
+from gateway.web.chats import Chats
+from gateway.web.completions import Completions
+from gateway.web.console import Console
+from gateway.web.equipment import Equipment
+from gateway.web.history import History
+from runtime.loop import Loop
+from runtime.mcp import CALLBACK
+from runtime.media import Media
+from runtime.programs.pool import Runtimes
+from runtime.search.index import Index
+from runtime.search.meaning import Meaning
+from runtime.search.messages import MessageSearch
+from runtime.search.notes import NoteSearch
+from runtime.shell import Shell
+from runtime.voice.voices import Voices
+
+_MAX_VOICES = 8  # chats that are spoken to, and groups that are listened to
+_MAX_ERRANDS, _MAX_JOBS = 32, 256  # turns that nobody waits for, and jobs being started
+
+Work = Callable[[Lease], Awaitable[None]]
+
+
+@dataclass(frozen=True)
+class Lasting:
+    """What holds a connection, a process or a lock, and so outlives a change of settings."""
+
+    home: Home
+    basics: Basics
+    lineup: Lineup
+    monitor: Monitor
+    access: Access
+    budgets: Budgets
+    models: Runtimes
+    mcp: McpDesk
+    shell: Shell
+    index: Index
+    voices: Voices
+    browsers: Browsers
+    media: Media
+    in_the_web: WebChannel
+    by_api: ApiChannel
+
+
+@dataclass(frozen=True)
+class Wiring:
+    settings: Settings
+    services: Services
+    admission: Admission
+    menu: Sequence[MenuEntry]
+    self_guarding: Sequence[web.RouteDef]
+    guarded: Sequence[web.RouteDef]
+    queues: Mapping[str, tuple[Work, int]]  # with how many lanes at once
+    routines: Sequence[Routine]
+
+
+async def wire(
+    parts: Lasting,
+    settings: Settings,
+    agents: Mapping[str, Agent],
+    can: Mapping[str, Capabilities],
+) -> Wiring:
+    store, clock, roster = parts.basics.store, parts.basics.clock, parts.basics.roster
+    budgets, models, mcp = parts.budgets, parts.models, parts.mcp
+    sessions, pairing = Sessions(settings, store), Pairing(store, roster)
+    meaning = Meaning(settings.memory, parts.index, clock, budgets.meter(Tab()))
+    services = Services(
+        store,
+        clock,
+        roster,
+        sessions,
+        Router(settings, roster, {link: each.thread_word for link, each in can.items()}),
+        Teams(settings, agents),
+        Library(store, sessions, parts.home, MessageSearch(parts.index, meaning)),
+        parts.lineup.couriers,
+        parts.voices,
+        parts.media,
+        parts.browsers,
+    )
+    tools, notes = plugins.tools(), NoteSearch(parts.index, meaning)
+    toolkits = toolkits_of(settings, tools, parts.shell, notes, clock, mcp.shelves_for(agents))
+    heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
+    commands = Commands(
+        ConversationCommands(store, sessions).commands
+        + InformationCommands(store, sessions, parts.monitor).commands
+        + HistoryCommands(store, sessions, models).commands
+        + KnowledgeCommands(sessions.zone).commands
+        + SessionCommands(services).commands
+        + AskCommands(store, agents).commands
+        + PermissionCommands(store, sessions, parts.shell).commands
+        + JobCommands(Desk(services, heartbeats), toolkits).commands
+        + SpendingCommands(store, budgets).commands
+        + TeamCommands(services).commands
+        + VoiceCommands(sessions).commands
+        + McpCommands(mcp, services).commands
+        + NodeCommands(services).commands
+        + pairing.commands,
+        {link: each.command_hint for link, each in can.items()},
+    )
+    menu = await asyncio.to_thread(_menu, commands, agents[settings.default_agent])
+    admission = Admission(services, pairing, commands)
+    upkeep = Upkeep(services, models, Loop(tools), toolkits, budgets, settings.memory.reviews)
+    taker = Turns(services, models, Loop(tools), toolkits, budgets)
+    inbox = Inbox(services, agents, taker, upkeep)
+    hooks = Hooks(settings, services, agents, heartbeats)
+
+    runner = Runner(services, agents, toolkits, heartbeats)
+    cleaner = Cleaner(services, settings.sessions.keep_for)
+    self_guarding = [
+        web.post("/hooks/{name}", hooks.handle),
+        web.get(CALLBACK, mcp.signed_in, allow_head=False),
+        web.get(frames.PATH, Links(services, parts.access.is_from_the_app).connect),
+    ]
+    guarded = [
+        *Chats(services, admission, parts.in_the_web, parts.access).routes,
+        *Console(services, admission, budgets, list(heartbeats.values())).routes,
+        *History(services).routes,
+        *Equipment(services, mcp).routes,
+        *Completions(services, admission, parts.by_api).routes,
+        web.get("/commands", partial(_listing, menu)),
+    ]
+    queues = {
+        INBOX: (inbox.work, settings.gateway.max_turns),
+        ERRANDS: (inbox.work, _MAX_ERRANDS),
+        JOBS: (runner.work, _MAX_JOBS),
+        SPEECH: (Speaker(services, budgets).work, _MAX_VOICES),
+        LISTENING: (Listener(services, budgets, admission.accept_heard).work, _MAX_VOICES),
+        cleaner.routine.lane.queue: (cleaner.work, 1),
+    }
+    routines = [cleaner.routine, *runner.routines]
+    return Wiring(settings, services, admission, menu, self_guarding, guarded, queues, routines)
+
+
+def _menu(commands: Commands, agent: Agent) -> list[MenuEntry]:
+    taken = {entry.name for entry in commands.menu}
+    return commands.menu + skill_menu(agent.private_workspace(), taken)
+
+
+async def _listing(menu: Sequence[MenuEntry], request: web.Request) -> web.Response:
+    return web.json_response([asdict(entry) for entry in menu])

@@ -1,0 +1,88 @@
+import json
+import re
+import tomllib
+from pathlib import Path
+
+import jsonschema
+import pytest
+from click.testing import CliRunner
+
+from gateway.cli import main
+
+PROJECT = Path(__file__).parents[2]
+WRITTEN = """\
+# Mine.
+[model]
+api_key = "${MY_KEY}"  # not the real one
+fallbacks = [{ provider = "openai", api_key = "sk-plain-in-the-file" }]
+"""
+
+
+@pytest.fixture
+def config(home):
+    home.create()
+    home.config_file.write_bytes(WRITTEN.replace("\n", "\r\n").encode("utf-8-sig"))
+    environment = {"ROOST_HOME": str(home.root), "MY_KEY": "sk-from-the-shell"}
+
+    def config(*arguments, fails=False, **options):
+        result = CliRunner().invoke(main, ["config", *arguments], env=environment, **options)
+        assert result.exit_code == fails, result.output
+        return result.output.strip()
+
+    return config
+
+
+@pytest.mark.parametrize(
+    ("key", "typed", "meant"),
+    [
+        ("gateway.port", "9000", 9000),
+        ("Gateway.Timezone", "Europe/Berlin", "Europe/Berlin"),
+        ("sessions.daily_reset", "false", False),
+        ("sessions.daily_reset", "05:30", "05:30"),
+        ("agents.ada.name", "007", "007"),
+        ("agents.ada.name", "42", "42"),
+        ("tools.enable", "browser, tts", ["browser", "tts"]),
+        ("tools.deny", '["exec"]', ["exec"]),
+        ("budget.daily_usd", "2.5", 2.5),
+        ("gateway.port", "${PORT:-1}", "${PORT:-1}"),
+    ],
+)
+def test_set_reads_a_value_as_it_is_meant_and_keeps_the_rest(config, home, key, typed, meant):
+    config("set", key, typed)
+    assert json.loads(config("get", key, "--json")) == meant
+    assert all(line in home.config_file.read_text() for line in WRITTEN.splitlines())
+
+
+def test_secrets_go_to_the_env_file_and_are_never_shown(config, home):
+    config("set", "channels.telegram.token", "-", input="123:abc\n")
+    config("set", "channels.telegram.chats", "-100500")
+    assert home.env_file.read_text() == "ROOST_CHANNELS_TELEGRAM_TOKEN=123:abc\n"
+    assert home.env_file.stat().st_mode & 0o777 == 0o600
+    everything = config("get")
+    assert "${MY_KEY}" in everything and "-100500" in everything
+    assert not re.search("sk-|123:abc", everything + config("get", "model.fallbacks"))
+
+
+def test_a_bad_change_changes_nothing(config, home):
+    before = home.config_file.read_bytes()
+    assert "65535" in config("set", "gateway.port", "70000", fails=True)
+    assert 'Did you mean "port"' in config("set", "gateway.prot", "1", fails=True)
+    assert "plain ASCII" in config("set", "hooks.token", "two words", fails=True)
+    assert home.config_file.read_bytes() == before and not home.env_file.exists()
+    assert config("get", "gateway.port") == "8765"
+    config("unset", "model.fallbacks")
+    assert "not set" in config("get", "model.fallbacks", fails=True)
+
+
+def test_the_schema_takes_every_example_in_the_manual_and_refuses_mistakes(config):
+    validator = jsonschema.Draft202012Validator(json.loads(config("schema")))
+    validator.check_schema(validator.schema)
+    pages = "".join(page.read_text() for page in sorted((PROJECT / "docs").glob("*.md")))
+    examples = [
+        each for each in re.findall(r"```toml\n(.*?)```", pages, re.S) if "project" not in each
+    ]
+    assert len(examples) > 10
+    for example in (*examples, (PROJECT / "config" / "roost.example.toml").read_text()):
+        validator.validate(tomllib.loads(example))
+    for mistake in ("gateway.prot = 1", "heartbeat.every = 5", "channels.slack.token = 'x'"):
+        assert not validator.is_valid(tomllib.loads(mistake))

@@ -1,0 +1,97 @@
+import os
+
+import pytest
+
+from config import editing
+from gateway.reloading import reloading, stamps_of
+from tests.fakes.clock import until
+from tests.fakes.model import Call
+from tests.harness import GUEST, STRANGER, TRUSTED, get
+
+
+@pytest.fixture
+async def edits(roost, home, open_chats):
+    """Makes a change, and waits until the gateway has seen to it."""
+    await roost.start()
+    environ = dict(os.environ)
+
+    async def edits(change, *, applies=True):
+        before = roost.gateway.contact
+        change() if callable(change) else editing.set_values(home, change)
+        if applies:
+            await roost.clock.until(lambda: roost.gateway.contact is not before)
+
+    async with reloading(roost.gateway, environ, stamps_of(home)):
+        yield edits
+    for name in os.environ.keys() - environ.keys() - {"PYTEST_CURRENT_TEST"}:
+        del os.environ[name]
+
+
+async def test_a_running_turn_ends_once_while_later_ones_get_the_new_settings(
+    edits, roost, owner, guest, model, telegram
+):
+    gate = await guest.keeps_busy()
+    await edits(
+        {
+            "model.name": "claude-other",
+            "agents.ada.name": "Ada",
+            "agents.main.name": "Roost",
+            "channels.telegram.allow_from": [GUEST, STRANGER],
+            "hooks.token": "a-long-enough-hook-token",
+        }
+    )
+    roost.person(STRANGER).says("let in?")
+    await roost.person(STRANGER).hears("re: let in?")
+    assert model.requests[-1].model == "claude-other" and "Ada" in model.requests[-1].system
+    assert [each["id"] for each in (await get(roost.home, "/v1/models"))[1]["data"]] == [
+        "ada",
+        "main",
+    ]
+    gate.open()
+    await roost.settle()
+    assert guest.sees == ["too late"] and len(model.requests) == 2
+
+
+async def test_rights_are_taken_from_a_turn_that_is_under_way(edits, roost, colleague, model):
+    model.replies(gate := model.gate(), Call("write", {"path": "a", "content": "x"}))
+    model.says("Over.")
+    colleague.says("write it")
+    await until(lambda: gate.reached)
+    await edits({"channels.telegram.trusted": [], "channels.telegram.allow_from": [TRUSTED]})
+    gate.open()
+    await roost.settle()
+    assert not list(roost.home.root.glob("rooms/**/a"))
+
+
+async def test_a_bad_edit_keeps_the_last_good_settings_and_the_owner_is_told(edits, owner, home):
+    good = home.config_file.read_text()
+    for text, told in (
+        (good.replace("port", "prot"), 'Did you mean "port"'),
+        ("", "gone or empty"),
+    ):
+        await edits(lambda text=text: home.config_file.write_text(text), applies=False)
+        await owner.hears(told)
+        assert await owner.asks("still you?") == "re: still you?"
+    await edits(lambda: home.config_file.write_bytes(good.encode("utf-16")), applies=False)
+    await owner.hears("fine again")
+    await edits({"gateway.port": 1})
+    await owner.hears("takes a restart to change port")
+
+
+async def test_channels_come_and_go_and_secrets_are_replaced(
+    edits, roost, home, owner, slack, model
+):
+    good, telegram = home.config_file.read_text(), roost.gateway.couriers["telegram"]
+    await edits(lambda: home.config_file.write_text(good + slack.config))
+    await roost.clock.until(lambda: slack.connected)
+    await edits(lambda: home.config_file.write_text(good))
+    await roost.clock.until(lambda: not slack.connected)
+    assert roost.gateway.couriers["telegram"] is telegram and "slack" not in roost.gateway.couriers
+
+    for key in ("sk-first", "sk-second"):
+        model.api_key, earlier = key, roost.gateway.contact.token
+        secrets = {"OPENAI_API_KEY": key, "TOKEN": f"token-{key}"}
+        values = {"model.api_key": "${OPENAI_API_KEY}", "gateway.token": "${TOKEN}"}
+        await edits(lambda s=secrets, v=values: editing.set_values(home, v, secrets=s))
+        assert await owner.asks(key) == f"re: {key}"
+        assert (await get(home, "/status"))[0] == 200 and roost.gateway.contact.token != earlier
