@@ -10,7 +10,7 @@ run: | $(UV)
 
 test: dev
 	@$(BIN)/python -m tests.programs
-	$(BIN)/pytest -n 3 --dist worksteal -rs
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 3 --dist worksteal -rs
 
 check: dev
 	$(BIN)/ruff check

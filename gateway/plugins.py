@@ -38,14 +38,14 @@ def tools() -> list["Tool"]:
 
 
 def _points(group: str) -> EntryPoints:
-    return _installed(tuple(sys.path)).select(group=group)
+    return _installed(tuple(sys.path)).get(group, EntryPoints())
 
 
 @cache
-def _installed(_search_path: tuple[str, ...]) -> EntryPoints:
+def _installed(_search_path: tuple[str, ...]) -> dict[str, EntryPoints]:
     """It takes a look into every installed package."""
     found = entry_points()
-    return EntryPoints(point for group in found.groups for point in found.select(group=group))
+    return {group: found.select(group=group) for group in found.groups if group.startswith("roost.")}
 
 
 def _load(point: EntryPoint, kind: type[T]) -> T:

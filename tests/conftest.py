@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,8 @@ def pytest_configure():
         HF_HUB_DISABLE_TELEMETRY="1",
         DO_NOT_TRACK="1",
     )
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each process compiles Roost anew
+    gc.set_threshold(10_000)  # as in `roost`
     # A background job ignores Ctrl-C, and so would every command that a test starts.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -38,6 +41,19 @@ def pytest_collection_modifyitems(config, items):
         absent = [item for item in items if item.get_closest_marker("outside")]
         config.hook.pytest_deselected(items=absent)
         items[:] = [item for item in items if item not in absent]
+    if worker := getattr(config, "workerinput", None):
+        items[:] = _long_ones_first(items, worker["workercount"])
+
+
+def _long_ones_first(items, workers):
+    """Each worker starts on an equal slice. A long test at the end of one would run alone."""
+    long = [item for item in items if any(mark.name == "timeout" for mark in item.own_markers)]
+    rest = (item for item in items if item not in long)
+    ordered = []
+    for number in range(workers):
+        size, own = (len(items) - len(ordered)) // (workers - number), long[number::workers]
+        ordered += [*own, *islice(rest, max(size - len(own), 0))]
+    return [*ordered, *rest]
 
 
 def pytest_collection_finish():

@@ -61,7 +61,7 @@ async def _rehearse(scratch):
 
 
 def _run(home, fatal_step):
-    from gateway.cli import main
+    from gateway.__main__ import main
     from gateway.store import jsonl
     from gateway.store.sqlite import SqliteStore
 
@@ -92,9 +92,11 @@ def _run(home, fatal_step):
 
     SqliteStore.commit, jsonl.append_lines = watched_commit, watched_append
     os.environ["ROOST_HOME"] = home
+    sys.argv[1:] = "run", "--no-chat"
     try:
-        main(["run", "--no-chat"], standalone_mode=False)
-        os._exit(0)
+        main()
+    except SystemExit as end:
+        os._exit(end.code)
     finally:
         os._exit(1)
 

@@ -81,6 +81,7 @@ async def expect(child, pattern, limit=60):
 
 async def is_idle(home, telegram):
     """Nothing waits at Telegram, in the inbox or in the outbox."""
+    await asyncio.sleep(0.015)  # a report costs as much as a step of the work that is waited for
     if telegram.pending or not contact.find(home):
         return False
     _, report = await get(home, "/status")
@@ -222,7 +223,6 @@ class Command:
     def __init__(self, home):
         self.home = home
         self.environment = os.environ | {"ROOST_HOME": str(home.root)}
-        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start compiles Roost
         self.log = home.root.parent / "server.log"
         self._started = []
 

@@ -42,6 +42,7 @@ class Events:
             return AuthorizeResult(enterprise_id=None, team_id=team, bot_token=translator.api.token)
 
         self._app = AsyncApp(
+            name="roost",  # or Bolt looks through every loaded module for its caller's
             signing_secret=signing_secret or "",
             client=AsyncWebClient(),
             authorize=authorize,

@@ -49,7 +49,7 @@ async def roost(*arguments: str, text: str = "") -> tuple[bool, str]:
     import asyncio
     from contextlib import suppress
 
-    argv = sys.executable, "-P", "-c", "from gateway.cli import main; main()", *arguments
+    argv = sys.executable, "-P", "-m", "gateway", *arguments
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(*argv, stdin=pipe, stdout=pipe, stderr=pipe)
     try:

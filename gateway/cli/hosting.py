@@ -1,7 +1,6 @@
 """`roost run`: the gateway in the foreground, with or without a chat."""
 
 import asyncio
-import gc
 import logging
 import signal
 from collections.abc import Coroutine
@@ -23,7 +22,6 @@ T = TypeVar("T")
 
 
 def run(home: Home, *, with_chat: bool) -> None:
-    gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)

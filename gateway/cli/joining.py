@@ -5,7 +5,7 @@ import json
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
 
@@ -19,8 +19,10 @@ from config.text import decode
 from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
-from gateway.health import Report
 from gateway.store.sqlite import HomeInUse
+
+if TYPE_CHECKING:
+    from gateway.health import Report
 
 T = TypeVar("T")
 _MAX_MESSAGE = 1_000_000  # bytes on standard input
@@ -59,9 +61,11 @@ def chat(home: Home, agent: str | None) -> None:
     _Visit(home, platforms=True, turns=True).run(converse)
 
 
-def report(home: Home) -> Report | None:
+def report(home: Home) -> "Report | None":
     if not (found := contact.find(home)):
         return None
+    from gateway.health import Report  # it brings much of the gateway with it
+
     return Report.model_validate_json(asyncio.run(_fetch(found.url, found.token, "/status")))
 
 

@@ -54,14 +54,17 @@ class FakeClock(Clock):
 
 async def until(condition, limit=60, between=None):
     """Return the first true value of `condition`, which may be async. `limit` is real seconds."""
-    deadline = time.monotonic() + limit
+    began = time.monotonic()
     while True:
         result = condition()
         if asyncio.iscoroutine(result):
             result = await result
         if result:
             return result
-        assert time.monotonic() < deadline, f"still not true after {limit} s"
-        await asyncio.sleep(0.003)
+        waited = time.monotonic() - began
+        assert waited < limit, f"still not true after {limit} s"
         if between:
+            await asyncio.sleep(0.003)
             await between()
+        else:  # a long wait is for another process, which needs the processor
+            await asyncio.sleep(min(0.003 + waited / 20, 0.05))
