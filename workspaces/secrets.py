@@ -31,7 +31,10 @@ def is_secret_name(name: str) -> bool:
 
 def may_follow(link: Path, roost_home: Path) -> bool:
     """For the owner's own Markdown files, where a command may have left a link to a secret."""
-    target, home = link.resolve(), roost_home.resolve()
+    target = link.resolve()
+    if target == link:  # no link at all, as nearly always
+        return True
+    home = roost_home.resolve()
     is_roosts = target.is_relative_to(home) and not target.is_relative_to(home / "agents")
     return target.parent == link.parent.resolve() or not (is_roosts or is_secret(target))
 

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 from runtime.search import dates, words
@@ -140,14 +141,17 @@ def _ranked(
     for note in own.keys() & notes.keys():
         best[notes[note][0]] = max(best[notes[note][0]], own[note])
 
+    @cache  # few words begin many notes
+    def is_wanted(word: str) -> bool:
+        return not wanted.isdisjoint(words.terms(word)[:1])
+
     def score(note: int) -> tuple[float, str]:
         file, _, text = notes[note]
         beside = (step for step in _NEIGHBOURS if notes.get(note + step, (0,))[0] == file)
         context = sum(_NEIGHBOURS[step] * own.get(note + step, 0) for step in beside)
         # In a daily note entries tell one story; in a curated list they merely stand together.
         together = 1 if file in timely else 0.2
-        subject = words.terms(text[:40].partition(" ")[0])
-        is_about = bool(subject) and subject[0] in wanted  # as in "Ada: …" or "Ada likes …"
+        is_about = is_wanted(text[:40].partition(" ")[0])  # as in "Ada: …" or "Ada likes …"
         total = own.get(note, 0) + together * (context + _FILE * best[file])
         return total + _DAY * timely.get(file, 0) + _SUBJECT * is_about, files[file][1]
 
