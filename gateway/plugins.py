@@ -45,7 +45,9 @@ def _points(group: str) -> EntryPoints:
 def _installed(_search_path: tuple[str, ...]) -> dict[str, EntryPoints]:
     """It takes a look into every installed package."""
     found = entry_points()
-    return {group: found.select(group=group) for group in found.groups if group.startswith("roost.")}
+    return {
+        group: found.select(group=group) for group in found.groups if group.startswith("roost.")
+    }
 
 
 def _load(point: EntryPoint, kind: type[T]) -> T:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from config.clock import Clock, backoff
+from gateway.browser import Browsers
 from gateway.courier import Courier
 from gateway.library import Library
 from gateway.nodes import Nodes
@@ -42,7 +43,12 @@ class Services(Basics):
     couriers: Mapping[str, Courier]  # by `Address.via`
     voices: Voices
     media: Media
+    browsers: Browsers
+
+    @property
+    def switchboard(self) -> Switchboard:
+        return Switchboard(self.store, self.clock)
 
     @property
     def nodes(self) -> Nodes:
-        return Nodes(Switchboard(self.store, self.clock))
+        return Nodes(self.switchboard)

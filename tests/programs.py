@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 PACKAGES = {  # program: Debian package
+    "Xvfb": "xvfb",
     "bwrap": "bubblewrap",
     "chromium": "chromium",
     "curl": "curl",
@@ -13,6 +14,7 @@ PACKAGES = {  # program: Debian package
     "ksh": "ksh",
     "make": "make",
     "npm": "npm",
+    "redis-server": "redis-server",
     "rg": "ripgrep",
     "zsh": "zsh",
 }

@@ -7,6 +7,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.jobs import budget, cron, usage
@@ -95,7 +96,8 @@ def status(as_json: bool) -> None:
         figures = report.model_dump(mode="json") if report else {}
         click.echo(json.dumps({"running": bool(report), **figures}))
     elif report:
-        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *report.lines()]))
+        lines = report.lines(even_alone=True)
+        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *lines]))
     else:
         click.echo("Roost is not running. Start it with `roost run`.")
     sys.exit(not report)
@@ -105,6 +107,7 @@ for group in (
     agents,
     groups,
     approve,
+    browser,
     budget,
     channels,
     cron,

@@ -19,7 +19,7 @@ from config.text import decode
 from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
-from gateway.store.sqlite import HomeInUse
+from gateway.store.local import HomeInUse
 
 if TYPE_CHECKING:
     from gateway.health import Report

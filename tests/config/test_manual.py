@@ -8,6 +8,7 @@ from config import settings
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
 HEADINGS = {
     settings.GatewaySettings: "[gateway]",
+    settings.StoreSettings: "[store]",
     settings.ModelSettings: "[model]",
     settings.Price: "[model]",
     settings.SessionSettings: "[sessions]",
@@ -15,6 +16,7 @@ HEADINGS = {
     settings.PermissionSettings: "[permissions]",
     settings.ToolSettings: "[tools]",
     settings.SearchSettings: "[tools]",
+    settings.BrowserSettings: "[tools]",
     settings.MemorySettings: "[memory]",
     settings.SkillSettings: "[skills.NAME]",
     settings.HeartbeatSettings: "[heartbeat]",
