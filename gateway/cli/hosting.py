@@ -1,7 +1,6 @@
 """`roost run`: the gateway in the foreground, with or without a chat."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -26,7 +25,6 @@ T = TypeVar("T")
 
 
 def run(home: Home, *, with_chat: bool) -> None:
-    gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
     environ, stamps = dict(os.environ), stamps_of(home)
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
