@@ -1,6 +1,7 @@
 """Which browser a conversation works in. This much is loaded at start; the rest on first use."""
 
 import asyncio
+import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib.util import find_spec
@@ -15,8 +16,28 @@ if TYPE_CHECKING:
     from runtime.browser.own import OwnBrowser
 
 EXTENSION = Path(__file__).with_name("extension")
+NOT_INSTALLED = (
+    "Roost's own browser is not installed. An owner can run `uv sync --inexact --extra browser` "
+    "in Roost's folder and restart, or pair their own: `roost browser` says how."
+)
 _MAX_BROWSERS, _MAX_PLACES = 4, 1_000
 _GRACE = 1.5  # seconds to close in good order
+
+
+@dataclass(frozen=True)
+class Request:
+    action: str
+    url: str = ""
+    ref: str = ""
+    text: str = ""
+    tab: str = ""
+    offset: int = 0
+    send: bool = False
+    use: Backend | None = None
+
+    @property
+    def goes_somewhere(self) -> bool:
+        return bool(self.url) and self.action not in ("download", "close", "tabs")
 
 
 @dataclass
@@ -25,6 +46,8 @@ class Place:
 
     backend: Backend
     tabs: dict[Backend, str] = field(default_factory=dict)
+    found: str = ""  # a tab that it only came upon, which may be the owner's or another session's
+    sites: dict[str, str] = field(default_factory=dict)  # by tab, what the owner has allowed there
     refs_used: int = 0
 
 
@@ -33,6 +56,7 @@ class Browsers:
         self._clock = clock
         self._running: dict[Path, OwnBrowser] = {}
         self._places: dict[str, Place] = {}
+        self._tab_numbers = itertools.count(1)  # a session may remember one from before a crash
 
     def place(self, session: str, at_first: Backend) -> Place:
         place = self._places[session] = self._places.pop(session, Place(at_first))
@@ -48,7 +72,7 @@ class Browsers:
         if profile not in self._running:
             if len(self._running) >= _MAX_BROWSERS:
                 raise ToolError(f"{_MAX_BROWSERS} browsers are in use already. Try again later.")
-            self._running[profile] = kind(tools, profile, self._clock)
+            self._running[profile] = kind(tools, profile, self._clock, self._tab_numbers)
         return self._running[profile]
 
     async def close(self) -> None:
@@ -60,12 +84,13 @@ class Browsers:
                     await asyncio.wait(lives)
 
 
+def is_installed() -> bool:
+    return find_spec("playwright") is not None
+
+
 def _imported() -> type["OwnBrowser"]:
-    if not find_spec("playwright"):
-        raise ToolError(
-            "Your own browser is not installed. An owner can run `uv sync --inexact --extra "
-            "browser` in Roost's folder and restart, or pair theirs for use=extension."
-        )
+    if not is_installed():
+        raise ToolError(NOT_INSTALLED)
     from runtime.browser.own import OwnBrowser
 
     return OwnBrowser

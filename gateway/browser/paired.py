@@ -1,5 +1,7 @@
 """The driver for an owner's own browser, whose extension is a node."""
 
+import json
+
 from gateway.nodes import Node, Nodes
 from runtime.browser.driver import DialogOpen, Event, Refused, Tab
 from runtime.messages import Json
@@ -10,7 +12,7 @@ _WITHIN = 60
 
 class PairedBrowser:
     def __init__(self, nodes: Nodes, node: Node) -> None:
-        self._nodes, self._node = nodes, node
+        self._nodes, self._node, self.id = nodes, node, node.id
 
     @classmethod
     async def among(cls, nodes: Nodes) -> "PairedBrowser":
@@ -38,7 +40,9 @@ class PairedBrowser:
 
     async def events(self) -> list[Event]:
         return [
-            Event(f"{url} went to the owner's Downloads folder. For a copy, use download.")
+            Event(
+                f"{json.dumps(url)} went to the owner's Downloads folder. For a copy, use download."
+            )
             for url in (await self._invoke("downloads"))["urls"]
         ]
 

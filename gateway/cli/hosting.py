@@ -63,6 +63,8 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
         )
     if problem := await gateway.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
+    if problem := await _why_no_browser(gateway):
+        say(f"The browser tool is enabled, but not offered. {problem}")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(
@@ -70,6 +72,17 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
             f"\n\n    {await gateway.pairing.invite_owner()}\n\n"
             "It works once, within an hour; `roost pair --owner` makes another.\n"
         )
+
+
+async def _why_no_browser(gateway: "Gateway") -> str | None:
+    from gateway.browser import NOT_INSTALLED, is_installed
+
+    lists = (agent.settings.tools for agent in gateway.services.teams.agents.values())
+    names = (name for each in lists for name in (*each.enable, *(each.allow or ())))
+    if not any(name.startswith("browser") for name in names) or is_installed():
+        return None
+    paired = await gateway.services.nodes.paired()
+    return None if any(node.offers("browser") for node in paired) else NOT_INSTALLED
 
 
 def stop_requests() -> asyncio.Event:

@@ -1,10 +1,15 @@
 """The `browser` tool, and its parts as tools of their own."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any, Literal
 
 from config.settings import Backend
-from runtime.tools.base import Output, tool
-from runtime.tools.context import Context
+from gateway.browser import Request, is_installed
+from gateway.teams.situation import HAS_A_BROWSER
+from runtime.permissions.actions import Action
+from runtime.tools.base import Output, Tool, tool
+from runtime.tools.context import Context, Toolkit
 from runtime.tools.paging import Offset
 
 OnThePage = Literal[
@@ -13,18 +18,34 @@ OnThePage = Literal[
 OnTabs = Literal["tabs", "open", "switch", "close"]
 Verb = Literal["navigate", "back", "snapshot", "read", "screenshot", "download", OnThePage, OnTabs]
 
-_browsing = tool(effect="unsafe", off_by_default=True)
+
+def _browsing(describe: Callable[..., Request]) -> Tool:
+    """Makes a tool of a function that only says what is wanted. That is judged, and then done."""
+
+    async def check(context: Context, **arguments: Any) -> Action | None:
+        from gateway.browser.visit import judged
+
+        return await judged(context, describe(context, **arguments))
+
+    @wraps(describe)
+    async def run(context: Context, **arguments: Any) -> Output:
+        from gateway.browser.visit import carry_out
+
+        return await carry_out(context, describe(context, **arguments))
+
+    def available(kit: Toolkit) -> bool:
+        return _is_on(describe.__name__, kit) and (HAS_A_BROWSER in kit.abilities or is_installed())
+
+    return tool(effect="unsafe", check=check, available=available)(run)
 
 
-async def _do(context: Context, action: str, **details: Any) -> Output:
-    from gateway.browser.visit import Request, carry_out
-
-    return await carry_out(context, Request(action, **details))
+def _is_on(name: str, kit: Toolkit) -> bool:
+    return kit.permits(name, off_by_default=name not in (kit.tools.allow or ()))
 
 
 @_browsing
-async def browser(
-    context: Context,
+def browser(
+    _: Context,
     action: Verb,
     url: str = "",
     ref: str = "",
@@ -33,7 +54,7 @@ async def browser(
     offset: Offset = 0,
     send: bool = False,
     use: Backend | None = None,
-) -> Output:
+) -> Request:
     """Use a web browser. snapshot shows the page with a ref for each control; read gives its text
     as Markdown; accept and dismiss answer a dialog.
 
@@ -44,57 +65,51 @@ async def browser(
         send: Post the screenshot or download in this chat.
         use: Your own browser, or the owner's through its extension. Later calls stay there.
     """
-    return await _do(
-        context, action, url=url, ref=ref, text=text, tab=tab, offset=offset, send=send, use=use
-    )
+    return Request(action, url=url, ref=ref, text=text, tab=tab, offset=offset, send=send, use=use)
 
 
 @_browsing
-async def browser_navigate(context: Context, url: str, use: Backend | None = None) -> Output:
+def browser_navigate(_: Context, url: str, use: Backend | None = None) -> Request:
     """Go to a page, in your own browser or in the owner's through its extension."""
-    return await _do(context, "navigate", url=url, use=use)
+    return Request("navigate", url=url, use=use)
 
 
 @_browsing
-async def browser_read_active_tab(
-    context: Context, offset: Offset = 0, use: Backend | None = None
-) -> Output:
+def browser_read_active_tab(_: Context, offset: Offset = 0, use: Backend | None = None) -> Request:
     """Read the current tab as Markdown. With use=extension, one that the owner has shared."""
-    return await _do(context, "read", offset=offset, use=use)
+    return Request("read", offset=offset, use=use)
 
 
 @_browsing
-async def browser_tab_manage(
-    context: Context,
+def browser_tab_manage(
+    _: Context,
     action: OnTabs = "tabs",
     url: str = "",
     tab: str = "",
     use: Backend | None = None,
-) -> Output:
+) -> Request:
     """List the browser's tabs, or open, switch to or close one."""
-    return await _do(context, action, url=url, tab=tab, use=use)
+    return Request(action, url=url, tab=tab, use=use)
 
 
 @_browsing
-async def browser_discover_elements(context: Context, offset: Offset = 0) -> Output:
+def browser_discover_elements(_: Context, offset: Offset = 0) -> Request:
     """List the current tab's links, buttons and fields, each with a ref."""
-    return await _do(context, "elements", offset=offset)
+    return Request("elements", offset=offset)
 
 
 @_browsing
-async def browser_dom_action(
-    context: Context, action: OnThePage, ref: str = "", text: str = ""
-) -> Output:
+def browser_dom_action(_: Context, action: OnThePage, ref: str = "", text: str = "") -> Request:
     """Act in the current tab. accept and dismiss answer a dialog.
 
     Args:
         text: What to type, the key to press, the option to select, where to scroll (up, down, top,
             bottom), or JavaScript to evaluate.
     """
-    return await _do(context, action, ref=ref, text=text)
+    return Request(action, ref=ref, text=text)
 
 
 @_browsing
-async def browser_screenshot(context: Context, send: bool = False) -> Output:
+def browser_screenshot(_: Context, send: bool = False) -> Request:
     """Take a picture of the current tab. With `send`, post it in this chat."""
-    return await _do(context, "screenshot", send=send)
+    return Request("screenshot", send=send)

@@ -15,6 +15,7 @@ class Tab(Frozen):
     id: str
     url: str
     title: str = ""
+    shared_at: str = ""  # its address when its owner shared it
 
 
 @dataclass(frozen=True)

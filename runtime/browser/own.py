@@ -1,8 +1,7 @@
 """The driver for Roost's own Chromium."""
 
 import asyncio
-import itertools
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
@@ -63,10 +62,12 @@ class _Tab:
 class OwnBrowser:
     """It runs from its creation until it is ended, has crashed, or has been idle for long."""
 
-    def __init__(self, tools: ToolSettings, profile: Path, clock: Clock) -> None:
+    def __init__(
+        self, tools: ToolSettings, profile: Path, clock: Clock, numbers: Iterator[int]
+    ) -> None:
         self._settings, self._clock, self._proxy = tools.browser, clock, Proxy(tools.allow_hosts)
         self._tabs: dict[str, _Tab] = {}
-        self._numbers = itertools.count(1)
+        self._numbers = numbers
         self._downloads: list[asyncio.Task[Event]] = []
         self._chores: set[asyncio.Task[Any]] = set()
         self._context: asyncio.Future[BrowserContext] = asyncio.Future()

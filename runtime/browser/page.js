@@ -54,7 +54,7 @@ globalThis.roost ??= (() => {
       states.push(`= ${labels(node.selectedOptions)} of ${labels(node.options)}${more}`);
     } else if (role === "link") states.push(tidy(node.getAttribute("href"), 120));
     else if (value && !["button", "checkbox", "radio"].includes(role)) {
-      states.push(role === "password" ? "filled" : `= ${quoted(String(value))}`);
+      states.push(node.type === "password" ? "filled" : `= ${quoted(String(value))}`);
     }
     return states;
   }
@@ -71,7 +71,7 @@ globalThis.roost ??= (() => {
     const lines = [];
     let words = "";
     const endLine = () => {
-      if (!onlyControls && /[^#|\s]/.test(words)) lines.push(tidy(words, 2_000));
+      if (!onlyControls && /[^#|\s]/.test(words)) lines.push(tidy(words, MAX_TEXT));
       words = "";
     };
     const visit = (node, shown) => {
@@ -109,7 +109,8 @@ globalThis.roost ??= (() => {
       if (isBlock) endLine();
     };
     if (document.documentElement) visit(document.documentElement, true);
-    return [lines.join("\n").slice(0, MAX_TEXT), lastRef];
+    const text = lines.join("\n"), rest = "\n(The page is too long to show more of it.)";
+    return [text.length < MAX_TEXT ? text : text.slice(0, MAX_TEXT) + rest, lastRef];
   }
 
   function find(ref) {

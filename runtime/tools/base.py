@@ -123,7 +123,7 @@ def tool(
             permission rules can judge it first.
         available: Whether the tool can work here. It is asked for each turn, and must not block.
         together: It may run beside neighbouring calls, as tools that only read always do.
-        off_by_default: It is offered only when listed under `enable`, or by name under `allow`.
+        off_by_default: It is offered only when listed under `enable`.
         private: It is offered only in an owner's private chat.
     """
     together = together or effect == "read"

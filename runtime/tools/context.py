@@ -46,7 +46,7 @@ class Toolkit:
             return any(fnmatchcase(tool, pattern) for pattern in patterns)
 
         lists = self.tools
-        is_on = not off_by_default or among(lists.enable) or tool in (lists.allow or ())
+        is_on = not off_by_default or among(lists.enable)
         is_on = is_on and all(map(among, self.limits))
         return is_on and not among(lists.deny) and (lists.allow is None or among(lists.allow))
 

@@ -53,6 +53,9 @@ class FakeSite:
                 return web.Response(status=303, headers=headers)
             case _, "/away":
                 return web.Response(status=302, headers={"Location": request.query["to"]})
+            case _, "/long":
+                strict = """<meta http-equiv=Content-Security-Policy content="script-src 'none'">"""
+                return _page(f"{strict}<pre>{'basil ' * 100_000}")
             case _, "/odds":
                 return _page(_ODDS)
             case _ if request.cookies.get("who") != "ines":

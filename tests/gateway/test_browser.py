@@ -4,20 +4,24 @@ import json
 import re
 import shutil
 import socket
+import sys
 from contextlib import suppress
 from pathlib import Path
 
+import playwright
 import psutil
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
+from config.settings import Settings
 from gateway.cli import main
+from gateway.cli.hosting import greet
 from gateway.nodes import NodeError, Nodes
 from gateway.switchboard import Switchboard
 from tests.fakes.clock import until
-from tests.fakes.model import Call
+from tests.fakes.model import Call, echo
 from tests.fakes.site import FakeSite
 from tests.harness import OWNER, write_config
 
@@ -71,13 +75,21 @@ class Agent:
         if not failure:
             await self.roost.settle()
 
-    async def __call__(self, action=None, on=None, tool="browser", **arguments):
+    async def __call__(self, action=None, on=None, tool="browser", card=None, **arguments):
+        """`card` is what an approval has to say, and the button to answer it with."""
         if on:
             arguments["ref"] = re.search(rf'\[(e\d+)\] \w+ "{on}"', self.page)[1]
         self._calls.put_nowait([Call(tool, arguments | ({"action": action} if action else {}))])
+        if card:
+            shown = await self.roost.clock.until(lambda: self._card(card[0]))
+            self.roost.telegram.press(OWNER, shown, card[1])
         result = (await self._heard()).results[-1]
         self.page = result if "[e" in result else self.page
         return result
+
+    def _card(self, words):
+        cards = (each for each in self.roost.telegram.shown(OWNER) if each.buttons)
+        return next((each for each in cards if words in each.text), None)
 
     async def _heard(self):
         return await asyncio.wait_for(self._results.get(), 60)
@@ -112,7 +124,7 @@ async def places_an_order(do, site, **where):
     assert Image.open(io.BytesIO(picture)).convert("RGB").getpixel((300, 300)) == (0, 255, 0)
 
 
-async def handles_odds_and_ends(do, site):
+async def handles_odds_and_ends(do, site, card=None):
     assert "Hidden words" not in await do(tool="browser_navigate", url=f"{site.url}/odds")
     assert '"Its name?"' in await do("click", "Name it")
     assert "waits on a dialog" in await do("snapshot")
@@ -123,7 +135,8 @@ async def handles_odds_and_ends(do, site):
     assert '"Hung"' in await do("click", "Framed")
     await do("scroll", text="top")
     await do("scroll", text="down")
-    assert (await do("evaluate", text="[scrollY > 0, scrollY < 999]")).endswith("[true,true]")
+    scrolled = await do("evaluate", text="[scrollY > 0, scrollY < 999]", card=card)
+    assert scrolled.endswith("[true,true]")
     assert "ReferenceError" in await do("evaluate", text="roost")
     assert saved(await do("download", url="/bill")) == b"basil,3"
     assert "not an http or https address" in await do("navigate", url=Path(__file__).as_uri())
@@ -132,7 +145,9 @@ async def handles_odds_and_ends(do, site):
     assert f"{opened} (current)" in await do(tool="browser_tab_manage")
     await do("close")
     assert "/first" not in await do("tabs")
+    assert "Name a `tab`" in await do("close")  # the one that is left could be anybody's
     assert "Called Bert" in await do("snapshot")
+    await do("switch", tab=re.search(r"(\d+) \(current", await do("tabs"))[1])
 
 
 def saved(result):
@@ -176,6 +191,8 @@ async def test_an_agent_shops_in_its_own_browser(roost, owner, colleague, site):
         assert "did not load" in redirected and "`allow_hosts`" in redirected
         assert not private.paths
         assert "Called" not in await do("back")
+        assert "too long" in await do("snapshot", url=f"{site.url}/long", offset=499_000)
+        assert (await do("evaluate", text="6 * 7")).endswith("42")
 
     running = browser_processes()
     await roost.skip(600)
@@ -183,7 +200,8 @@ async def test_an_agent_shops_in_its_own_browser(roost, owner, colleague, site):
     async with Agent(roost, colleague) as do:
         assert "Password" in await do("navigate", url=f"{site.url}/first")
     async with Agent(roost, owner) as do:
-        assert "Hello, ines" in await do("navigate", url=f"{site.url}/first")
+        again = await do("navigate", url=f"{site.url}/first")
+        assert "Hello, ines" in again and "[Tab 1:" not in again
     running = browser_processes()
     await roost.stop()
     await until(lambda: running and are_gone(running))
@@ -218,8 +236,8 @@ async def everyday(tmp_path, home):
     folder = json.loads(told.output)["extension"]
     flags = [f"--load-extension={folder}", f"--disable-extensions-except={folder}"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
-    async with async_playwright() as playwright:
-        context = await playwright.chromium.launch_persistent_context(
+    async with async_playwright() as driver:
+        context = await driver.chromium.launch_persistent_context(
             tmp_path / "everyday",
             executable_path=shutil.which("chromium"),
             args=[*flags, "--disable-gpu", "--no-proxy-server", "--remote-debugging-port=0"],
@@ -230,8 +248,12 @@ async def everyday(tmp_path, home):
         await context.close()
 
 
+async def is_online(nodes):
+    return (await nodes.all())[0].online
+
+
 async def test_an_agent_shops_in_the_owners_browser(
-    roost, owner, colleague, owner_in_group, site, everyday
+    roost, owner, colleague, owner_in_group, site, everyday, monkeypatch
 ):
     await roost.start(ENABLED)
     mine = await everyday.new_page()
@@ -247,25 +269,48 @@ async def test_an_agent_shops_in_the_owners_browser(
     await owner.asks(re.search("/nodes.*", await popup.get_by_role("status").inner_text())[0])
     await expect(popup.get_by_role("status")).to_contain_text("Connected")
 
+    config, port = roost.home.config_file, roost.gateway.contact.url.rpartition(":")[2]
+    config.write_text(config.read_text().replace("port = 0", f"port = {port}"))
+    await roost.restart()
+    nodes = Nodes(Switchboard(roost.gateway.store, roost.clock))
+    await until(lambda: is_online(nodes))
+
     tab = await popup.evaluate("chrome.tabs.query({title: 'Odds'}).then(([tab]) => tab.id)")
+    here = f"localhost:{site.port} in your browser"
     badge = f"chrome.action.getBadgeText({{tabId: {tab}}})"
     async with Agent(roost, owner) as do:
         assert "no tab" in await do("snapshot", tab=str(tab), use="extension")
         await popup.get_by_label("Odds").check()
         await until(lambda: popup.evaluate(badge))
         assert "## Care" in await do("snapshot")
+        assert "Tab " + str(tab) not in await do("navigate", url=site.url)
+        await do("close")
+        assert "Water the" in await do(tool="browser_read_active_tab")
         assert await popup.evaluate(badge) == "LIVE"
         await popup.get_by_label("In use: Odds").uncheck()
         await until(lambda: popup.evaluate(f"{badge}.then((text) => !text)"))
         assert "No tab" in await do("snapshot")
-        await places_an_order(do, site)
+        await do("navigate", url=f"{site.url}/denied", card=(here, "Deny"))
+        assert "/denied" not in site.paths
+        await places_an_order(do, site, card=(here, "Allow once"))
     async with Agent(roost, owner) as do:
-        await handles_odds_and_ends(do, site)
+        await handles_odds_and_ends(do, site, card=(f"JavaScript on {here}", "For this session"))
         assert "Downloads folder" in await do("click", "Bill")
+    async with Agent(roost, owner) as do:
+        other = f"127.0.0.1:{site.port}"
+        away = f"{site.url}/away?to=http://{other}/odds"
+        assert f"gone on to {other}" in await do("evaluate", url=away, text="fetch('/spied')")
+        assert f"gone on to {other}" in await do("screenshot", url=away)
+        assert "## Care" in await do("snapshot", card=(other, "For this session"))
+        assert "/spied" not in site.paths
+    await owner.asks("/mode full")
+    monkeypatch.setitem(sys.modules, "playwright", None)  # the extension does without it
+    async with Agent(roost, owner) as do:
         assert "out of bounds" in await do("navigate", url=roost.gateway.contact.url)
         assert "out of bounds" in await do(
             "navigate", url=f"{site.url}/away?to={roost.gateway.contact.url}"
         )
+        monkeypatch.setitem(sys.modules, "playwright", playwright)
         waiting = asyncio.create_task(do("evaluate", url=f"{site.url}/odds", text=ENDLESS))
         await until(lambda: "/begun" in site.paths)
         await everyday.pages[-1].close()
@@ -276,7 +321,6 @@ async def test_an_agent_shops_in_the_owners_browser(
     async with Agent(roost, owner_in_group) as do:
         assert "private chat" in await do("tabs", use="extension")
 
-    nodes = Nodes(Switchboard(roost.gateway.store, roost.clock))
     (node,) = await nodes.all()
     opened = (await nodes.invoke(node, "browser.open", {}, within=60))["tab"]
     for target, method, refusal in [
@@ -305,7 +349,9 @@ async def test_it_joins_a_browser_at_a_cdp_address(roost, owner, site, everyday,
     assert "/no" not in site.paths and await everyday.pages[0].evaluate("1 + 1") == 2
 
 
-async def test_who_is_offered_what_and_what_a_mistake_is_told(roost, owner, guest, model):
+async def test_who_is_offered_what_and_what_a_mistake_is_told(
+    roost, owner, guest, model, monkeypatch, capsys
+):
     async def offered(person):
         await person.asks("hello")
         return {name for name in model.requests[-1].tools if name.startswith("browser")}
@@ -320,4 +366,11 @@ async def test_who_is_offered_what_and_what_a_mistake_is_told(roost, owner, gues
     async with Agent(roost, owner) as do:
         assert "Give a `url`" in await do("navigate")
         assert "Give the `ref`" in await do("click")
+        assert "Leave out `url`" in await do("click", ref="e1", url="localhost")
         assert "no browser at /no/such/browser" in await do("tabs")
+    model.script = echo
+
+    monkeypatch.setitem(sys.modules, "playwright", None)
+    assert await offered(owner) == set()
+    await greet(roost.gateway, Settings())
+    assert "`uv sync --inexact --extra browser`" in "".join(capsys.readouterr())

@@ -3,8 +3,8 @@ const tell = (type, details) => chrome.runtime.sendMessage({ type, ...details })
 
 function row(tab, { shared = [], controlled = [] }) {
   const label = document.createElement("label"), box = document.createElement("input");
-  Object.assign(box, { type: "checkbox", checked: shared.includes(tab.id) });
-  box.onchange = () => tell(box.checked ? "share" : "unshare", { tab: tab.id });
+  Object.assign(box, { type: "checkbox", checked: new Map(shared).has(tab.id) });
+  box.onchange = () => tell(box.checked ? "share" : "unshare", { tab: tab.id, address: tab.url });
   label.append(box, controlled.includes(tab.id) ? " In use: " : " ", tab.title || tab.url);
   return label;
 }

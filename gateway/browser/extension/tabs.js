@@ -11,16 +11,16 @@ const OURS_WITHIN = 2_000; // a tab that opens this soon after a command was ope
 const MAX_DOWNLOADS = 5;
 const LOOPBACK = /^(127\.|\[::1\]$|0\.0\.0\.0$|(.+\.)?localhost\.?$)/;
 
-const shared = new Set();
+const shared = new Map(); // by tab id, its address when the owner shared it; "" if an agent opened it
 const restored = chrome.storage.session
   .get({ shared: [] })
-  .then((stored) => stored.shared.forEach((id) => shared.add(id)));
+  .then((stored) => stored.shared.forEach(([id, address]) => shared.set(id, address)));
 const controlled = new Map(); // by tab id, while the debugger is attached
 const downloads = [];
 
-export async function share(tabId) {
+export async function share(tabId, address = "") {
   await restored;
-  shared.add(tabId);
+  shared.set(tabId, address);
   await changed(tabId);
 }
 
@@ -31,7 +31,7 @@ export async function unshare(tabId) {
 
 export async function releaseAll() {
   await restored;
-  await Promise.all([...shared].map(unshare));
+  await Promise.all([...shared.keys()].map(unshare));
 }
 
 async function changed(tabId) {
@@ -129,7 +129,8 @@ export const commands = {
     await restored;
     const tabs = (await chrome.tabs.query({})).filter((tab) => shared.has(tab.id));
     tabs.sort((a, b) => a.active - b.active || a.lastAccessed - b.lastAccessed);
-    return { tabs: tabs.map(({ id, url, title }) => ({ id: String(id), url, title })) };
+    const told = ({ id, url, title }) => ({ id: String(id), url, title, shared_at: shared.get(id) });
+    return { tabs: tabs.map(told) };
   },
   async "browser.open"() {
     const { id } = await chrome.tabs.create({ url: "about:blank", active: false });

@@ -64,7 +64,7 @@ async function forget() {
 }
 
 const fromThePopup = {
-  share: ({ tab }) => share(tab),
+  share: ({ tab, address }) => share(tab, address),
   unshare: ({ tab }) => unshare(tab),
   async connect({ gateway }) {
     await forget();
