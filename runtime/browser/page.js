@@ -11,7 +11,8 @@ globalThis.roost ??= (() => {
   let lastRef = 0;
 
   const tidy = (text, limit = 200) => (text ?? "").replace(/\s+/g, " ").trim().slice(0, limit);
-  const quoted = (text) => JSON.stringify(tidy(text));
+  const quoted = (text, limit) => JSON.stringify(tidy(text, limit));
+  const isFrame = (node) => /^I?FRAME$/.test(node.tagName);
   const styleOf = (node) => node.ownerDocument.defaultView.getComputedStyle(node);
 
   function roleOf(node, style) {
@@ -60,7 +61,7 @@ globalThis.roost ??= (() => {
   }
 
   function childrenOf(node) {
-    if (node.tagName === "IFRAME") return [node.contentDocument.documentElement];
+    if (isFrame(node)) return [node.contentDocument.documentElement];
     if (node.tagName === "SLOT" && node.assignedNodes().length) return node.assignedNodes();
     if (node.tagName === "DETAILS" && !node.open) return node.querySelectorAll(":scope > summary");
     return (node.shadowRoot ?? node).childNodes;
@@ -92,10 +93,10 @@ globalThis.roost ??= (() => {
         if (!refs.has(node)) refs.set(node, `e${++lastRef}`);
         elements.set(refs.get(node), new WeakRef(node));
         endLine();
-        const parts = [`[${refs.get(node)}]`, role, quoted(nameOf(node)), ...stateOf(node, role)];
-        lines.push(parts.join(" "));
+        const name = quoted(nameOf(node), 2_000); // a whole card can be one link
+        lines.push([`[${refs.get(node)}]`, role, name, ...stateOf(node, role)].join(" "));
         if (!node.shadowRoot && !node.querySelector("input")) return;
-      } else if (node.tagName === "IFRAME" && !node.contentDocument?.documentElement) {
+      } else if (isFrame(node) && !node.contentDocument?.documentElement) {
         endLine();
         lines.push(`(a frame from another site: ${tidy(node.src)})`);
         return;
@@ -109,6 +110,7 @@ globalThis.roost ??= (() => {
       if (isBlock) endLine();
     };
     if (document.documentElement) visit(document.documentElement, true);
+    if (!lines.length) lines.push(`(Nothing to show in this ${document.contentType}.)`);
     const text = lines.join("\n"), rest = "\n(The page is too long to show more of it.)";
     return [text.length < MAX_TEXT ? text : text.slice(0, MAX_TEXT) + rest, lastRef];
   }

@@ -113,9 +113,12 @@ class Page:
 
     async def _call(self, function: str, *arguments: object) -> Any:
         frame = (await self._frame())["id"]
-        world = await self._send("Page.createIsolatedWorld", frameId=frame, worldName="roost")
         call = f"{_SCRIPT}\nroost.{function}(...{json.dumps(arguments)})"
-        outcome = await self._run(call, contextId=world["executionContextId"])
+        try:
+            world = await self._send("Page.createIsolatedWorld", frameId=frame, worldName="roost")
+            outcome = await self._run(call, contextId=world["executionContextId"])
+        except Refused as cause:
+            raise Refused(f"The page was busy or loading ({cause}). Take a snapshot.") from None
         if "exceptionDetails" in outcome:
             raise ToolError(_thrown(outcome))
         return outcome["result"].get("value")

@@ -56,6 +56,8 @@ class FakeSite:
             case _, "/long":
                 strict = """<meta http-equiv=Content-Security-Policy content="script-src 'none'">"""
                 return _page(f"{strict}<pre>{'basil ' * 100_000}")
+            case _, "/framed":
+                return _page("<frameset><frame src=/odds></frameset>")
             case _, "/odds":
                 return _page(_ODDS)
             case _ if request.cookies.get("who") != "ines":

@@ -15,11 +15,12 @@ from click.testing import CliRunner
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
-from config.settings import Settings
+from config.settings import Settings, ToolSettings
 from gateway.cli import main
 from gateway.cli.hosting import greet
 from gateway.nodes import NodeError, Nodes
 from gateway.switchboard import Switchboard
+from runtime.tools.context import Toolkit
 from tests.fakes.clock import until
 from tests.fakes.model import Call, echo
 from tests.fakes.site import FakeSite
@@ -191,6 +192,7 @@ async def test_an_agent_shops_in_its_own_browser(roost, owner, colleague, site):
         assert "did not load" in redirected and "`allow_hosts`" in redirected
         assert not private.paths
         assert "Called" not in await do("back")
+        assert "## Care" in await do("navigate", url=f"{site.url}/framed")
         assert "too long" in await do("snapshot", url=f"{site.url}/long", offset=499_000)
         assert (await do("evaluate", text="6 * 7")).endswith("42")
 
@@ -252,8 +254,8 @@ async def is_online(nodes):
     return (await nodes.all())[0].online
 
 
-async def test_an_agent_shops_in_the_owners_browser(
-    roost, owner, colleague, owner_in_group, site, everyday, monkeypatch
+async def test_an_agent_shops_in_the_owners_browser_and_joins_it_by_cdp(
+    roost, owner, colleague, owner_in_group, site, everyday, monkeypatch, tmp_path
 ):
     await roost.start(ENABLED)
     mine = await everyday.new_page()
@@ -334,9 +336,10 @@ async def test_an_agent_shops_in_the_owners_browser(
     await owner.asks(f"/nodes revoke {node.id}")
     await expect(popup.get_by_label("address")).to_be_visible()
     await until(lambda: popup.evaluate("chrome.storage.session.get().then((s) => !s.shared[0])"))
+    await joins_at_a_cdp_address(roost, owner, site, everyday, tmp_path)
 
 
-async def test_it_joins_a_browser_at_a_cdp_address(roost, owner, site, everyday, tmp_path):
+async def joins_at_a_cdp_address(roost, owner, site, everyday, tmp_path):
     theirs = set(helpers())
     port = (tmp_path / "everyday" / "DevToolsActivePort").read_text().split()[0]
     await roost.start(f'{ENABLED}browser.cdp_url = "http://127.0.0.1:{port}"')
@@ -360,6 +363,8 @@ async def test_who_is_offered_what_and_what_a_mistake_is_told(
     assert await offered(owner) == set()
     await roost.start('[tools]\nallow = ["read", "browser_navigate"]')
     assert await offered(owner) == {"browser_navigate"}
+    allowed = Toolkit(ToolSettings(allow=("deploy",)), *[None] * 8)
+    assert allowed.permits("deploy") and not allowed.permits("deploy", off_by_default=True)
     await roost.start(f'{ENABLED}browser.executable = "/no/such/browser"')
     assert await offered(owner) == {"browser", *PARTS}
     assert await offered(guest) == set()
