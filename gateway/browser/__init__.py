@@ -4,10 +4,10 @@ import asyncio
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from config import extras
 from config.clock import Clock
 from config.settings import Backend, ToolSettings
 from runtime.tools.base import ToolError
@@ -16,10 +16,6 @@ if TYPE_CHECKING:
     from runtime.browser.own import OwnBrowser
 
 EXTENSION = Path(__file__).with_name("extension")
-NOT_INSTALLED = (
-    "Roost's own browser is not installed. An owner can run `uv sync --inexact --extra browser` "
-    "in Roost's folder and restart, or pair their own: `roost browser` says how."
-)
 _MAX_BROWSERS, _MAX_PLACES = 4, 1_000
 _GRACE = 1.5  # seconds to close in good order
 
@@ -85,12 +81,20 @@ class Browsers:
 
 
 def is_installed() -> bool:
-    return find_spec("playwright") is not None
+    return extras.is_installed("browser")
+
+
+def how_to_get_one() -> str:
+    """This blocks."""
+    return (
+        "Roost's own browser is not installed. An owner can run "
+        f"`{extras.install_command('browser')}` and restart, or pair theirs: see `roost browser`."
+    )
 
 
 def _imported() -> type["OwnBrowser"]:
     if not is_installed():
-        raise ToolError(NOT_INSTALLED)
+        raise ToolError(how_to_get_one())
     from runtime.browser.own import OwnBrowser
 
     return OwnBrowser

@@ -75,14 +75,16 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
 
 
 async def _why_no_browser(gateway: "Gateway") -> str | None:
-    from gateway.browser import NOT_INSTALLED, is_installed
+    from gateway.browser import how_to_get_one, is_installed
 
     lists = (agent.settings.tools for agent in gateway.services.teams.agents.values())
     names = (name for each in lists for name in (*each.enable, *(each.allow or ())))
     if not any(name.startswith("browser") for name in names) or is_installed():
         return None
     paired = await gateway.services.nodes.paired()
-    return None if any(node.offers("browser") for node in paired) else NOT_INSTALLED
+    if any(node.offers("browser") for node in paired):
+        return None
+    return await asyncio.to_thread(how_to_get_one)
 
 
 def stop_requests() -> asyncio.Event:

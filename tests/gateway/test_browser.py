@@ -15,6 +15,7 @@ from click.testing import CliRunner
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
+from config.extras import install_command
 from config.settings import Settings, ToolSettings
 from gateway.cli import main
 from gateway.cli.hosting import greet
@@ -378,4 +379,4 @@ async def test_who_is_offered_what_and_what_a_mistake_is_told(
     monkeypatch.setitem(sys.modules, "playwright", None)
     assert await offered(owner) == set()
     await greet(roost.gateway, Settings())
-    assert "`uv sync --inexact --extra browser`" in "".join(capsys.readouterr())
+    assert f"`{install_command('browser')}`" in "".join(capsys.readouterr())
