@@ -72,6 +72,8 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
         )
     if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
+    if problem := await _why_no_browser(gateway):
+        say(f"The browser tool is enabled, but not offered. {problem}")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(
@@ -79,6 +81,19 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
             f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n\n"
             "It works once, within an hour; `roost pair --owner` makes another.\n"
         )
+
+
+async def _why_no_browser(gateway: "Gateway") -> str | None:
+    from gateway.browser import how_to_get_one, is_installed
+
+    lists = (agent.settings.tools for agent in gateway.services.teams.agents.values())
+    names = (name for each in lists for name in (*each.enable, *(each.allow or ())))
+    if not any(name.startswith("browser") for name in names) or is_installed():
+        return None
+    paired = await gateway.services.nodes.paired()
+    if any(node.offers("browser") for node in paired):
+        return None
+    return await asyncio.to_thread(how_to_get_one)
 
 
 def stop_requests() -> asyncio.Event:
