@@ -8,6 +8,7 @@ import click
 from config.errors import SetupError
 from config.paths import Home
 from gateway.cli.browser import browser
+from gateway.cli.backup import backup, restore
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.config import config
@@ -110,6 +111,8 @@ for group in (
     groups,
     approve,
     browser,
+    backup,
+    restore,
     budget,
     channels,
     config,

@@ -1,6 +1,9 @@
 """The one place that knows which store is in use."""
 
 import logging
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
+from gateway.store.rows import Row
 
 from config.clock import Clock
 from config.paths import Home
@@ -19,3 +22,17 @@ async def open_store(settings: StoreSettings, home: Home, clock: Clock) -> Store
     if (home.state / "roost.db").exists():
         log.warning("What is in state/roost.db is not used. `roost store migrate redis` moves it.")
     return await RedisStore.open(settings, home, clock)
+
+
+async def dump_of(settings: StoreSettings, home: Home, clock: Clock) -> AsyncIterator[Row]:
+    """As of one moment. Gateways may be running."""
+    from gateway.store import sqlite_rows
+
+    async with AsyncExitStack() as stack:
+        rows = sqlite_rows.dump(home.state)
+        if settings.url:
+            from gateway.store.redis.rows import opened
+
+            rows = (await stack.enter_async_context(opened(settings, home, clock))).dump()
+        async for row in rows:
+            yield row

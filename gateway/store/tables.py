@@ -46,6 +46,7 @@ _LIVE = "SELECT key, value, version FROM records WHERE (expires IS NULL OR expir
 
 
 def connect(path: Path, steps: Sequence[str] = STEPS) -> sqlite3.Connection:
+    db = None
     try:
         path.touch(mode=0o600)
         db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
@@ -65,6 +66,8 @@ def connect(path: Path, steps: Sequence[str] = STEPS) -> sqlite3.Connection:
         if due := "".join(steps[version:]):
             db.executescript(f"BEGIN; {due} PRAGMA user_version = {len(steps)}; COMMIT;")
     except (sqlite3.Error, OSError) as error:
+        if db:
+            db.close()  # which takes back a step that has failed
         raise SetupError(
             f"Cannot open {path}: {error}. Check that the disk has room and the file is yours; "
             "if it is damaged, restore it from a backup."

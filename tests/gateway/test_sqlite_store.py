@@ -4,7 +4,8 @@ import sqlite3
 import pytest
 
 from config.errors import SetupError
-from gateway.store import Put, jsonl
+from gateway.store import Put, jsonl, tables
+from contextlib import closing
 from gateway.store.local import HomeInUse
 from gateway.store.sqlite import SqliteStore
 
@@ -50,3 +51,15 @@ async def test_one_bad_write_does_not_fail_those_beside_it(tmp_path, clock):
     assert [n for n, outcome in enumerate(outcomes) if outcome is not True] == [7]
     assert len(await store.scan("")) == 19
     await store.close()
+
+
+def test_a_later_format_is_reached_in_one_step_and_after_a_backup(tmp_path):
+    file, ledger = tmp_path / "roost.db", "CREATE TABLE ledger (n);"
+    with closing(tables.connect(file)) as db:
+        tables.apply(db, [Put("k", "v")], 0)
+    with pytest.raises(SetupError, match="Cannot open"):
+        tables.connect(file, (*tables.STEPS, f"DELETE FROM records; {ledger} no such statement;"))
+    with closing(tables.connect(file, (*tables.STEPS, ledger))) as db:
+        assert tables.read(db, ["k"], 0) and db.execute("PRAGMA user_version").fetchone() == (2,)
+    with closing(tables.connect(tmp_path / "roost.format-1.db")) as backup:
+        assert tables.read(backup, ["k"], 0)

@@ -1,0 +1,17 @@
+"""A backup is a .tar.gz: a header, the home's files, and last the checksums of all of them.
+
+Whichever store it was taken from, it holds that as a SQLite one, under state/.
+"""
+
+from config.frozen import Frozen
+
+FORMAT_VERSION = 1
+HEADER, CHECKSUMS, FILES = "roost-backup.json", "checksums.json", "home/"
+
+
+class Header(Frozen):
+    version: int = FORMAT_VERSION
+    store_version: int
+    at: float
+    home: str  # attachments and grants are known by their paths
+    rows: str  # a digest of all that the store holds

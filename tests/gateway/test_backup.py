@@ -1,0 +1,128 @@
+import asyncio
+import gzip
+import io
+import json
+import shutil
+import tarfile
+
+import pytest
+from click.testing import CliRunner
+
+from config.paths import Home
+from gateway.cli import main
+from tests.browsing import RunningClock
+from tests.fakes.clock import until
+from tests.fakes.telegram import FakeTelegram
+from tests.harness import GUEST, OTHER_GUEST, OWNER, TRUSTED, Roost
+
+PEOPLE = OWNER, TRUSTED, GUEST, OTHER_GUEST
+
+
+@pytest.fixture
+def clock():
+    return RunningClock()
+
+
+async def cli(home, *arguments, fails=False):
+    invoke, environment = CliRunner().invoke, {"ROOST_HOME": str(home.root)}
+    result = await asyncio.to_thread(invoke, main, list(map(str, arguments)), env=environment)
+    assert result.exit_code == fails, result.output or result.exception
+    return result.output
+
+
+@pytest.mark.needs("redis-server")
+@pytest.mark.parametrize("on_redis", [False, True], ids=["sqlite", "redis"])
+async def test_one_taken_under_load_restores_and_carries_on(
+    on_redis, roost, home, model, command, redis, tmp_path
+):
+    toml = "messages_per_minute = 9999\n[sessions]\nqueue = 'followup'\n"
+    await roost.start(toml + f'[store]\nurl = "{redis.url}"' * on_redis)
+    stuck = roost.person(GUEST, -100500)
+    model.says(gate := model.gate())
+    stuck.says("Roost, this one is cut off")
+    await until(lambda: gate.reached)
+    taking, said = asyncio.create_task(command("backup", str(tmp_path), "--json")), 0
+    while not taking.done():
+        for user in PEOPLE:
+            roost.person(user).says(f"number {said}.")
+        said += 1
+        await until(lambda said=said: len(model.requests) > said * len(PEOPLE))
+    backup = json.loads(taking.result()[1])["file"]
+    assert "is running" in await cli(home, "restore", backup, "--replace", fails=True)
+    gate.open()
+    await roost.stop()
+
+    async with FakeTelegram() as telegram:
+        telegram.open(*PEOPLE, -100500)
+        later = Roost(Home(tmp_path / "elsewhere"), telegram, model, roost.clock)
+        assert ("store migrate" in await cli(later.home, "restore", backup)) == on_redis
+        await later.start(toml)
+        await later.person(GUEST, -100500).hears("this one is cut off")
+        await until(lambda: all_are_answered(later))
+        await later.stop()
+    for entries in later.transcripts():
+        asked = [e["text"] for e in entries if e["type"] == "input" and "number" in e["text"]]
+        assert asked == [f"number {n}." for n in range(len(asked))]
+        assert sum(e["type"] == "assistant" for e in entries) == (len(asked) or 1)
+    assert len(later.transcripts()) == 5
+
+
+async def all_are_answered(roost):
+    return "inbox" not in await roost.gateway.store.backlog()
+
+
+@pytest.fixture
+async def backup(roost, owner, home, tmp_path):
+    await roost.start()
+    await owner.asks("The heron nests by the weir.")
+    await roost.stop()
+    (notes := tmp_path / "notes").mkdir()
+    (notes / "MEMORY.md").write_text("- kept elsewhere")
+    (notes / "run \udcff.sh").touch(0o700)
+    (notes / "leak").symlink_to("/etc/hostname")
+    home.agent("ada").symlink_to(notes)
+    home.env_file.touch(0o600)
+    await cli(home, "backup", file := tmp_path / "backup.tar.gz")
+    return file
+
+
+async def test_files_come_back_as_they_were_and_nothing_is_overwritten(backup, home):
+    assert backup.stat().st_mode & 0o777 == 0o600
+    assert "never overwritten" in await cli(home, "backup", backup, fails=True)
+    (home.agent("main") / "NEW.md").write_text("since")
+    assert "--replace" in await cli(home, "restore", backup, fails=True)
+    await cli(home, "restore", backup, "--replace")
+    ada = home.agent("ada")
+    assert (ada / "MEMORY.md").read_text() == "- kept elsewhere" and (ada / "leak").is_symlink()
+    assert [f.stat().st_mode & 0o777 for f in (ada / "run \udcff.sh", home.env_file)] == [0o700, 0o600]
+    assert [each.read_text() for each in home.root.rglob("NEW.md")] == ["since"]
+    assert not (home.agent("main") / "NEW.md").exists()
+
+
+def repacked(backup, change):
+    packed = io.BytesIO()
+    with tarfile.open(backup) as old, tarfile.open(fileobj=packed, mode="w:gz") as new:
+        for entry in old:
+            data = old.extractfile(entry).read() if entry.isfile() else b""
+            entry.name, data = change(entry.name, data)
+            entry.size, entry.pax_headers = len(data), {}
+            new.addfile(entry, io.BytesIO(data))
+    return packed.getvalue()
+
+
+async def test_what_is_damaged_or_newer_is_refused_and_changes_nothing(backup, tmp_path):
+    whole, target, bad = backup.read_bytes(), Home(tmp_path / "new"), tmp_path / "bad.tar.gz"
+    assert "Verified" in await cli(target, "restore", backup, "--check")
+    for data, told in (
+        (whole[: len(whole) // 2], "cut off"),
+        (whole[:-4], "cut off"),
+        (b"", "cut off"),
+        (gzip.compress(b"something else"), "no backup"),
+        (repacked(backup, lambda name, data: (name, data.replace(b"heron", b"egret"))), "altered"),
+        (repacked(backup, lambda name, data: (name.replace("ada", "../../.."), data)), "altered"),
+        (repacked(backup, lambda n, data: (n, data.replace(b'n":1,"at', b'n":9,"at'))), "newer"),
+    ):
+        bad.write_bytes(data)
+        assert told in await cli(target, "restore", bad, fails=True)
+        assert [each.name for each in target.root.rglob("*") if each.is_file()] == ["lock"]
+        shutil.rmtree(target.root)
