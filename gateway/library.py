@@ -86,6 +86,10 @@ class Library:
 
         return await asyncio.to_thread(write)
 
+    async def as_jsonl(self, session: Session) -> str:
+        lines = await self.store.read_transcript(session.transcript_name)
+        return "".join(f"{line}\n" for line in lines)
+
     async def archive(self, session: Session) -> None:
         await self._end(session, shelving(session.model_copy(update={"archived": True})))
 
@@ -157,8 +161,8 @@ class Library:
         return bool(waiting or await self.store.scan(open_asks_prefix(session.key)))
 
 
-def export_file(media: Path, session: Session) -> Path:
-    return media / "exports" / f"{session.id}.md"
+def export_file(media: Path, session: Session, kind: str) -> Path:
+    return media / "exports" / f"{session.id}.{kind}"
 
 
 def _named(folder: Path, lines: list[str]) -> set[str]:
@@ -167,7 +171,8 @@ def _named(folder: Path, lines: list[str]) -> set[str]:
 
 
 def _delete_files(folder: Path, session: Session, named: set[str], since: float) -> None:
-    for file in filter(Path.is_file, (export_file(folder, session), *(folder / n for n in named))):
+    exports = (export_file(folder, session, kind) for kind in ("md", "jsonl"))
+    for file in filter(Path.is_file, (*exports, *(folder / n for n in named))):
         if not (KEPT.match(file.name) and _was_sent_again(file, session)):
             file.unlink()
     for finished in (folder / "logs").glob("*.log"):

@@ -14,6 +14,7 @@ PACKAGES = {  # program: Debian package
     "ksh": "ksh",
     "make": "make",
     "npm": "npm",
+    "openssl": "openssl",
     "redis-server": "redis-server",
     "rg": "ripgrep",
     "zsh": "zsh",

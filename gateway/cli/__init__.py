@@ -16,6 +16,7 @@ from gateway.cli.login import login
 from gateway.cli.mcp import mcp
 from gateway.cli.nodes import node, nodes
 from gateway.cli.permissions import approve, permissions
+from gateway.cli.store import store
 from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
 
@@ -119,6 +120,7 @@ for group in (
     permissions,
     sessions,
     skills,
+    store,
     usage,
     web_link,
 ):

@@ -159,7 +159,10 @@ def _place(agent: str | None) -> Path:
     default="list",
 )
 @click.argument("session", metavar="[ID]", default="")
+@click.option("--jsonl", is_flag=True, help="Export the transcript itself, not Markdown.")
 @json_option
-def sessions(action: str, session: str, as_json: bool) -> None:
+def sessions(action: str, session: str, jsonl: bool, as_json: bool) -> None:
     """List conversations, or show, export, archive or delete one."""
-    send(f"/sessions {action} {session}", as_json)
+    if jsonl and action != "export":
+        raise click.UsageError("--jsonl goes with `export`.")
+    send(f"/sessions {action} {session}{' jsonl' * jsonl}", as_json)

@@ -26,7 +26,7 @@ class SessionCommands:
 
     @property
     def commands(self) -> tuple[Command, ...]:
-        bare = r"all|(show|export|archive|delete) [\w-]*\d[\w-]*"
+        bare = r"all|(show|export|archive|delete) [\w-]*\d[\w-]*( jsonl)?"
         return (Command("sessions", "Manage past conversations", self._run, Rights.OWNER, bare),)
 
     async def _run(self, call: Call) -> Outcome:
@@ -39,7 +39,11 @@ class SessionCommands:
                 return Outcome(self._listing(chats[:_LISTED]))
             case ["all"]:
                 return Outcome(self._listing(sessions))
-            case ["show" | "export" | "archive" | "delete" as verb, wanted]:
+            case ["show" | "export" | "archive" | "delete" as verb, wanted] | [
+                "export",
+                wanted,
+                "jsonl" as verb,
+            ]:
                 found = [each for each in sessions if wanted in (each.id, _short(each))]
                 if len(found) != 1:
                     raise Declined("That is not the id of one session. /sessions lists them.")
@@ -61,11 +65,12 @@ class SessionCommands:
             return Outcome(
                 "Deleted, with its files. Notes that were made from it stay; see /memory."
             )
-        text = await library.as_markdown(session)
+        text = await (library.as_jsonl if verb == "jsonl" else library.as_markdown)(session)
         if verb == "show":
             return Outcome(f"{self._line(session)}\n\n{'…' * (len(text) > _SHOWN)}{text[-_SHOWN:]}")
 
-        file, chat = export_file(library.home.media(session.key), session), call.item.origin.chat
+        kind, chat = "jsonl" if verb == "jsonl" else "md", call.item.origin.chat
+        file = export_file(library.home.media(session.key), session, kind)
         await asyncio.to_thread(_save, file, text)
         courier = self.services.couriers.get(chat.address.via)
         if not courier or len(text.encode(errors="replace")) > courier.channel.can.max_file:

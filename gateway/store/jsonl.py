@@ -14,6 +14,19 @@ def read_lines(path: Path, from_last: str | None = None) -> list[str]:
             data = _tail(file, f"\n{from_last}".encode()) if from_last else file.read()
     except FileNotFoundError:
         return []
+    return _lines(data)
+
+
+def read_start(path: Path, size: int) -> list[str]:
+    """The lines that it had when it was of this size."""
+    try:
+        with path.open("rb") as file:
+            return _lines(file.read(size))
+    except FileNotFoundError:
+        return []
+
+
+def _lines(data: bytes) -> list[str]:
     return data.decode("utf-8-sig", errors="replace").split("\n")[:-1]
 
 

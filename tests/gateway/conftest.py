@@ -3,6 +3,7 @@ import socket
 import pytest
 
 from config.paths import Home
+from gateway.store.opening import open_store
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.mcp import FakeMcp
 from tests.fakes.model import FakeModel
@@ -40,6 +41,20 @@ async def discord(clock):
 async def redis(tmp_path):
     async with RedisServer(tmp_path / "redis") as redis:
         yield redis
+
+
+@pytest.fixture
+def using(home, clock):
+    """Opens a store, works on it, and closes it."""
+
+    async def using(settings, work, on=home):
+        store = await open_store(settings, on, clock)
+        try:
+            return await work(store)
+        finally:
+            await store.close()
+
+    return using
 
 
 @pytest.fixture

@@ -188,6 +188,9 @@ async def test_sessions_are_listed_shown_exported_archived_and_deleted(
     assert "re: parsnip" in await owner.asks(f"/sessions show {old}")
     await owner.asks(f"/sessions export {old}")
     assert b"re: parsnip" in next(iter(owner.last_message.files.values()))
+    await owner.asks(f"/sessions export {old} jsonl")
+    (transcript,) = roost.home.state.glob(f"sessions/main/*{old}*")
+    assert list(owner.last_message.files.values()) == [transcript.read_bytes()]
     model.calls("session_search", query="parsnip", action="search")
     model.says("Found.")
     await owner.asks("find it")

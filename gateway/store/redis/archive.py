@@ -7,11 +7,13 @@ import asyncio
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
 from config.text import write_atomic
+from gateway.store import jsonl
 from gateway.store.protocol import StoreUnavailable
 from gateway.store.redis.batches import Batches
 
@@ -29,8 +31,10 @@ class Archive:
         recent, parts = await self.batches.submit("read", "transcript", name, from_last or False)
         lines = list(recent)
         for start, end in reversed(list(pairwise([0, *map(int, parts.split())]))):
-            data = await _on_disk(self._file(name, start, end).read_bytes)
-            older = data.decode().split("\n")[:-1]
+            file = self._file(name, start, end)
+            older = await _on_disk(partial(jsonl.read_lines, file))
+            if len(older) != end - start:
+                raise StoreUnavailable(f"{file} is missing from the shared volume, or damaged")
             marks = [n for n, line in enumerate(older) if from_last and line.startswith(from_last)]
             lines[:0] = older[max(marks, default=0) :]
             if marks:

@@ -1,6 +1,7 @@
 """What a process makes sure of before it joins: the server, the format, and the shared folders."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -8,62 +9,102 @@ from pathlib import Path
 
 from redis import exceptions
 from redis.asyncio import Redis
+from redis.asyncio.sentinel import MasterNotFoundError
 
 from config.errors import SetupError
 from config.ids import new_id
 from config.paths import Home
 from config.settings import StoreSettings
 from config.text import create_atomic, write_atomic
-from gateway.store.redis.address import client_for, hang_up
+from gateway.store.redis.address import ANSWER_WITHIN, channel_of, client_for, hang_up
 from gateway.store.redis.batches import AWAY
 
 FORMAT_VERSION = 1  # of the keys, and of every JSON value in them
-CLOSED = "roost:closed"  # holds why no gateway may run on this data
+FORMAT = "roost:format"
+CLOSED = "roost:closed"  # while it exists no gateway may run on this data; see closing.py
 _MARK = ".roost-volume"
 
 
 @asynccontextmanager
-async def connected(settings: StoreSettings) -> AsyncIterator[Redis]:
+async def connected(
+    settings: StoreSettings, answer_within: float = ANSWER_WITHIN
+) -> AsyncIterator[Redis]:
     """It waits a few seconds, for a Redis that is starting beside us."""
     assert settings.url
-    client = client_for(settings.url.get_secret_value())
+    client = client_for(settings.url.get_secret_value(), answer_within)
     try:
         for wait in (0.25, 0.5, 1, 2, 0):
             try:
                 await _check_server(client)
                 break
-            except exceptions.AuthenticationError:
-                raise SetupError("Redis refuses the password in `url` under [store].") from None
-            except AWAY:
-                if not wait:
-                    raise
+            except AWAY as error:
+                if not wait or _lasting(error):
+                    raise _explained(error) from None
                 await asyncio.sleep(wait)
         yield client
     except exceptions.RedisError as error:
-        cause = str(error)[:300].rstrip(".")
-        raise SetupError(
-            f"Cannot use Redis: {cause}. Start it, or check `url` under [store]."
-        ) from None
+        raise _explained(error) from None
     finally:
         await hang_up(client)
+
+
+def _lasting(error: Exception) -> str | None:
+    """The cause and the fix, if waiting will not help."""
+    said = str(error)[:300].rstrip(".")
+    match error:
+        case exceptions.AuthenticationError():
+            return "Redis refuses the user or the password in `url` under [store]."
+        case MasterNotFoundError() if "AuthenticationError" in str(error):
+            return "Sentinel refuses `sentinel_password` in `url` under [store], or wants one."
+        case exceptions.NoPermissionError():
+            return f"Redis says: {said}. Give that user `~roost:* &roost:* +@all -@admin`."
+        case exceptions.OutOfMemoryError():
+            return "Redis is full. Raise its `maxmemory`."
+        case exceptions.ReadOnlyError():
+            return "This Redis is a replica. Name its master, or Sentinel, in `url` under [store]."
+    if found := re.search(r"certificate verify failed[^(]*", str(error)):
+        return (
+            f"Redis's {found[0].rstrip('. ')}. Use the host name that it was issued for, and for "
+            "an authority of your own add ?ssl_ca_certs=FILE to `url` under [store]."
+        )
+    return None
+
+
+def _explained(error: Exception) -> SetupError:
+    cause = str(error)[:300].rstrip(".")
+    if isinstance(error, MasterNotFoundError):  # the rest describes each connection's settings
+        cause = "no Sentinel answers that knows a master for this service"
+    return SetupError(
+        _lasting(error) or f"Cannot use Redis: {cause}. Start it, or check `url` under [store]."
+    )
 
 
 async def _check_server(client: Redis) -> None:
     info = await client.info("server", "cluster")
     if int(str(info["redis_version"]).split(".")[0]) < 7 or info.get("cluster_enabled"):
         raise SetupError("The store needs Redis 7 or later, or Valkey, and not in cluster mode.")
-    if (version := int(await client.get("roost:format") or 0)) > FORMAT_VERSION:
+    if (version := int(await client.get(FORMAT) or 0)) > FORMAT_VERSION:
         raise SetupError(
             f"This Redis holds the data of a newer Roost (format {version}; this one reads "
             f"{FORMAT_VERSION}). It has not been touched. Upgrade Roost."
         )
+    # A user who may not run scripts or use channels would otherwise be left waiting for ever.
+    await client.register_script("return 1")()
+    async with client.pubsub() as pubsub:
+        await pubsub.subscribe(channel_of(client))
+        await pubsub.get_message(timeout=ANSWER_WITHIN)
 
 
-async def risks(client: Redis) -> list[str]:
+async def risks(client: Redis, settings: StoreSettings) -> list[str]:
     """Each with its fix."""
     info, found = await client.info("persistence", "memory"), []
     if info.get("maxmemory_policy", "noeviction") != "noeviction":
         found.append("Redis may evict stored messages. Set `maxmemory-policy noeviction`.")
+    if 0 < info.get("maxmemory", 0) < 2 * (settings.transcripts_mb << 20):
+        found.append(
+            "Transcripts can fill Redis, which stops all work. Set `transcripts_mb` under [store] "
+            f"to at most {info['maxmemory'] >> 21}, half of its `maxmemory`."
+        )
     if not info.get("aof_enabled"):
         found.append(
             "Redis keeps no append-only file, so its restart loses messages. Set `appendonly yes`."
@@ -84,9 +125,13 @@ async def risks(client: Redis) -> list[str]:
 
 
 async def join(client: Redis, home: Home) -> None:
-    if reason := await client.get(CLOSED):
+    if reason := await client.hget(CLOSED, "reason"):
         raise SetupError(str(reason))
-    await client.set("roost:format", FORMAT_VERSION, nx=True)
+    await enrol(client, home)
+
+
+async def enrol(client: Redis, home: Home) -> None:
+    await client.set(FORMAT, FORMAT_VERSION, nx=True)
     await _check_volume(client, home)
     await _share_token(client, home.state / "token")
 

@@ -13,6 +13,7 @@
 --   archived            hash    name -> the line numbers at which its archived parts end
 --   sizes, used         hash and zset: bytes in each list ("" for all), and when it last grew
 --   processes, beats    hash and zset: what each says of itself, and when it last did
+--   closed              hash    why no gateway may write, and the one writer that may
 
 local process, serial, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, lease_ms = tonumber(ARGV[4]), tonumber(ARGV[5]) -- `now` is the caller's clock
@@ -254,16 +255,6 @@ function ops.tend()
   return { #expired == PAGE or #due == PAGE, r('ZRANGE', 'due', 0, 0, 'WITHSCORES')[2] or false }
 end
 
-function ops.later(from)
-  local found, page = {}, r('ZRANGE', 'due', from, from + PAGE - 1, 'WITHSCORES')
-  for n = 1, #page, 2 do
-    local id = string.sub(page[n], 18)
-    local queue, lane = unpack(cjson.decode(r('HGET', 'places', id)))
-    found[#found + 1] = { id, queue, lane, r('HGET', 'bodies', id), page[n + 1] }
-  end
-  return found
-end
-
 -- Transcripts
 
 local function grown(name, bytes)
@@ -381,6 +372,8 @@ local last = 'roost:last:' .. process
 if serial ~= '' and redis.call('HGET', last, 'serial') == serial then
   return redis.call('HGET', last, 'answer')
 end
+local closed = serial ~= '' and r('HMGET', 'closed', 'writer', 'reason') or {}
+if closed[1] and closed[1] ~= process then return redis.error_reply('CLOSED ' .. closed[2]) end
 local results = {}
 for n = 6, #ARGV do
   local op = cjson.decode(ARGV[n])

@@ -37,6 +37,7 @@ from gateway.store.protocol import (
     StoreUnavailable,
 )
 from gateway.store.redis import joining
+from gateway.store.redis.address import channel_of
 from gateway.store.redis.archive import Archive
 from gateway.store.redis.batches import Batches
 from gateway.store.redis.hearing import Hearing
@@ -51,7 +52,7 @@ class RedisStore:
         async with AsyncExitStack() as stack:
             stack.callback(os.close, await asyncio.to_thread(local.lock, home.state))
             client = await stack.enter_async_context(joining.connected(settings))
-            for risk in await joining.risks(client):
+            for risk in await joining.risks(client, settings):
                 log.warning("%s", risk)
             await joining.join(client, home)
             store = cls(client, settings, home, clock, stack)
@@ -69,8 +70,7 @@ class RedisStore:
         stack: AsyncExitStack,
     ) -> None:
         self.process, self._clock, self._closing = local.this_process(clock), clock, stack
-        database = client.connection_pool.connection_kwargs.get("db", 0)
-        channel, me = f"roost:{database}", self.process.id  # all databases share their channels
+        channel, me = channel_of(client), self.process.id
         self.batches = Batches(client, me, channel, settings.lease, clock)
         self._hearing = Hearing(client, me, channel)
         self._leases = Leases(self.batches, self._hearing.signals, self.process, settings.lease)

@@ -1,0 +1,99 @@
+"""The SQLite store as rows, and rows as a SQLite store."""
+
+import asyncio
+import sqlite3
+from collections.abc import AsyncIterable, AsyncIterator, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
+
+from config.errors import SetupError
+from gateway.store import jsonl, tables
+from gateway.store.rows import PAGE, ItemRow, LineRow, LogRow, RecordRow, Row, lines_in, pages
+
+DATABASE, TRANSCRIPTS = "roost.db", "sessions"
+_ITEMS = "SELECT queue, lane, id, body, due FROM items ORDER BY due, position"
+_LOGS = """
+SELECT log, position, nullif(body, :erased) FROM logs AS entry
+WHERE body != :erased OR position = (SELECT max(position) FROM logs WHERE log = entry.log)
+ORDER BY log, position
+"""
+
+
+async def dump(folder: Path) -> AsyncIterator[Row]:
+    """The store as a crash at one moment would have left it. A gateway may be running on it."""
+    with _explained(folder), closing(_rows(folder)) as rows:
+        while page := await asyncio.to_thread(lambda: list(islice(rows, PAGE))):
+            for row in page:
+                yield row
+
+
+async def load(folder: Path, rows: AsyncIterable[Row]) -> None:
+    """`folder` has no store yet."""
+    with _explained(folder):
+        await asyncio.to_thread(folder.mkdir, 0o700, exist_ok=True)
+        with closing(await asyncio.to_thread(tables.connect, folder / DATABASE)) as db:
+            async for page in pages(rows):
+                await asyncio.to_thread(_write, db, folder, page)
+
+
+def _rows(folder: Path) -> Generator[Row]:
+    if not (folder / DATABASE).exists():
+        return
+    with closing(tables.connect(folder / DATABASE)) as db:
+        sizes = _begin(db, folder)
+        yield from (RecordRow(*row) for row in db.execute("SELECT * FROM records ORDER BY key"))
+        yield from (ItemRow(*row) for row in db.execute(_ITEMS))
+        yield from (LogRow(*row) for row in db.execute(_LOGS, {"erased": tables.ERASED}))
+    for name, size in sorted(sizes.items()):
+        yield from (LineRow(name, line) for line in jsonl.read_start(_file(folder, name), size))
+
+
+def _begin(db: sqlite3.Connection, folder: Path) -> dict[str, int]:
+    """Begin to read, and measure the transcripts before anything more is committed.
+
+    They only grow, so their sizes are all that it takes to read them later as they were then.
+    """
+    sizes, root = {}, folder / TRANSCRIPTS
+    with closing(tables.connect(folder / DATABASE)) as pause:
+        pause.execute("BEGIN IMMEDIATE")
+        db.execute("BEGIN")
+        db.execute("SELECT 1 FROM records LIMIT 1").fetchall()
+        for file in root.rglob("*.jsonl"):
+            with suppress(FileNotFoundError):
+                sizes[str(file.relative_to(root)).removesuffix(".jsonl")] = file.stat().st_size
+    return sizes
+
+
+def _write(db: sqlite3.Connection, folder: Path, page: list[Row]) -> None:
+    with db:
+        db.execute("BEGIN")
+        for row in page:
+            match row:
+                case RecordRow():
+                    db.execute("INSERT INTO records VALUES (?, ?, ?, ?)", (*vars(row).values(),))
+                case ItemRow():
+                    insert = "INSERT INTO items (queue, lane, id, body, due) VALUES (?, ?, ?, ?, ?)"
+                    db.execute(insert, (*vars(row).values(),))
+                case LogRow(log, position, body):
+                    values = log, position, tables.ERASED if body is None else body
+                    db.execute("INSERT INTO logs VALUES (?, ?, ?)", values)
+    for name, lines in lines_in(page).items():
+        jsonl.append_lines(_file(folder, name), lines)
+
+
+def _file(folder: Path, name: str) -> Path:
+    if name.startswith("/") or ".." in name.split("/"):
+        raise SetupError(f"{name!r} cannot be a transcript's name: it leads out of their folder.")
+    return folder / TRANSCRIPTS / f"{name}.jsonl"
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise SetupError(
+            f"Cannot use the store in {folder}: {error}. "
+            "Check that the disk has room and the files are yours."
+        ) from None
