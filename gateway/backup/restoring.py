@@ -51,7 +51,10 @@ async def restore(backup: Path, home: Home, *, replace: bool) -> Restored:
     except local.HomeInUse:
         raise SetupError(f"Roost is running on {home.root}. Stop it first.") from None
     try:
-        if (theirs := [each for each in _contents(home) if each != backup.resolve()]) and not replace:  # noqa: ASYNC240
+        theirs = await asyncio.to_thread(
+            lambda: [p for p in _contents(home) if p != backup.resolve()]
+        )
+        if theirs and not replace:
             raise SetupError(
                 f"{home.root} is in use: it has {theirs[0].relative_to(home.root)}. Add --replace, "
                 "which moves what is there aside, or set ROOST_HOME to a new folder."
@@ -88,7 +91,9 @@ def _unpack(backup: Path, into: Path) -> Header:
     for link, target in links.items():  # last, so that nothing is written through one
         link.parent.mkdir(0o700, parents=True, exist_ok=True)
         link.symlink_to(target)
-    if any(link.is_relative_to(into / "state" / "sessions") or link.parent == into for link in links):
+    if any(
+        link.is_relative_to(into / "state" / "sessions") or link.parent == into for link in links
+    ):
         raise ValueError
     return header
 

@@ -31,7 +31,9 @@ _LEFT_OUT = ("cache", "worktrees", "state/runtimes/running", "media/.transcripts
 _LEFT_OUT_ANYWHERE = (".roost-volume",)
 
 
-async def take(home: Home, settings: StoreSettings, target: Path, clock: Clock) -> tuple[Tally, int]:
+async def take(
+    home: Home, settings: StoreSettings, target: Path, clock: Clock
+) -> tuple[Tally, int]:
     """Returns what it holds of the store, and how many files."""
     if os.path.lexists(target):  # noqa: ASYNC240 (nothing else runs in this process)
         raise SetupError(f"{target} exists, and is never overwritten. Name another file.")

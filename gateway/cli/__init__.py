@@ -7,8 +7,8 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.cli.browser import browser
 from gateway.cli.backup import backup, restore
+from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.config import config
@@ -19,6 +19,7 @@ from gateway.cli.mcp import mcp
 from gateway.cli.nodes import node, nodes
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.service import service
+from gateway.cli.store import store
 from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
 
@@ -126,6 +127,7 @@ for group in (
     service,
     sessions,
     skills,
+    store,
     usage,
     web_link,
 ):

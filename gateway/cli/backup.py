@@ -63,4 +63,6 @@ def restore(file: Path, replace: bool, check: bool) -> None:
         click.echo(f"It was taken in {done.header.home}, where old attachments are still expected.")
     with suppress(SetupError):  # a workspace may not be on this machine yet; `roost run` says so
         if read_settings(home).store.url:
-            click.echo("To put it in Redis, which has to be empty, run `roost store migrate redis`.")
+            click.echo(
+                "To put it in Redis, which has to be empty, run `roost store migrate redis`."
+            )

@@ -3,12 +3,12 @@
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
-from gateway.store.rows import Row
 
 from config.clock import Clock
 from config.paths import Home
 from config.settings import StoreSettings
 from gateway.store.protocol import Store
+from gateway.store.rows import Row
 from gateway.store.sqlite import SqliteStore
 
 log = logging.getLogger(__name__)

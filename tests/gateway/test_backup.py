@@ -94,7 +94,10 @@ async def test_files_come_back_as_they_were_and_nothing_is_overwritten(backup, h
     await cli(home, "restore", backup, "--replace")
     ada = home.agent("ada")
     assert (ada / "MEMORY.md").read_text() == "- kept elsewhere" and (ada / "leak").is_symlink()
-    assert [f.stat().st_mode & 0o777 for f in (ada / "run \udcff.sh", home.env_file)] == [0o700, 0o600]
+    assert [f.stat().st_mode & 0o777 for f in (ada / "run \udcff.sh", home.env_file)] == [
+        0o700,
+        0o600,
+    ]
     assert [each.read_text() for each in home.root.rglob("NEW.md")] == ["since"]
     assert not (home.agent("main") / "NEW.md").exists()
 

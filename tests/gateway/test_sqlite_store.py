@@ -1,11 +1,11 @@
 import asyncio
 import sqlite3
+from contextlib import closing
 
 import pytest
 
 from config.errors import SetupError
 from gateway.store import Put, jsonl, tables
-from contextlib import closing
 from gateway.store.local import HomeInUse
 from gateway.store.sqlite import SqliteStore
 
