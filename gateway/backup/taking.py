@@ -14,7 +14,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import IO
 
 from config.clock import Clock
 from config.errors import SetupError
@@ -124,9 +123,8 @@ class _Packer:
                 self._add(opened, inner, f"{name}/{inner}")
             return
         # Copied first, since tar wants to know the size, and the file may be changing.
-        copy: IO[bytes]
         with (
-            tempfile.SpooledTemporaryFile(8 << 20, dir=self._scratch) as copy,
+            tempfile.SpooledTemporaryFile(8 << 20, dir=str(self._scratch)) as copy,
             os.fdopen(opened, "rb", closefd=False) as file,
         ):
             shutil.copyfileobj(file, copy)
