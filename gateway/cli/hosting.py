@@ -1,8 +1,8 @@
 """`roost run`: the gateway in the foreground, with or without a chat."""
 
 import asyncio
-import gc
 import logging
+import os
 import signal
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
@@ -14,7 +14,9 @@ from config.settings import Settings
 from gateway import contact
 from gateway.cli.common import with_our_name
 from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.reloading import reloading, stamps_of
 from gateway.store import StoreUnavailable
+from gateway.supervision import supervised
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -24,23 +26,37 @@ T = TypeVar("T")
 Greeter = Callable[["Gateway", Settings], Coroutine[Any, Any, None]]
 
 
-def run(home: Home, *, with_chat: bool, host: Greeter | None = None) -> None:
-    """A `host` has the terminal to itself, in place of the greeting and the log."""
-    gc.set_threshold(10_000)  # a turn makes more objects than the default, and few cycles
+def run(home: Home, *, with_chat: bool, guide: Greeter | None = None) -> None:
+    """A `guide` has the terminal to itself, in place of the greeting and the log."""
+    environ, stamps = dict(os.environ), stamps_of(home)
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
-    with logging_to(home, console=not (with_chat or host)):
-        asyncio.run(_host(settings, home, with_chat, host or greet))
+    # launchd would keep a second copy of the log, and never rotate it.
+    is_quiet = with_chat or guide or environ.get("ROOST_SERVICE") == "launchd"
+    with logging_to(home, console=not is_quiet):
+        asyncio.run(_host(settings, home, with_chat, environ, stamps, guide or greet))
 
 
-async def _host(settings: Settings, home: Home, with_chat: bool, greeter: Greeter) -> None:
+async def _host(
+    settings: Settings,
+    home: Home,
+    with_chat: bool,
+    environ: dict[str, str],
+    stamps: list[object],
+    greeter: Greeter,
+) -> None:
     from gateway.app import running
 
-    stop = stop_requests()
-    async with running(settings, home, Clock()) as gateway:
+    stop, clock = stop_requests(), Clock()
+    async with (
+        running(settings, home, clock) as gateway,
+        reloading(gateway, environ, stamps),
+        supervised(clock),
+    ):
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
-        await unless_stopped(greeter(gateway, settings), stop)
+        if "ROOST_SERVICE" not in environ:  # whose output is a log
+            await unless_stopped(greeter(gateway, settings), stop)
 
         async def connect() -> tuple[str, str]:
             return gateway.contact.url, gateway.contact.token
@@ -48,9 +64,8 @@ async def _host(settings: Settings, home: Home, with_chat: bool, greeter: Greete
         if with_chat:
             from channels.terminal.chat import chat
 
-            window = chat(
-                connect, agent=None, commands=gateway.menu, history_file=home.chat_history
-            )
+            menu = gateway.wiring.menu
+            window = chat(connect, agent=None, commands=menu, history_file=home.chat_history)
             await unless_stopped(window, stop)
         else:
             await stop.wait()
@@ -64,17 +79,32 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
         say(
             f"The web app: {link}\nThat link works once, within an hour; `roost web` makes another."
         )
-    if problem := await gateway.shell.sandbox_problem():
+    if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
+    if problem := await _why_no_browser(gateway):
+        say(f"The browser tool is enabled, but not offered. {problem}")
     if not settings.channels:
         say(with_our_name("To reach it from a chat app too, run `roost init channel`."))
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(
             f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
-            f"\n\n    {await gateway.pairing.invite_owner()}\n\n"
+            f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n\n"
             "It works once, within an hour; `roost pair --owner` makes another.\n"
         )
+
+
+async def _why_no_browser(gateway: "Gateway") -> str | None:
+    from gateway.browser import how_to_get_one, is_installed
+
+    lists = (agent.settings.tools for agent in gateway.services.teams.agents.values())
+    names = (name for each in lists for name in (*each.enable, *(each.allow or ())))
+    if not any(name.startswith("browser") for name in names) or is_installed():
+        return None
+    paired = await gateway.services.nodes.paired()
+    if any(node.offers("browser") for node in paired):
+        return None
+    return await asyncio.to_thread(how_to_get_one)
 
 
 def stop_requests() -> asyncio.Event:

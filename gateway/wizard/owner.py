@@ -57,7 +57,9 @@ def set_up(session: Session, channel: str | None) -> None:
             )
 
         say("Starting Roost …")
-        hosting.run(session.home, with_chat=False, host=pair)
+        os.environ.clear()  # what came from .env would hide later edits of that file
+        os.environ.update(session.exported)
+        hosting.run(session.home, with_chat=False, guide=pair)
         return
     if session.interactive:
         asyncio.run(_pair(patient, unpaired, _invite_through_the_command))

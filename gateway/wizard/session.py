@@ -71,13 +71,12 @@ class Session:
             return Settings()
 
     def save(self, change: Change) -> None:
+        if change.values:
+            editing.set_values(self.home, change.values, secrets=change.secrets)
         for variable, value in change.secrets.items():
-            editing.set_secret(self.home, variable, value)
             os.environ[variable] = value
             if self.exported.get(variable, value).strip() != value:
                 say(f"  Your shell exports another {variable}, which wins over this one. Unset it.")
-        if change.values:
-            editing.set_values(self.home, change.values)
 
     def secret(self, prompt: str, variable: str, given: str | None = None) -> str:
         """From a flag, else from the person or the environment. It may be empty."""
