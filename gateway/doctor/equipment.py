@@ -82,6 +82,5 @@ async def _try_starting(settings: BrowserSettings, patient: Patient) -> Finding:
                 return Finding("browser", "ok", "Chromium starts.")
         except (ToolError, TimeoutError) as error:
             message = str(error) or "Chromium hangs as it starts."
-    cause = explained("browser", "failure", message.replace("An owner can", "You can"))
-    fix = cause.fix or "Reinstall Chromium, or name another as `executable` under [tools.browser]."
-    return Finding("browser", "failure", cause.text, fix)
+    usual = "Reinstall Chromium, or name another as `executable` under [tools.browser]."
+    return explained("browser", "failure", message.replace("An owner can", "You can"), usual)

@@ -28,7 +28,7 @@ class Patient:
     clock: Clock
 
 
-def explained(check: str, status: Status, message: object) -> Finding:
-    """From a message whose first sentence is the cause, and the rest the fix."""
+def explained(check: str, status: Status, message: object, usual: str = "Correct that.") -> Finding:
+    """From a message whose first sentence is the cause. The rest is the fix, if it has any."""
     cause, stop, fix = str(message).partition(". ")
-    return Finding(check, status, cause + stop.strip(), fix)
+    return Finding(check, status, cause + stop.strip(), fix or usual)

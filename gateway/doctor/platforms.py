@@ -60,8 +60,7 @@ async def check_channels(
                 fix = f"Put it in `{error.key}` under [channels.{name}.accounts.{account}]."
             return [Finding(link, "failure", f"{error}.", fix)]
         except SendError as error:
-            fix = f"Check the network, any proxy, and the addresses under [channels.{name}]."
-            return [Finding(link, "failure", sentence(error), fix)]
+            return [unreached(link, error)]
         except SetupError as error:
             return [explained(link, "failure", error)]
         if not result:
@@ -80,6 +79,11 @@ async def check_channels(
     if not accounts:
         found.append(Finding("channels", "skipped", "There are none; `roost init` adds one."))
     return found + await check_gateway(patient, {f.check for f in found if f.status == "failure"})
+
+
+def unreached(link: str, error: SendError) -> Finding:
+    usual = "Check this machine's network and any proxy, then try again."
+    return explained(link, "failure", sentence(error), usual)
 
 
 def sentence(error: object) -> str:
@@ -109,9 +113,8 @@ async def check_gateway(patient: Patient, failing: Container[str] = ()) -> list[
         )
     for link, health in report.channels.items():
         if health.state in ("stalled", "failed") and link not in failing:
-            cause, _, fix = sentence(health.detail).partition(". ")
-            text = f"On {link} it has {health.state}: {cause.rstrip('.')}."
-            found.append(Finding("gateway", "failure", text, fix or "See `roost logs`."))
+            text = sentence(f"{link} has {health.state}: {health.detail}")
+            found.append(explained("gateway", "failure", text, "Look at `roost logs`."))
     return found
 
 

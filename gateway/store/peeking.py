@@ -70,4 +70,4 @@ async def _at_redis(
                 _, expires, value = str(packed or "0 0 ").split(" ", 2)
                 if expires == "-" or float(expires) > clock.now():
                     records[str(key)] = value
-        return Peek(records, await joining.risks(client), lead)
+        return Peek(records, await joining.risks(client, settings), lead)

@@ -12,7 +12,7 @@ from config.clock import Clock
 from config.errors import SetupError
 from config.settings import ChannelSettings
 from gateway import plugins
-from gateway.doctor.platforms import checkup, groups_of, sentence
+from gateway.doctor.platforms import checkup, groups_of, sentence, unreached
 from gateway.wizard.session import Change, Session, Unusable, choose, done, heading, say, warn
 
 
@@ -108,4 +108,5 @@ def _tried(name: str, own: ChannelSettings, groups: Sequence[str]) -> Checkup | 
     except BadSecret as error:
         raise Unusable(sentence(error)) from None
     except SendError as error:
-        raise Unusable(f"{sentence(error)} Check the network, and try again.") from None
+        found = unreached(name, error)
+        raise Unusable(f"{found.text} {found.fix}") from None

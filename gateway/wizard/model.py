@@ -69,7 +69,7 @@ def ask_for_model(session: Session, current: ModelSettings | None = None) -> Cha
     if provider != "local":
         variable = _variable(provider, url)
         prompt = "Paste the key" + ", if it needs one" * (choice == "other")
-        if key := session.secret(prompt, variable):
+        if key := session.secret(prompt, variable, saved=_stays(current, url)):
             change.add_secret("model.api_key", variable, key)
         elif not url:
             raise Unusable("No key came. Paste it, then press Enter.")
@@ -86,10 +86,16 @@ def _from_flags(session: Session, current: ModelSettings | None) -> Change:
     if provider != "local":
         variable = _variable(provider, url)
         keeps_its_key = current and current.api_key and "model.api_key" not in change.values
-        key = flags.api_key or ("" if keeps_its_key else os.environ.get(variable, ""))
+        known = os.environ if _stays(current, url) else session.exported
+        key = flags.api_key or ("" if keeps_its_key else known.get(variable, ""))
         if key := session.secret("", variable, key):
             change.add_secret("model.api_key", variable, key)
     return change
+
+
+def _stays(current: ModelSettings | None, url: str | None) -> bool:
+    """Whether a key in .env was meant for this server."""
+    return url is None or bool(current and current.base_url == url)
 
 
 def _moving(
@@ -133,6 +139,9 @@ def _adopt(session: Session, change: Change) -> None:
     change.values |= session.flags.under("model")
     model = session.settings(change).model
     assert model
+    variables = VARIABLES.get(model.provider)
+    if variables and not model.base_url and (url := os.environ.get(variables.url, "").strip()):
+        change.values["model.base_url"] = _address(url)  # or a service would go elsewhere
     if model.provider == "local":
         session.home.create()
         prepare_local(model, session.home)

@@ -32,7 +32,10 @@ Invite = Callable[[], Awaitable[str]]
 
 _LOOK_EVERY = 0.5
 _GREETING = "Roost is set up. While it is running, I answer here."
-_FOR_GOOD = "`roost service install` keeps it running in the background, and after a reboot."
+_TO_START = (
+    "`roost run` starts it in a terminal, or\n"
+    "`roost service install` keeps it running in the background, also after a reboot."
+)
 
 
 def set_up(session: Session, channel: str | None) -> None:
@@ -49,10 +52,10 @@ def set_up(session: Session, channel: str | None) -> None:
     if unpaired and session.interactive and not contact.find(session.home):
 
         async def pair(gateway: "Gateway", _: Settings) -> None:
-            await _pair(patient, unpaired, gateway.pairing.invite_owner)
+            await _pair(patient, unpaired, gateway.wiring.admission.pairing.invite_owner)
             say(
                 "\nRoost is running in this terminal. Say hello to your bot!\n"
-                f"Ctrl-C stops it, and `roost run` starts it again.\n{_FOR_GOOD}\n"
+                f"Ctrl-C stops it. After that, {_TO_START}\n"
                 "If anything seems wrong, `roost doctor` finds out why."
             )
 
@@ -69,8 +72,7 @@ def set_up(session: Session, channel: str | None) -> None:
     if contact.find(session.home):
         say("\nAll set. Roost is running, and takes up the changes by itself.")
     else:
-        then = ", and answers your code" * bool(unpaired)
-        say(f"\nAll set. `roost run` starts Roost{then}.\n{_FOR_GOOD}")
+        say(f"\nAll set. Roost answers once it is running:\n{_TO_START}")
 
 
 def _name_owner(session: Session, names: Sequence[str]) -> Settings:

@@ -78,9 +78,11 @@ class Session:
             if self.exported.get(variable, value).strip() != value:
                 say(f"  Your shell exports another {variable}, which wins over this one. Unset it.")
 
-    def secret(self, prompt: str, variable: str, given: str | None = None) -> str:
-        """From a flag, else from the person or the environment. It may be empty."""
-        known = os.environ.get(variable, "")
+    def secret(
+        self, prompt: str, variable: str, given: str | None = None, *, saved: bool = True
+    ) -> str:
+        """From a flag, else from the person or the environment, or what is `saved`. It may be empty."""
+        known = (os.environ if saved else self.exported).get(variable, "")
         if given is None and self.interactive:
             hint = f"; Enter keeps {variable}" if known else ""
             given = ask(f"{prompt} (it stays hidden{hint})", hidden=True) or known

@@ -364,7 +364,11 @@ class FakeTelegram:
         return self._api_set_webhook()
 
     def _api_get_webhook_info(self):
-        return {"has_custom_certificate": False, "pending_update_count": 0} | self.webhook
+        return {
+            "url": "",
+            "has_custom_certificate": False,
+            "pending_update_count": 0,
+        } | self.webhook
 
     def _api_edit_message_text(
         self,

@@ -187,7 +187,7 @@ async def test_beside_a_running_gateway(roost, owner, telegram, faults, clock, s
         f'[store]\nurl = "{redis.url}"' * (store == "redis"), people="owners = [1001]"
     )
     roost.home.config_file.chmod(0o600)
-    await roost.person(STRANGER).asks(await roost.gateway.pairing.invite_owner())
+    await roost.person(STRANGER).asks(await roost.gateway.wiring.admission.pairing.invite_owner())
     await roost.person(OWNER, GROUP).asks("hello", mention=True)
     await roost.person(OWNER, GROUP).taps("Admit")
     telegram.privacy_mode = True
@@ -213,7 +213,7 @@ async def test_faults_of_redis(configure, faults, redis):
     )
     assert await redis.client.dbsize() == 0
     configure(f'[store]\nurl = "{redis.url.replace("not-a", "no")}"')
-    assert_exactly(await faults(), ("failure store", "refuses the password"))
+    assert_exactly(await faults(), ("failure store", "the password in `url`"))
 
 
 async def test_the_command_reports_fixes_and_fails(home, configure, command):

@@ -141,9 +141,11 @@ async def test_a_part_alone_changes_only_what_has_worked(
 async def test_a_key_does_not_follow_a_change_of_server(home, command, telegram, model):
     write_config(home, telegram, model)
     key, model.api_key = model.api_key, None
+    home.env_file.write_text(f"MODEL_API_KEY={key}")
+    home.config_file.write_text(home.config_file.read_text().replace(key, "${MODEL_API_KEY}"))
     status, _, said = await command("init", "model", "--base-url", f"{model.url}/other")
     assert status == 0, said
-    assert key not in str(dict(model.requests[0].headers)) + home.config_file.read_text()
+    assert key not in str(dict(model.requests[0].headers)) and not saved(home).model.api_key
 
 
 async def test_each_slack_token_is_tried_as_it_is_pasted(home, command, slack):

@@ -125,8 +125,7 @@ async def risks(client: Redis, settings: StoreSettings) -> list[str]:
 
 
 async def join(client: Redis, home: Home) -> None:
-    if reason := await client.hget(CLOSED, "reason"):
-        raise SetupError(str(reason))
+    await _check_open(client)
     await enrol(client, home)
 
 
@@ -138,10 +137,14 @@ async def enrol(client: Redis, home: Home) -> None:
 
 async def could_join(client: Redis, home: Home) -> None:
     """Raises what `join` would, and writes nothing."""
-    if reason := await client.get(CLOSED):
-        raise SetupError(str(reason))
+    await _check_open(client)
     if await client.exists("roost:volume"):
         await _check_volume(client, home)
+
+
+async def _check_open(client: Redis) -> None:
+    if reason := await client.hget(CLOSED, "reason"):
+        raise SetupError(str(reason))
 
 
 async def _check_volume(client: Redis, home: Home) -> None:
