@@ -42,12 +42,13 @@ async def clock_lead(api_url: str, clock: Clock) -> float | None:
 
     from channels.proxy import proxy_for
 
-    url = URL(api_url)
+    url, asked = URL(api_url), clock.now()
     try:
         async with (
             clock.timeout(_ANSWER_WITHIN),
             aiohttp.request("HEAD", url, allow_redirects=False, proxy=proxy_for(url)) as response,
         ):
-            return clock.now() - parsedate_to_datetime(response.headers["Date"]).timestamp()
+            theirs = parsedate_to_datetime(response.headers["Date"]).timestamp()
     except (aiohttp.ClientError, OSError, KeyError, ValueError):
         return None
+    return min(max(theirs, asked), clock.now()) - theirs  # a slow answer is no lead

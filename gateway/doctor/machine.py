@@ -75,7 +75,7 @@ def check_clock(leads: Mapping[str, float | None]) -> list[Finding]:
         return [Finding("clock", "skipped", "No platform or Redis has told the time.")]
     source = max(known, key=lambda each: abs(known[each]))
     if (gap := abs(known[source])) < _DRIFT:
-        return [Finding("clock", "ok", f"It agrees with {' and '.join(known)}.")]
+        return [Finding("clock", "ok", f"It agrees with: {', '.join(known)}.")]
     way = "ahead of" if known[source] > 0 else "behind"
     text = f"This machine's clock is {timedelta(seconds=round(gap))} {way} {source}'s."
     fix = "Turn on network time: `sudo timedatectl set-ntp true`, or Date & Time on macOS."

@@ -34,7 +34,7 @@ def check_settings(settings: Settings) -> list[Finding]:
     of_agents = (risk for agent in settings.agents.values() for risk in _of_agent(agent, settings))
     risks = dict([*_of_the_port(settings), *_of_sharing(settings), *of_agents])
     found = [Finding("settings", "warning", text, fix) for text, fix in risks.items()]
-    return found or [Finding("settings", "ok", "None is risky.")]
+    return found or [Finding("settings", "ok", "No setting is risky.")]
 
 
 def _of_the_port(settings: Settings) -> Iterator[tuple[str, str]]:

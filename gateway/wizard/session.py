@@ -81,7 +81,7 @@ class Session:
     def secret(
         self, prompt: str, variable: str, given: str | None = None, *, saved: bool = True
     ) -> str:
-        """From a flag, else from the person or the environment, or what is `saved`. It may be empty."""
+        """From a flag, the person, the environment or what is `saved`. It may be empty."""
         known = (os.environ if saved else self.exported).get(variable, "")
         if given is None and self.interactive:
             hint = f"; Enter keeps {variable}" if known else ""
