@@ -38,10 +38,18 @@ def run(session: Session, named: Sequence[str]) -> None:
     if "voice" in wanted:
         options.set_up_voice(session, afresh=afresh)
     if session.flags.settings:
-        session.settings(rest := Change(dict(session.flags.settings)))
-        session.save(rest)
+        _save_the_rest(session)
     if "owner" in wanted or connected:
         owner.set_up(session, connected or session.flags.channel)
+
+
+def _save_the_rest(session: Session) -> None:
+    """After the parts, since a channel's table is valid only with its tokens."""
+    try:
+        session.settings(change := Change(dict(session.flags.settings)))
+    except SetupError as error:
+        raise SetupError(f"--set was not saved, since the result has a mistake:\n{error}") from None
+    session.save(change)
 
 
 def _wanted(session: Session, named: Sequence[str]) -> set[str]:
