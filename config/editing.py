@@ -40,7 +40,7 @@ def set_values(
             keys = dotted.split(".")
             references = anywhere | _references(_get(expected, keys), variables)
             changes.append((keys, _with_references(value, references)))
-            _put(expected, *changes[-1])
+            put(expected, *changes[-1])
         edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
         if edited is None:
             raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
@@ -99,13 +99,13 @@ def _with_references(value: object, references: Mapping[str, str]) -> object:
     return references.get(str(value), value) if isinstance(value, str | int) else value
 
 
-def _as_written(table: Mapping[str, Any], key: str) -> str:
+def as_written(table: Mapping[str, Any], key: str) -> str:
     return next((written for written in table if written.lower() == key.lower()), key)
 
 
 def _get(value: object, keys: list[str]) -> object:
     for key in keys:
-        value = value.get(_as_written(value, key)) if isinstance(value, Mapping) else None
+        value = value.get(as_written(value, key)) if isinstance(value, Mapping) else None
     return value
 
 
@@ -119,25 +119,25 @@ def _drafts(text: str, changes: list[tuple[list[str], object]]) -> Iterator[str]
     for new_table in (dict, tomlkit.inline_table):
         document = tomlkit.parse(text)
         for keys, value in changes:
-            _put(document, keys, value, new_table)
+            put(document, keys, value, new_table)
         yield tomlkit.dumps(document)
 
 
-def _put(
+def put(
     table: MutableMapping[str, Any],
     keys: list[str],
     value: object,
     new_table: Callable[[], MutableMapping[str, Any]] = dict,
 ) -> None:
-    key, rest = _as_written(table, keys[0]), keys[1:]
+    key, rest = as_written(table, keys[0]), keys[1:]
     if rest and isinstance(table.get(key), MutableMapping):
-        _put(table[key], rest, value, new_table)
+        put(table[key], rest, value, new_table)
     elif rest and key in table:
         raise SetupError(f"Cannot set {'.'.join(keys)}: in roost.toml, {key} is not a table.")
     elif value is None:
         table.pop(key, None)
     elif rest:
-        _put(inner := new_table(), rest, value, new_table)
+        put(inner := new_table(), rest, value, new_table)
         table[key] = inner
     else:
         table[key] = value

@@ -14,11 +14,13 @@ from workspaces.identity import Identity, parse_identity
 from workspaces.secrets import may_follow
 
 __all__ = [
+    "FILES",
     "Identity",
     "as_section",
     "checklist",
     "finish_bootstrap",
     "introduce",
+    "is_as_seeded",
     "persona_text",
     "read_identity",
     "seed",
@@ -36,7 +38,7 @@ _SEEDED = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "TOOLS.md", "USER.md", "HEARTB
 _PRIVATE = ("USER.md", "MEMORY.md", "HEARTBEAT.md", "BOOTSTRAP.md")
 _ABOUT_TOOLS = ("TOOLS.md", "BOOTSTRAP.md")  # without `write`, introductions could never end
 # What every audience gets comes first, so that their prompts share a cached prefix.
-_PROMPT_ORDER = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "TOOLS.md", *_PRIVATE)
+FILES = ("AGENTS.md", "SOUL.md", "IDENTITY.md", "TOOLS.md", *_PRIVATE)
 
 _CODE_OR_COMMENT = re.compile(
     r"(^```.*?^```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE
@@ -50,7 +52,7 @@ def seed(folder: Path, name: str) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         present = _files(folder)
         missing = [file for file in _SEEDED if file.lower() not in present]
-        if not any(file.lower() in present for file in (*_PROMPT_ORDER, "memory")):
+        if not any(file.lower() in present for file in (*FILES, "memory")):
             missing.insert(0, "BOOTSTRAP.md")  # first: after any other, the agent is not new
         for file in missing:
             create_atomic(folder / file, _template(file, name).encode())
@@ -82,11 +84,11 @@ def persona_text(
     """The files that this audience may see, as sections of a system prompt."""
     sections = []
     left = MAX_TOTAL_CHARS
-    for position, file in enumerate(_PROMPT_ORDER, 1):
+    for position, file in enumerate(FILES, 1):
         hidden = (file in _PRIVATE and not private) or (file in _ABOUT_TOOLS and not with_tools)
         if hidden or file in without:
             continue
-        room = min(MAX_FILE_CHARS, left - _RESERVED_CHARS * (len(_PROMPT_ORDER) - position))
+        room = min(MAX_FILE_CHARS, left - _RESERVED_CHARS * (len(FILES) - position))
         text = _read(folder, file)
         body = "[This file could not be read.]" if text is None else _content(text)
         if body:
@@ -117,6 +119,13 @@ def finish_bootstrap(folder: Path) -> None:
                 path.unlink(missing_ok=True)
         except OSError as error:
             log.warning("Cannot delete %s: %s", error.filename, error.strerror)
+
+
+def is_as_seeded(path: Path) -> bool:
+    """Whether this is one of our templates, which nobody has written in."""
+    if path.name not in (*_SEEDED, "BOOTSTRAP.md") or not path.is_file():
+        return False
+    return _is_template(_read(path.parent, path.name) or "", path.name)
 
 
 def _introduced(folder: Path) -> bool:

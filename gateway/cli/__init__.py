@@ -10,6 +10,7 @@ from config.paths import Home
 from gateway.cli.browser import browser
 from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
+from gateway.cli.importing import import_
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
@@ -111,6 +112,7 @@ for group in (
     budget,
     channels,
     cron,
+    import_,
     login,
     mcp,
     memory,

@@ -1,0 +1,97 @@
+"""From `provider/model` in OpenClaw to a model's table in Roost, with its key."""
+
+from dataclasses import dataclass
+
+from gateway.importing.agents import OldAgent
+from gateway.importing.draft import Draft
+from gateway.importing.report import Unfit
+from gateway.importing.source import Source
+from gateway.importing.tree import Tree
+
+_NATIVE = {"anthropic": "anthropic", "openai": "openai", "amazon-bedrock": "bedrock"}
+_APIS = {
+    "anthropic-messages": "anthropic",
+    "bedrock-converse-stream": "bedrock",
+    **dict.fromkeys(("openai-completions", "openai-responses", "ollama"), "openai"),
+}
+_COMPATIBLE = {  # those that OpenClaw knows without an address
+    "deepseek": "https://api.deepseek.com",
+    "google": "https://generativelanguage.googleapis.com/v1beta/openai",
+    "groq": "https://api.groq.com/openai/v1",
+    "mistral": "https://api.mistral.ai/v1",
+    "ollama": "http://127.0.0.1:11434/v1",
+    "openrouter": "https://openrouter.ai/api/v1",
+    "xai": "https://api.x.ai/v1",
+}
+_THINKING = {"off": "off", "minimal": "low", "low": "low", "medium": "medium", "high": "high"}
+
+
+@dataclass(frozen=True)
+class Models:
+    source: Source
+    draft: Draft
+
+    def offer(self, key: str, written: Tree, agent: OldAgent) -> None:
+        """A fallback takes the place of a model that Roost cannot reach."""
+        names, endpoints = [*written.texts, *written["primary"].texts], []
+        for name in (*names, *written["fallbacks"].texts):
+            with self.draft.trying(f"model {name}"):
+                endpoints.append(self._endpoint(name, agent))
+        if endpoints:
+            level = self.source.config.at("agents.defaults.thinkingDefault")
+            thinking = _THINKING.get((agent.config["thinkingDefault"] or level).text)
+            rest = {"thinking": thinking, "fallbacks": endpoints[1:] or None}
+            self.draft.set(key, endpoints[0] | rest)
+
+    def split(self, written: str) -> tuple[str, str]:
+        """The provider and the model."""
+        known = self.source.config.at("agents.defaults.models").entries().items()
+        aliased = (name for name, each in known if each["alias"].value == written)
+        provider, slash, name = next(aliased, written).partition("/")
+        return (provider.lower(), name) if slash else ("anthropic", provider)
+
+    def _endpoint(self, written: str, agent: OldAgent) -> dict[str, object]:
+        provider, name = self.split(written)
+        table = self.source.config.at("models.providers")[provider]
+        api, url = table["api"].text, table["baseUrl"].text.rstrip("/") or _COMPATIBLE.get(provider)
+        kind = _APIS.get(api) if api else _NATIVE.get(provider, url and "openai")
+        if not kind or not (url or provider in _NATIVE):
+            raise Unfit("Roost does not speak to this provider. See docs/models.md")
+        if url and kind == "anthropic":
+            url = url.removesuffix("/v1")
+        elif url and "ollama" in (api, provider):
+            url = url.removesuffix("/v1") + "/v1"
+        about = next((each for each in table["models"].each() if each["id"].text == name), Tree())
+        about["name"].take()
+        # The usual name would also offer a private server's key to the provider's own.
+        variable = (
+            f"{provider}_SERVER_KEY" if url and provider in _NATIVE else f"{provider}_API_KEY"
+        )
+        key = "" if kind == "bedrock" else self._key(provider, table["apiKey"], agent)
+        return {
+            "provider": kind,
+            "name": name,
+            "base_url": None if kind == "bedrock" else url,
+            "api_key": self.draft.secret(variable, key),
+            "context_window": int(about["contextWindow"].number or 0) or None,
+            "max_output": int(about["maxTokens"].number or 0) or None,
+        }
+
+    def _key(self, provider: str, written: Tree, agent: OldAgent) -> str:
+        source = self.source
+        if key := source.secret(written):
+            return source.variables.get(key, key)  # it may be a variable's bare name
+        databases = agent.database, source.state_database
+        rows = (row for each in databases for row in source.rows(each, "auth_profile_store"))
+        stores = [Tree.parse(row["store_json"]) for row in rows]
+        stores.append(source.json(agent.state / "auth-profiles.json"))
+        for profile in (each for store in stores for each in store["profiles"].entries().values()):
+            if (profile["provider"].text, profile["type"].text) == (provider, "api_key"):
+                return source.secret(profile.at("keyRef", "key"))
+        variable = f"{'gemini' if provider == 'google' else provider}_API_KEY".upper()
+        if not (key := source.variables.get(variable, "")) and provider != "ollama":
+            self.draft.report.note(
+                f"No API key was found for {provider}, and a subscription's sign-in cannot be "
+                "carried over. Set `api_key` for that model, or see docs/runtimes.md."
+            )
+        return key

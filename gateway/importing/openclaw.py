@@ -1,0 +1,144 @@
+"""One import, from start to end. It has its process to itself, so its steps may block."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager
+from pathlib import Path
+
+from config import loading
+from config.clock import Clock
+from config.errors import SetupError
+from config.paths import Home
+from gateway import plugins
+from gateway.importing import channels, jobs, settings
+from gateway.importing.agents import agents_in
+from gateway.importing.conversations import Conversations
+from gateway.importing.draft import Draft
+from gateway.importing.files import Files
+from gateway.importing.ledger import Ledger
+from gateway.importing.people import People
+from gateway.importing.places import Places
+from gateway.importing.report import Report
+from gateway.importing.source import Source, snapshot
+from gateway.people import Roster
+from gateway.store import Store, StoreUnavailable
+from gateway.store.local import HomeInUse
+from gateway.store.opening import open_store
+
+_BOOKKEEPING = ("meta", "wizard", "$schema", "secrets", "env", "auth")
+
+
+async def import_openclaw(
+    folder: Path, home: Home, clock: Clock, *, owners: Sequence[str] = (), dry_run: bool = False
+) -> Report:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(_explaining())
+        root = _state_folder(folder, home)
+        report = Report(str(root), dry_run)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="roost-import-")))
+        source = Source(root, scratch)
+        stack.callback(source.close)
+        store = await _store(home, Home(scratch / "home") if dry_run else None, clock)
+        stack.push_async_callback(store.close)
+        await _bring(source, Draft(home, await Ledger.open(store, report)), owners, clock)
+    return report
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, StoreUnavailable) as error:
+        raise SetupError(
+            f"The import stopped: {error}. Put that right, and run it again."
+        ) from None
+
+
+async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clock) -> None:
+    ledger, report = draft.ledger, draft.report
+    everyone, bots = agents_in(source), channels.bots_in(source)
+    settings.offer_agents(source, draft, everyone)
+    for bot in bots:
+        with draft.trying(bot.key):
+            channels.connect(source, draft, bot)
+    await People(source, draft, bots).admit(owners)
+    settings.offer_the_rest(source, draft)
+
+    agents = [agent for agent in everyone if agent.id in draft.settings.agents]
+    files, checklists = Files(source, draft, agents), dict[str, str]()
+    with draft.trying("HEARTBEAT.md", "file"):
+        checklists = jobs.checklists(source)
+    for agent in agents:
+        files.copy_workspace(agent, checklists.get(agent.id))
+    files.copy_skills()
+    if not report.dry_run:
+        draft.save()
+    await ledger.commit()
+
+    main_key = source.config.at("session.mainKey").text.lower() or "main"
+    places = Places(draft.settings, Roster(draft.settings, ledger.store), main_key)
+    await jobs.Jobs(source, draft, places, everyone[0].id, clock.now()).bring()
+    lease = None if report.dry_run else await ledger.store.lead("import")
+    await Conversations(source, draft, places, lease).bring(agents)
+    await ledger.commit()
+    _list_the_rest(source, draft)
+    if draft.settings.channels:
+        report.note("Stop OpenClaw before `roost run`: two programs cannot share a bot.")
+
+
+def _state_folder(given: Path, home: Home) -> Path:
+    root = Path(os.path.realpath(given))
+    if not root.exists():
+        raise SetupError(f"There is no {root}. Give OpenClaw's state folder, like ~/.openclaw.")
+    root = root if root.is_dir() else root.parent
+    if home.root.resolve().is_relative_to(root):
+        raise SetupError(
+            f"Roost's home lies inside {root}, which an import must not change. "
+            "Give OpenClaw's state folder, like ~/.openclaw, or move ROOST_HOME."
+        )
+    return root
+
+
+async def _store(home: Home, stand_in: Home | None, clock: Clock) -> Store:
+    """A dry run works on a copy of this machine's database, even while a gateway has it."""
+    where = loading.load(home, os.environ, plugins.channel_settings()).store
+    if stand_in and not where.url:
+        if (database := home.state / "roost.db").exists():
+            snapshot(database, stand_in.state)
+        home = stand_in
+    home.create()
+    try:
+        store = await open_store(where, home, clock)
+    except HomeInUse:
+        raise SetupError("Roost is running. Stop it, import, and start it again.") from None
+    if not stand_in and len(await store.processes()) > 1:
+        await store.close()
+        raise SetupError("Roost is running on another machine. Stop it, and import again.")
+    return store
+
+
+def _list_the_rest(source: Source, draft: Draft) -> None:
+    """Whatever no step has asked for, so that nothing is passed over in silence."""
+    report, used = draft.report, source.used
+    for key in _BOOKKEEPING:
+        source.config[key].take()
+    for key in source.config.unread():
+        report.leave("setting", key, "not taken over; see docs/configuration.md for Roost's own")
+    for name, value in source.own_variables.items():
+        if name not in draft.variables and value not in draft.variables.values():
+            report.leave("secret", name, "no imported setting needs it; if you do, add it to .env")
+    if source.state_database in used:
+        rest = "paired devices, approved commands, plug-ins' data and unsent messages"
+        report.leave("file", "state/openclaw.sqlite, in part", rest)
+
+    def list_unused(folder: Path) -> None:
+        for entry in sorted(folder.iterdir()):
+            if entry in used or entry.name.endswith(("-wal", "-shm", ".lock")):
+                continue
+            if any(path.is_relative_to(entry) for path in used) and entry.is_dir():
+                list_unused(entry)
+            else:
+                report.leave("file", entry.relative_to(source.root), "Roost has no use for it")
+
+    list_unused(source.root)

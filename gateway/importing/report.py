@@ -1,0 +1,76 @@
+"""What an import has to tell."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+Kind = Literal["setting", "secret", "person", "chat", "file", "skill", "job", "conversation"]
+Outcome = Literal["imported", "unchanged", "kept", "left"]
+
+
+class Unfit(Exception):
+    """Says why one thing cannot be carried over. The rest goes on."""
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: Kind
+    name: str
+    outcome: Outcome
+    why: str = ""
+
+
+@dataclass
+class Report:
+    source: str
+    dry_run: bool
+    owners: dict[str, str] = field(default_factory=dict)  # why, by `channel:id`
+    items: list[Line] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, kind: Kind, name: object, outcome: Outcome, why: str = "") -> None:
+        self.items.append(Line(kind, str(name), outcome, why))
+
+    def leave(self, kind: Kind, name: object, why: object) -> None:
+        self.add(kind, name, "left", str(why))
+
+    def note(self, text: str) -> None:
+        self.notes += [text] * (text not in self.notes)
+
+    def as_json(self) -> dict[str, object]:
+        return {"version": 1, **asdict(self)}
+
+    def as_text(self) -> str:
+        verb = "Would import" if self.dry_run else "Imported"
+        lines = [f"{verb} from {self.source}: {self._count('imported') or 'nothing new'}."]
+        if same := self._count("unchanged"):
+            lines.append(f"Already here: {same}.")
+        sections = {
+            "Owners, who may do everything": [f"{who}: {why}" for who, why in self.owners.items()],
+            "Kept as you have them in Roost": self._listed("kept"),
+            "Not carried over": self._listed("left"),
+            "Worth knowing": self.notes,
+        }
+        for title, entries in sections.items():
+            lines += ["", f"{title}:", *(f"  - {entry}" for entry in entries)] * bool(entries)
+        # Names come from the source's files, and must not drive the terminal.
+        return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)
+
+    def _count(self, outcome: Outcome) -> str:
+        counts = Counter(line.kind for line in self.items if line.outcome == outcome)
+        return ", ".join(f"{count:,} {_noun(kind, count)}" for kind, count in counts.items())
+
+    def _listed(self, outcome: Outcome) -> list[str]:
+        """Those with one reason share a line."""
+        names: dict[tuple[Kind, str], list[str]] = {}
+        for line in self.items:
+            if line.outcome == outcome:
+                names.setdefault((line.kind, line.why), []).append(line.name)
+        return [
+            f"{_noun(kind, len(all_of))} {', '.join(all_of)}" + f": {why}" * bool(why)
+            for (kind, why), all_of in names.items()
+        ]
+
+
+def _noun(kind: Kind, count: int) -> str:
+    return kind if count == 1 else "people" if kind == "person" else f"{kind}s"
