@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, contextmanager
+from contextlib import AsyncExitStack, contextmanager, suppress
 from pathlib import Path
 
 from config import loading
@@ -59,6 +59,7 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
     ledger, report = draft.ledger, draft.report
     everyone, bots = agents_in(source), channels.bots_in(source)
     settings.offer_agents(source, draft, everyone)
+    settings.offer_sessions(source, draft)
     for bot in bots:
         with draft.trying(bot.key):
             channels.connect(source, draft, bot)
@@ -88,6 +89,8 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
 
 
 def _state_folder(given: Path, home: Home) -> Path:
+    with suppress(RuntimeError):  # an unknown ~user
+        given = given.expanduser()
     root = Path(os.path.realpath(given))
     if not root.exists():
         raise SetupError(f"There is no {root}. Give OpenClaw's state folder, like ~/.openclaw.")

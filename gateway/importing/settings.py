@@ -76,7 +76,6 @@ def offer_agents(source: Source, draft: Draft, agents: Sequence[OldAgent]) -> No
 def offer_the_rest(source: Source, draft: Draft) -> None:
     config = source.config
     draft.set("gateway.timezone", config.at("agents.defaults.userTimezone").text or None)
-    _sessions(source, draft)
     with draft.trying("tts"):
         _voice(source, draft, config.at("tts", "messages.tts"))
     search = config.at("tools.web.search")
@@ -91,7 +90,7 @@ def offer_the_rest(source: Source, draft: Draft) -> None:
     draft.set("routes", routes or None)
 
 
-def _sessions(source: Source, draft: Draft) -> None:
+def offer_sessions(source: Source, draft: Draft) -> None:
     session = source.config["session"]
     # Where all senders shared one conversation, only the owners do here.
     if (scope := session["dmScope"].text) not in ("", "main"):
@@ -133,7 +132,8 @@ def _tools(draft: Draft, key: str, tools: Tree) -> None:
     """Limits are carried over. What OpenClaw let run unasked is not."""
     deny, allow = tools["deny"].texts, tools["allow"].texts
     commands = tools.at("exec.mode", "exec.security")
-    if commands.value in ("deny", "allowlist") and not tools.at("exec.ask"):
+    never_asks = tools.at("exec.mode") or tools.at("exec.ask").value == "off"
+    if commands.value == "deny" or (commands.value == "allowlist" and never_asks):
         commands.take()
         deny.append("group:runtime")
     if not allow and (profile := f"profile:{tools['profile'].text}") in _TOOLS:
