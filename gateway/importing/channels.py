@@ -82,15 +82,21 @@ class Bot:
             return
         everywhere = self.at("groupAllowFrom").texts
         for name, room in self.at("groups", "guilds", "channels").entries().items():
-            for written, own in (room["channels"].entries() or {name: room}).items():
-                if any(each.at("enabled", "allow").flag is False for each in (room, own)):
+            parts = room["channels"].entries() or {name: room}
+            for written, own in parts.items():
+                if _is_shut(room) or _is_shut(own):
                     own.take()
                     continue
                 lists = (each.at("users", "allowFrom", "roles").texts for each in (own, room))
                 speakers = next(filter(None, lists), everywhere)
-                if own["requireMention"].value is True:
+                if own["requireMention"].value is not False:  # as it is here
                     own["requireMention"].take()
-                yield (name if written == "*" else written), bool(speakers) and "*" not in speakers
+                is_all = written == "*" and not any(map(_is_shut, parts.values()))
+                yield (name if is_all else written), bool(speakers) and "*" not in speakers
+
+
+def _is_shut(room: Tree) -> bool:
+    return room.at("enabled", "allow").flag is False
 
 
 def bots_in(source: Source) -> list[Bot]:

@@ -62,7 +62,10 @@ class Conversations:
         archive = Destination(agent, f"agent:{agent}:imported:{place or old.id}".lower(), None)
         to = await self.places.find(agent, old.key, old.about) or archive
         events = old.events()
-        if damaged := sum(not event["type"] for event in events):
+        damaged = sum(not event["type"] for event in events)
+        if damaged == len(events):
+            raise Unfit("its transcript is empty or damaged")
+        if damaged:
             self._left_out["damaged lines"] += damaged
         if not (told := self._retold(old, to, events)):
             return

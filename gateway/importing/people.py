@@ -142,7 +142,7 @@ class People:
                 if present:
                     lists[present].remove(their_id)
                 lists[role].append(their_id)
-            judged.append((kind, name, role, outcome))
+            judged.append((kind, name, role, outcome, f"{name} ({role})"))
         changed = {name: ids for name, ids in lists.items() if ids != before[name]}
         self.draft.write({f"{bot.key}.{name}": ids for name, ids in changed.items()})
         for each in judged:

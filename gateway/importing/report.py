@@ -1,6 +1,7 @@
 """What an import has to tell."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Literal
 
@@ -46,6 +47,7 @@ class Report:
         if same := self._count("unchanged"):
             lines.append(f"Already here: {same}.")
         sections = {
+            "Among them": self._listed("imported", but=("file", "conversation")),
             "Owners, who may do everything": [f"{who}: {why}" for who, why in self.owners.items()],
             "Kept as you have them in Roost": self._listed("kept"),
             "Not carried over": self._listed("left"),
@@ -60,11 +62,11 @@ class Report:
         counts = Counter(line.kind for line in self.items if line.outcome == outcome)
         return ", ".join(f"{count:,} {_noun(kind, count)}" for kind, count in counts.items())
 
-    def _listed(self, outcome: Outcome) -> list[str]:
+    def _listed(self, outcome: Outcome, but: Sequence[Kind] = ()) -> list[str]:
         """Those with one reason share a line."""
         names: dict[tuple[Kind, str], list[str]] = {}
         for line in self.items:
-            if line.outcome == outcome:
+            if line.outcome == outcome and line.kind not in but:
                 names.setdefault((line.kind, line.why), []).append(line.name)
         return [
             f"{_noun(kind, len(all_of))} {', '.join(all_of)}" + f": {why}" * bool(why)

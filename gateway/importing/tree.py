@@ -54,6 +54,8 @@ class Tree:
     @property
     def text(self) -> str:
         """Ids are often written as numbers. JavaScript's strings can hold half of a character."""
+        if isinstance(self.value, float) and self.value.is_integer():
+            return str(int(self.take()))
         if isinstance(self.value, bool) or not isinstance(self.value, str | int):
             return ""
         return str(self.take()).encode(errors="replace").decode()
@@ -68,8 +70,10 @@ class Tree:
             number = float(str(self.value))
         except ValueError:
             return None
+        if not math.isfinite(number):
+            return None
         self.take()
-        return number if math.isfinite(number) else None
+        return number
 
     @property
     def flag(self) -> bool | None:

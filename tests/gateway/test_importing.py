@@ -147,7 +147,8 @@ async def test_an_older_layout_of_a_fork_from_another_machine(tmp_path, home, cl
       channels: {
         slack: {botToken: "xoxb-1", appToken: "xapp-1", dm: {allowFrom: ["u01ines"]},
                 channels: {C01: {allow: true}, C02: {allow: false}, "#general": {}}},
-        discord: {token: "d", guilds: {"5": {channels: {"50": {}, "51": {users: ["77"]}}}}},
+        discord: {token: "d", guilds: {"5": {channels: {"50": {}, "51": {users: ["77"]}}},
+                                       "6": {channels: {"*": {}, "60": {allow: false}}}}},
         whatsapp: {},
       },
       bindings: [{agentId: "Work", match: {channel: "slack", peer: {kind: "channel", id: "C01"}}}],
@@ -198,7 +199,7 @@ async def test_an_older_layout_of_a_fork_from_another_machine(tmp_path, home, cl
     assert (home.agent("home") / "memory/2030-04-01.md").read_text() == "- Repotted the basil"
     assert (home.agent("work") / "SOUL.md").read_text() == "Be brief."
     left = {"hooks", "tools.exec", "channels.whatsapp", "model odd/x", "slack:#general", "SPARE"}
-    left |= {"discord:51", "agent:home:cron:1", "agent:home:x", "parts (4)"}
+    left |= {"discord:51", "discord:*", "agent:home:cron:1", "agent:home:x", "parts (4)"}
     assert set(named(report, "left")) == left
     assert "hook-secret" not in report.as_text()
     jobs, shown = await stored(home, clock)
@@ -219,7 +220,7 @@ async def test_an_older_layout_of_a_fork_from_another_machine(tmp_path, home, cl
 @pytest.mark.parametrize(
     ("telegram", "declared", "given", "owners", "trusted"),
     [
-        ({}, [], [], [OWNER], []),
+        ({"allowFrom": [float(OWNER)]}, [], [], [OWNER], []),
         ({"allowFrom": [OWNER, GUEST]}, [], [], [], []),
         ({"allowFrom": [OWNER, "@ines"]}, [], [], [], []),
         ({"allowFrom": [OWNER, "*"], "dmPolicy": "open"}, ["*"], [], [], []),
@@ -494,11 +495,12 @@ async def test_damage_costs_only_what_is_damaged(old, bring, home):
     old.add_session(MAIN, "s1", said("Hello"))
     old.add_session(GUESTS, "s2", said("Hello"))
     old.insert("transcript_events", "s2", 9, None, b"not packed")
+    old.write("agents/main/sessions/emptied.jsonl", "")
     report = await bring()
     left = named(report, "left")
     assert "does not run" in left["channels.discord"]
     assert "NOT_SET_ANYWHERE" in left["channels.slack"]
-    assert left.keys() >= {"sessions.dm_scope", "approved on telegram", GUESTS}
+    assert left.keys() >= {"sessions.dm_scope", "approved on telegram", GUESTS, "emptied"}
     assert MAIN in named(report, "imported")
     assert list(loaded(home).channels) == ["telegram"]
     assert not report.owners  # the list that cannot be read may have held others
