@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import aiohttp
 
@@ -19,8 +20,11 @@ from config.text import decode
 from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import logging_to, read_settings, settings_with_model
-from gateway.health import Report
+from gateway.reloading import reloading, stamps_of
 from gateway.store.local import HomeInUse
+
+if TYPE_CHECKING:
+    from gateway.health import Report
 
 T = TypeVar("T")
 _MAX_MESSAGE = 1_000_000  # bytes on standard input
@@ -59,9 +63,11 @@ def chat(home: Home, agent: str | None) -> None:
     _Visit(home, platforms=True, turns=True).run(converse)
 
 
-def report(home: Home) -> Report | None:
+def report(home: Home) -> "Report | None":
     if not (found := contact.find(home)):
         return None
+    from gateway.health import Report  # it brings much of the gateway with it
+
     return Report.model_validate_json(asyncio.run(_fetch(found.url, found.token, "/status")))
 
 
@@ -85,6 +91,7 @@ class _Visit:
         self._turns = turns
         self._settings: Settings | None = None
         self._own = AsyncExitStack()
+        self._environ, self._stamps = dict(os.environ), stamps_of(home)
 
     def run(self, work: Callable[[Connect], Coroutine[Any, Any, T]]) -> T | None:
         async def visit() -> T | None:
@@ -123,6 +130,7 @@ class _Visit:
             running(settings, self._home, clock, platforms=self._platforms, turns=self._turns)
         )
         if self._platforms:
+            await self._own.enter_async_context(reloading(gateway, self._environ, self._stamps))
             await greet(gateway, settings)
 
     def _read_settings(self, *, may_ask: bool) -> Settings:

@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from config.errors import SetupError
+from config.extras import install_command
 from gateway.cli.common import agent_option, input_lines, json_option, send, workspace_of
 
 _EVERYTHING = 10**9
@@ -61,7 +62,8 @@ def _search(
     if download:
         if not meaning.is_installed:
             raise SetupError(
-                "Embeddings are off, or their extra is not installed. Words need no set-up."
+                "Embeddings are off, or their extra is not installed: "
+                f"`{install_command('embeddings')}`. A search by words needs no set-up."
             )
         try:
             meaning.download()
@@ -159,7 +161,10 @@ def _place(agent: str | None) -> Path:
     default="list",
 )
 @click.argument("session", metavar="[ID]", default="")
+@click.option("--jsonl", is_flag=True, help="Export the transcript itself, not Markdown.")
 @json_option
-def sessions(action: str, session: str, as_json: bool) -> None:
+def sessions(action: str, session: str, jsonl: bool, as_json: bool) -> None:
     """List conversations, or show, export, archive or delete one."""
-    send(f"/sessions {action} {session}", as_json)
+    if jsonl and action != "export":
+        raise click.UsageError("--jsonl goes with `export`.")
+    send(f"/sessions {action} {session}{' jsonl' * jsonl}", as_json)

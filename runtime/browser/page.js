@@ -11,7 +11,8 @@ globalThis.roost ??= (() => {
   let lastRef = 0;
 
   const tidy = (text, limit = 200) => (text ?? "").replace(/\s+/g, " ").trim().slice(0, limit);
-  const quoted = (text) => JSON.stringify(tidy(text));
+  const quoted = (text, limit) => JSON.stringify(tidy(text, limit));
+  const isFrame = (node) => /^I?FRAME$/.test(node.tagName);
   const styleOf = (node) => node.ownerDocument.defaultView.getComputedStyle(node);
 
   function roleOf(node, style) {
@@ -54,13 +55,13 @@ globalThis.roost ??= (() => {
       states.push(`= ${labels(node.selectedOptions)} of ${labels(node.options)}${more}`);
     } else if (role === "link") states.push(tidy(node.getAttribute("href"), 120));
     else if (value && !["button", "checkbox", "radio"].includes(role)) {
-      states.push(role === "password" ? "filled" : `= ${quoted(String(value))}`);
+      states.push(node.type === "password" ? "filled" : `= ${quoted(String(value))}`);
     }
     return states;
   }
 
   function childrenOf(node) {
-    if (node.tagName === "IFRAME") return [node.contentDocument.documentElement];
+    if (isFrame(node)) return [node.contentDocument.documentElement];
     if (node.tagName === "SLOT" && node.assignedNodes().length) return node.assignedNodes();
     if (node.tagName === "DETAILS" && !node.open) return node.querySelectorAll(":scope > summary");
     return (node.shadowRoot ?? node).childNodes;
@@ -71,7 +72,7 @@ globalThis.roost ??= (() => {
     const lines = [];
     let words = "";
     const endLine = () => {
-      if (!onlyControls && /[^#|\s]/.test(words)) lines.push(tidy(words, 2_000));
+      if (!onlyControls && /[^#|\s]/.test(words)) lines.push(tidy(words, MAX_TEXT));
       words = "";
     };
     const visit = (node, shown) => {
@@ -92,10 +93,10 @@ globalThis.roost ??= (() => {
         if (!refs.has(node)) refs.set(node, `e${++lastRef}`);
         elements.set(refs.get(node), new WeakRef(node));
         endLine();
-        const parts = [`[${refs.get(node)}]`, role, quoted(nameOf(node)), ...stateOf(node, role)];
-        lines.push(parts.join(" "));
+        const name = quoted(nameOf(node), 2_000); // a whole card can be one link
+        lines.push([`[${refs.get(node)}]`, role, name, ...stateOf(node, role)].join(" "));
         if (!node.shadowRoot && !node.querySelector("input")) return;
-      } else if (node.tagName === "IFRAME" && !node.contentDocument?.documentElement) {
+      } else if (isFrame(node) && !node.contentDocument?.documentElement) {
         endLine();
         lines.push(`(a frame from another site: ${tidy(node.src)})`);
         return;
@@ -109,7 +110,9 @@ globalThis.roost ??= (() => {
       if (isBlock) endLine();
     };
     if (document.documentElement) visit(document.documentElement, true);
-    return [lines.join("\n").slice(0, MAX_TEXT), lastRef];
+    if (!lines.length) lines.push(`(Nothing to show in this ${document.contentType}.)`);
+    const text = lines.join("\n"), rest = "\n(The page is too long to show more of it.)";
+    return [text.length < MAX_TEXT ? text : text.slice(0, MAX_TEXT) + rest, lastRef];
   }
 
   function find(ref) {

@@ -5,7 +5,6 @@ import hashlib
 import os
 import sys
 from contextlib import closing
-from importlib.util import find_spec
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -13,6 +12,7 @@ from pydantic import ValidationError
 from config.clock import Clock
 from config.environment import read_env
 from config.errors import SetupError
+from config.extras import install_command, is_installed
 from config.frozen import Frozen
 from config.paths import Home
 from config.settings import Endpoint
@@ -22,7 +22,6 @@ from runtime.models.local.names import DEFAULT, FALLBACK, as_path
 from runtime.models.local.progress import Bar, Display, Lines, Say
 from runtime.models.local.server import start_server
 
-_EXTRA = ("xllamacpp", "gguf", "huggingface_hub", "numpy")
 _TRIAL = {"n_ctx": 256, "warmup": False}
 _CLEAN_UP_LIMIT = 5  # seconds
 
@@ -36,7 +35,7 @@ class Prepared(Frozen):
 
 
 def installed() -> bool:
-    return all(find_spec(module) for module in _EXTRA)
+    return is_installed("local")
 
 
 def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:
@@ -48,8 +47,7 @@ def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:
 async def get_ready(name: str | None, home: Home, clock: Clock, display: Display) -> Prepared:
     if not await asyncio.to_thread(installed):
         raise SetupError(
-            "The local model needs the `local` extra. Run `uv sync --extra local` in Roost's "
-            "folder, or start Roost with `make run`."
+            f"The local model needs the `local` extra. Run `{install_command('local')}`."
         )
     try:
         prepared = await asyncio.to_thread(remembered, name, home)
