@@ -109,13 +109,13 @@ def _with_references(value: object, references: Mapping[str, str]) -> object:
     return references.get(str(value), value) if isinstance(value, str | int) else value
 
 
-def as_written(table: Mapping[str, Any], key: str) -> str:
+def _as_written(table: Mapping[str, Any], key: str) -> str:
     return next((written for written in table if written.lower() == key.lower()), key)
 
 
 def value_at(value: object, keys: list[str]) -> object:
     for key in keys:
-        value = value.get(as_written(value, key)) if isinstance(value, Mapping) else None
+        value = value.get(_as_written(value, key)) if isinstance(value, Mapping) else None
     return value
 
 
@@ -139,7 +139,7 @@ def put(
     value: object,
     new_table: Callable[[], MutableMapping[str, Any]] = dict,
 ) -> None:
-    key, rest = as_written(table, keys[0]), keys[1:]
+    key, rest = _as_written(table, keys[0]), keys[1:]
     if rest and isinstance(table.get(key), MutableMapping):
         put(table[key], rest, value, new_table)
     elif rest and key in table:

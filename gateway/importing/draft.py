@@ -34,12 +34,9 @@ class Draft:
         self._unsaved: list[str] = []
         self.settings = self._loaded(self._document)
 
-    def get(self, dotted: str) -> Any:
+    def get(self, dotted: str) -> object:
         """As it is written."""
-        value: Any = self._document
-        for key in dotted.split("."):
-            value = value.get(editing.as_written(value, key)) if isinstance(value, dict) else None
-        return value
+        return editing.value_at(self._document, dotted.split("."))
 
     @contextmanager
     def trying(self, name: object, kind: Kind = "setting") -> Iterator[None]:

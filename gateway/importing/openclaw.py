@@ -10,6 +10,7 @@ from config import loading
 from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
+from config.settings import StoreSettings
 from gateway import plugins
 from gateway.importing import channels, jobs, settings
 from gateway.importing.agents import agents_in
@@ -20,11 +21,13 @@ from gateway.importing.ledger import Ledger
 from gateway.importing.people import People
 from gateway.importing.places import Places
 from gateway.importing.report import Report
-from gateway.importing.source import Source, snapshot
+from gateway.importing.source import Source
 from gateway.people import Roster
-from gateway.store import Store, StoreUnavailable
+from gateway.store import Store, StoreUnavailable, sqlite_rows
 from gateway.store.local import HomeInUse
-from gateway.store.opening import open_store
+from gateway.store.opening import dump_of, open_store
+from gateway.store.rows import RecordRow
+from gateway.store.sqlite import SqliteStore
 
 _BOOKKEEPING = ("meta", "wizard", "$schema", "secrets", "env", "auth")
 
@@ -39,7 +42,11 @@ async def import_openclaw(
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="roost-import-")))
         source = Source(root, scratch)
         stack.callback(source.close)
-        store = await _store(home, Home(scratch / "home") if dry_run else None, clock)
+        where = loading.load(home, os.environ, plugins.channel_settings()).store
+        if dry_run:  # on a copy of the records, which a running gateway does not mind
+            rows = dump_of(where, home, clock)
+            await sqlite_rows.load(scratch, (r async for r in rows if isinstance(r, RecordRow)))
+        store = await (SqliteStore.open(scratch, clock) if dry_run else _store(where, home, clock))
         stack.push_async_callback(store.close)
         await _bring(source, Draft(home, await Ledger.open(store, report)), owners, clock)
     return report
@@ -103,19 +110,13 @@ def _state_folder(given: Path, home: Home) -> Path:
     return root
 
 
-async def _store(home: Home, stand_in: Home | None, clock: Clock) -> Store:
-    """A dry run works on a copy of this machine's database, even while a gateway has it."""
-    where = loading.load(home, os.environ, plugins.channel_settings()).store
-    if stand_in and not where.url:
-        if (database := home.state / "roost.db").exists():
-            snapshot(database, stand_in.state)
-        home = stand_in
+async def _store(where: StoreSettings, home: Home, clock: Clock) -> Store:
     home.create()
     try:
         store = await open_store(where, home, clock)
     except HomeInUse:
         raise SetupError("Roost is running. Stop it, import, and start it again.") from None
-    if not stand_in and len(await store.processes()) > 1:
+    if len(await store.processes()) > 1:
         await store.close()
         raise SetupError("Roost is running on another machine. Stop it, and import again.")
     return store

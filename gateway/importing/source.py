@@ -113,7 +113,7 @@ class Source:
         try:
             if not (database := self._databases.get(file)):
                 self.used.add(file)
-                copy = snapshot(file, self._scratch / derived_id(file))
+                copy = _snapshot(file, self._scratch / derived_id(file))
                 database = self._databases[file] = sqlite3.connect(copy)
                 database.row_factory = Row
             yield from database.execute(query, values)
@@ -164,7 +164,7 @@ class Source:
         return whole(_parsed(file), depth)
 
 
-def snapshot(database: Path, folder: Path) -> Path:
+def _snapshot(database: Path, folder: Path) -> Path:
     """A copy to open. SQLite makes files beside a database even to read it."""
     files = database, database.with_name(f"{database.name}-wal")
 
@@ -180,7 +180,7 @@ def snapshot(database: Path, folder: Path) -> Path:
             shutil.copyfile(files[1], folder / files[1].name)
         if stamp() == before:
             return folder / database.name
-    raise SetupError(f"{database} keeps changing. Stop the program that writes it, and try again.")
+    raise Unfit(f"{database} keeps changing. Stop OpenClaw, and import again")
 
 
 def _config_file(root: Path) -> Path:

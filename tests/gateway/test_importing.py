@@ -128,8 +128,10 @@ async def test_an_imported_home_carries_on(store, old, bring, roost, open_chats)
 
         with pytest.raises(SetupError, match="Roost is running"):
             await bring()
+        planned = await bring(dry_run=True)
         await roost.stop()
         again = await bring()
+        assert again.items == planned.items
         assert not named(again, "imported")
         assert GUESTS in named(again, "kept")
 
