@@ -1,6 +1,7 @@
 """OpenClaw's scheduled jobs. One that would reach further here than it should arrives paused."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from channels.messages import via
@@ -9,7 +10,7 @@ from config.ids import derived_id
 from config.rights import Rights
 from config.values import zone_named
 from gateway import directory
-from gateway.importing.agents import plain_id
+from gateway.importing.agents import OldAgent, plain_id
 from gateway.importing.channels import id_on
 from gateway.importing.draft import Draft
 from gateway.importing.models import Models
@@ -43,7 +44,7 @@ class Jobs:
     source: Source
     draft: Draft
     places: Places
-    default_agent: str
+    agents: Mapping[str, OldAgent]  # the default one first
     now: float
 
     async def bring(self) -> None:
@@ -75,12 +76,12 @@ class Jobs:
 
     async def _job(self, old: Tree) -> tuple[Job, str]:
         """With the reason to pause it, if there is one."""
-        payload, agent = old["payload"], plain_id(old["agentId"].text) or self.default_agent
+        payload, agent = old["payload"], plain_id(old["agentId"].text) or next(iter(self.agents))
         if old["declarationKey"]:
             raise Unfit("OpenClaw or one of its plug-ins made it for itself")
         if not (prompt := payload.at("message", "text").text.strip()) or old["trigger"]:
             raise Unfit("it runs a command or a script, or has no text. See docs/automation.md")
-        if agent not in self.draft.settings.agents:
+        if agent not in self.agents.keys() & self.draft.settings.agents.keys():
             raise Unfit(f"its agent, {agent}, is not here")
         name = derived_id("openclaw", old.at("id", "jobId").text or old.value)[:10]
         delivery = old["delivery"] or payload  # the oldest layout has no table for it
@@ -105,7 +106,7 @@ class Jobs:
             name=" ".join(old["name"].text.split())[:200],
             prompt=prompt + _QUIET * (is_quiet and is_isolated),
             in_chat=old["sessionTarget"].text in ("main", "current") and not is_quiet,
-            model=Models(self.source, self.draft).split(payload["model"].text)[1] or None,
+            model=Models(self.source, self.draft).choice(payload["model"], self.agents[agent]),
             paused=is_off or bool(doubt),
         )
         return job, doubt

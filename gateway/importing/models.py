@@ -23,6 +23,7 @@ _COMPATIBLE = {  # those that OpenClaw knows without an address
     "openrouter": "https://openrouter.ai/api/v1",
     "xai": "https://api.x.ai/v1",
 }
+_OFFICIAL = {"anthropic": "https://api.anthropic.com", "openai": "https://api.openai.com/v1"}
 _THINKING = {"off": "off", "minimal": "low", "low": "low", "medium": "medium", "high": "high"}
 
 
@@ -38,12 +39,30 @@ class Models:
             with self.draft.trying(f"model {name}"):
                 endpoints.append(self._endpoint(name, agent))
         if endpoints:
+            first, shared = endpoints[0], self.draft.settings.model
+            if key != "model" and shared and shared.base_url and not first["base_url"]:
+                # Or it would take over the shared address, and its key would go there.
+                first["base_url"] = _OFFICIAL.get(str(first["provider"]))
             level = self.source.config.at("agents.defaults.thinkingDefault")
             thinking = _THINKING.get((agent.config["thinkingDefault"] or level).text)
             rest = {"thinking": thinking, "fallbacks": endpoints[1:] or None}
-            self.draft.set(key, endpoints[0] | rest)
+            self.draft.set(key, first | rest)
 
-    def split(self, written: str) -> tuple[str, str]:
+    @property
+    def shared(self) -> Tree:
+        return self.source.config.at("agents.defaults.model", "defaultModel", "agent.model")
+
+    def choice(self, written: Tree, agent: OldAgent) -> str | None:
+        """For a job or a heartbeat, which can choose among the models of its agent's provider."""
+        usual = agent.config["model"] or self.shared
+        provider, name = self._split(written.text)
+        if name and provider != self._split((usual["primary"] or usual).text)[0]:
+            why = f"it is at another provider, so that work uses {agent.id}'s own model"
+            self.draft.report.leave("setting", f"model {written.text}", why)
+            return None
+        return name or None
+
+    def _split(self, written: str) -> tuple[str, str]:
         """The provider and the model."""
         known = self.source.config.at("agents.defaults.models").entries().items()
         aliased = (name for name, each in known if each["alias"].value == written)
@@ -51,7 +70,7 @@ class Models:
         return (provider.lower(), name) if slash else ("anthropic", provider)
 
     def _endpoint(self, written: str, agent: OldAgent) -> dict[str, object]:
-        provider, name = self.split(written)
+        provider, name = self._split(written)
         table = self.source.config.at("models.providers")[provider]
         api, url = table["api"].text, table["baseUrl"].text.rstrip("/") or _COMPATIBLE.get(provider)
         kind = _APIS.get(api) if api else _NATIVE.get(provider, url and "openai")

@@ -86,7 +86,9 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
 
     main_key = source.config.at("session.mainKey").text.lower() or "main"
     places = Places(draft.settings, Roster(draft.settings, ledger.store), main_key)
-    await jobs.Jobs(source, draft, places, everyone[0].id, clock.now()).bring()
+    await jobs.Jobs(
+        source, draft, places, {each.id: each for each in everyone}, clock.now()
+    ).bring()
     lease = None if report.dry_run else await ledger.store.lead("import")
     await Conversations(source, draft, places, lease).bring(agents)
     await ledger.commit()

@@ -47,11 +47,10 @@ def offer_agents(source: Source, draft: Draft, agents: Sequence[OldAgent]) -> No
     if not draft.get("agents") and draft.home.agent("main").is_dir():
         # Without a table of its own, it would give way to the first that has one.
         draft.write({"agents.main": {}})
-    shared = config.at("agents.defaults.model", "defaultModel", "agent.model")
-    models.offer("model", shared, agents[0])
+    models.offer("model", models.shared, agents[0])
     _tools(draft, "tools", config["tools"])
     heartbeat = config.at("agents.defaults.heartbeat", "heartbeat")
-    _heartbeat(draft, models, "heartbeat", heartbeat)
+    _heartbeat(draft, "heartbeat", heartbeat, models.choice(heartbeat["model"], agents[0]))
     beating = [agent.id for agent in agents if agent.config["heartbeat"]]
     beating = beating or heartbeat["agentId"].texts or [agents[0].id]
     for agent in agents:
@@ -65,7 +64,7 @@ def offer_agents(source: Source, draft: Draft, agents: Sequence[OldAgent]) -> No
         _tools(draft, f"{key}.tools", own["tools"])
         silent = Tree({"every": "0m"})
         beat = own["heartbeat"] if agent.id in beating else silent
-        _heartbeat(draft, models, f"{key}.heartbeat", beat)
+        _heartbeat(draft, f"{key}.heartbeat", beat, models.choice(beat["model"], agent))
     if draft.settings.default_agent != agents[0].id:
         draft.report.note(
             f"OpenClaw's default agent was {agents[0].id}. Here it is "
@@ -115,14 +114,14 @@ def _reset(draft: Draft, key: str, reset: Tree, idle: float | None) -> None:
     draft.set(f"{key}.idle_reset", f"{idle:.0f}m" if idle else None)
 
 
-def _heartbeat(draft: Draft, models: Models, key: str, beat: Tree) -> None:
+def _heartbeat(draft: Draft, key: str, beat: Tree, model: str | None) -> None:
     every, hours, target = beat["every"].text, beat["activeHours"], beat["target"].text
     every += "m" * every.isdecimal()
     draft.set(f"{key}.every", False if target == "none" or every == "0m" else every or None)
     if hours:
         start, end = hours["start"].text or "00:00", hours["end"].text or "24:00"
         draft.set(f"{key}.active_hours", f"{start}-{end}")
-    draft.set(f"{key}.model", models.split(beat["model"].text)[1] or None)
+    draft.set(f"{key}.model", model)
     if target not in ("", "none", "last", "owner"):
         draft.report.leave("setting", beat["to"], "heartbeats report to an owner, in private")
         beat["to"].take()

@@ -506,3 +506,15 @@ async def test_damage_costs_only_what_is_damaged(old, bring, home):
     assert MAIN in named(report, "imported")
     assert list(loaded(home).channels) == ["telegram"]
     assert not report.owners  # the list that cannot be read may have held others
+
+
+async def test_a_model_stays_with_its_own_provider(old, bring, home, clock):
+    agents = {"defaults": {"model": "openrouter/a/b"}, "entries": {"ada": {"model": "openai/c"}}}
+    configure(old, agents=agents, env={"OPENAI_API_KEY": "one", "OPENROUTER_API_KEY": "other"})
+    for name in ("openai/small", "openrouter/small"):
+        old.add_jobs(job(name, payload={"kind": "agentTurn", "message": "x", "model": name}))
+    assert "model openrouter/small" in named(await bring(), "left")
+    own = loaded(home).agents["ada"].model
+    assert (own.base_url, own.api_key.get_secret_value()) == ("https://api.openai.com/v1", "one")
+    jobs, _ = await stored(home, clock)
+    assert (jobs["openai/small"].model, jobs["openrouter/small"].model) == ("small", None)
