@@ -34,6 +34,7 @@ class Capabilities:
     voice: Literal["opus", "mp3"] | None = None  # the format of a voice message
     waveforms: bool = False  # one has to come with its waveform
     follows_threads: bool = False  # once the agent is in a thread, nobody need mention it there
+    doubles_mentions: bool = False  # each arrives twice, so the second is no repeat worth a note
     replies_are_threads: bool = False  # the only way to reply to a message is in its thread
     expects_an_answer: bool = False  # somebody waits until there is one, so silence is spelt out
     command_hint: str = ""  # how to give a command, where typing "/name" does not work

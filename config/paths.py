@@ -46,6 +46,10 @@ class Home:
         return self.state / "logs"
 
     @property
+    def log_file(self) -> Path:
+        return self.logs / "roost.log"
+
+    @property
     def chat_history(self) -> Path:
         return self.state / "chat-history"
 

@@ -324,6 +324,25 @@ class MediaSettings(Table):
     keep_for: OffOr[Duration] = 30 * DAY
 
 
+class LogSettings(Table):
+    level: Choice[Literal["debug", "info", "warning", "error"]] = "info"
+    messages: bool = False
+
+
+class OtelSettings(Table):
+    endpoint: Url | None = None
+    headers: dict[str, SecretStr] = Field(default_factory=dict, max_length=20)
+    service_name: Name = "roost"
+
+    @field_validator("headers")
+    @classmethod
+    def _fit_to_send(cls, headers: dict[str, SecretStr]) -> dict[str, SecretStr]:
+        lines = (f"{name}\0{value.get_secret_value()}" for name, value in headers.items())
+        if not all(re.fullmatch(r"[\w-]+\0[ -~]+", line, re.ASCII) for line in lines):
+            raise ValueError('write each as NAME = "VALUE", in plain ASCII and on one line')
+        return headers
+
+
 class GroupSettings(Table):
     members: tuple[AgentId, ...] = Field(min_length=1, max_length=10)
     chats: tuple[ChatRef, ...] = ()
@@ -421,6 +440,8 @@ class Settings(Table):
     hooks: HookSettings = Field(default_factory=HookSettings)
     voice: VoiceSettings = Field(default_factory=VoiceSettings)
     media: MediaSettings = Field(default_factory=MediaSettings)
+    logs: LogSettings = Field(default_factory=LogSettings)
+    otel: OtelSettings = Field(default_factory=OtelSettings)
 
     @field_validator("voice")
     @classmethod

@@ -2,7 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from channels.base import NotStored
 from channels.messages import Arrival, ChatMoved, Inbound, Press
@@ -10,16 +11,18 @@ from config.clock import MINUTE
 from config.ids import derived_id
 from config.rights import Rights
 from config.settings import WEB
-from gateway import attention, chatlog, directory
+from gateway import attention, chatlog, directory, traces
 from gateway.commands import Call, Command, Commands, Declined, Outcome
 from gateway.commands.knowledge import with_its_skill
 from gateway.commands.stopping import Work
 from gateway.items import InboxItem, Origin, Received, account_of, key_of
+from gateway.observing import arrivals
+from gateway.observing.arrivals import Allowance
 from gateway.outbox import Post, newest_preview_key
 from gateway.pairing import Pairing
 from gateway.people import Standing, follow_move, note_owner_chat
 from gateway.services import Services
-from gateway.store import Add, Change, Delete, Put, StoreUnavailable, once
+from gateway.store import Add, Change, Delete, Put, StoreUnavailable, once, seen_key
 from gateway.teams import hops, waking
 from gateway.teams.groups import Team
 from gateway.voice import listening
@@ -33,6 +36,7 @@ class Admission:
     services: Services
     pairing: Pairing
     commands: Commands
+    _allowance: Allowance = field(default_factory=Allowance)
 
     async def accept(self, arrival: Arrival, account: str = "default") -> None:
         """Returns only once whatever the arrival leads to is stored."""
@@ -79,11 +83,49 @@ class Admission:
     async def _admit(
         self, message: Inbound, card: str | None = None, *, is_heard: bool = False
     ) -> None:
+        store, now = self.services.store, self.services.clock.now()
         outcome = await self._judge(message, card, is_heard)
-        first_time = once(_id_of(message) + " heard" * is_heard)
-        if outcome.changes and await self.services.store.commit(*first_time, *outcome.changes):
+        note = arrivals.Arrival.of(
+            message,
+            outcome.verdict,
+            id=_id_of(message),
+            at=now,
+            process=store.process.name,
+            command=outcome.command,
+            lanes=arrivals.lanes_in(outcome.changes),
+        )
+        seen = note.id + " heard" * is_heard
+        if not outcome.changes:
+            await self._pass_over(note)
+        elif await store.commit(*once(seen), *outcome.changes, note.saving()):
+            self.services.telemetry.arrived(note, message.text)
             for topic in outcome.signals:
-                await self.services.store.signal(topic)
+                await store.signal(topic)
+        elif not self._comes_twice(message):
+            verdict = "repeat" if await store.read(seen_key(seen)) else "overtaken"
+            await self._pass_over(note.model_copy(update={"verdict": verdict, "command": ""}))
+
+    async def _pass_over(self, note: arrivals.Arrival) -> None:
+        """For a message that has left nothing else to store. A full disk must not hold it up."""
+        self.services.telemetry.arrived(note, "")
+        if self._allowance.covers(note):
+            with suppress(StoreUnavailable):
+                await self.services.store.commit(note.saving())
+                await self._tell_of_a_list(note)
+
+    async def _tell_of_a_list(self, note: arrivals.Arrival) -> None:
+        """Whoever wonders why a group gets no answer looks in the log first."""
+        if note.verdict in ("chat_not_admitted", "bot") and await self.services.store.commit(
+            *once(f"logged:{note.address} {note.verdict}", 10 * MINUTE)
+        ):
+            facts = {"chat": str(note.address), "trace": note.id, "verdict": note.verdict}
+            log.info(
+                "Ignored a message in chat %s: %s.", note.address.chat, note.meaning, extra=facts
+            )
+
+    def _comes_twice(self, message: Inbound) -> bool:
+        courier = self.services.couriers.get(message.chat.address.via)
+        return bool(message.mentioned and courier and courier.channel.can.doubles_mentions)
 
     async def _judge(self, message: Inbound, card: str | None, is_heard: bool) -> Outcome:
         chat, standing = (
@@ -94,28 +136,34 @@ class Admission:
         if team:
             ear = self.services.teams.account_of(team.ids[0], chat.address.channel)
             if chat.address.account != ear and not card:
-                return Outcome()  # each of a team's bots gets the message, and one takes it
+                return Outcome(verdict="other_bot")  # each of them gets it, and one takes it
             message = message.model_copy(update={"agent": team.ids[0]})
         if message.sender.is_bot:
             return await self._from_a_bot(message, standing, team)
         if message.event != "message" and not standing.admitted:
-            return Outcome()
+            return Outcome(verdict="stranger" if chat.kind == "dm" else "chat_not_admitted")
         if message.event == "reaction":
             return await self._note_reaction(message, standing)
         if chat.kind == "dm" and standing.rights is not Rights.OWNER:
             if paired := await self.pairing.redeem(message):
-                return Outcome(changes=paired)
+                return Outcome(changes=paired, verdict="paired")
             if not standing.admitted:
-                return Outcome(changes=await self.pairing.meet_stranger(message))
+                return Outcome(
+                    changes=await self.pairing.meet_stranger(message), verdict="stranger"
+                )
         if message.agent and message.agent not in self.services.teams.agents:
             known = ", ".join(self.services.teams.agents)
-            return _refusal(message, f"There is no such agent. Choose one of: {known}.")
+            return _refusal(
+                message, "no_such_agent", f"There is no such agent. Choose one of: {known}."
+            )
 
         found = self._command_in(message)
         call = await self._call(message, standing, found[1] if found else message.text)
         admitting = found and found[0] in self.pairing.commands and standing.rights is Rights.OWNER
         if not (standing.admitted or admitting):
-            return await self._in_unknown_group(message, standing)
+            by_an_owner = message.mentioned and standing.rights is Rights.OWNER
+            offer = await self.pairing.offer_group(message) if by_an_owner else []
+            return Outcome(changes=offer, verdict="chat_not_admitted")
         named = await waking.addressed(self.services, team, message) if team and not found else []
         by_name = None if team else call.agent
         is_for_us = (
@@ -124,11 +172,12 @@ class Admission:
         is_unsettled = not (found or named or is_heard) and (team or not is_for_us)
         if is_unsettled and listening.is_worth_hearing(message, call.agent):
             count, refusal = await self._flood_check(message, call.item.origin.rights)
-            return Outcome(
-                changes=count if refusal else [*count, listening.hearing(message, call.item)]
-            )
+            if refusal:
+                return Outcome(changes=count, verdict="flood")
+            hearing = listening.hearing(message, call.item)
+            return Outcome(changes=[*count, hearing], verdict="listening")
         if not is_for_us:
-            return Outcome(changes=self._heard(message, call))
+            return Outcome(changes=self._heard(message, call), verdict="not_addressed")
         if team and not (found or named):
             named = [await waking.by_default(self.services, team, message, call.key)]
 
@@ -138,27 +187,27 @@ class Admission:
             outcome = refusal
         elif found:
             outcome = await self._run(found[0], call, card)
+            outcome = replace(outcome, verdict="command", command=f"/{found[0].name}")
         else:
             outcome = await self._wake(message, standing, call, named)
-        return Outcome(changes=[*count, *outcome.changes], signals=outcome.signals)
+        return replace(outcome, changes=[*count, *outcome.changes])
 
     async def _from_a_bot(self, message: Inbound, standing: Standing, team: Team | None) -> Outcome:
         """One that a team allows is a guest who gives no commands, and each wake is a hop."""
         if not (
             team and message.sender.id in team.settings.allow_bots and message.event == "message"
         ):
-            log.debug("Ignored the bot %s in %s", message.sender.id, message.chat.address)
-            return Outcome()
+            return Outcome(verdict="bot")
         standing = replace(standing, rights=Rights.GUEST)
         call = await self._call(message, standing, message.text)
         named = await waking.addressed(self.services, team, message)
         if not (named := named or team.ids[:1] * message.mentioned):
-            return Outcome(changes=self._heard(message, call))
+            return Outcome(changes=self._heard(message, call), verdict="not_addressed")
         root = await hops.root_for_a_bot(self.services.store, call.key)
         origin = call.item.origin.model_copy(update={"root": root})
         if await hops.is_used_up(self.services, origin):
             await self.services.store.commit(*hops.stopping(self.services, origin))
-            return Outcome(changes=self._heard(message, call))
+            return Outcome(changes=self._heard(message, call), verdict="hop_limit")
         outcome = await self._wake(message, standing, call, named, root)
         return replace(outcome, changes=[*outcome.changes, hops.counting(origin)])
 
@@ -216,24 +265,11 @@ class Admission:
         call = await self._call(message, standing, f"[Reacted with {message.text} to {target}]")
         count, refusal = await self._flood_check(message, call.item.origin.rights)
         if refusal:
-            return Outcome()
+            return Outcome(verdict="flood")
         if message.chat.kind != "dm":
-            return Outcome(changes=[*count, self._logged(message, call)])
+            return Outcome(changes=[*count, self._logged(message, call)], verdict="noted")
         note = call.item.model_copy(update={"kind": "note"})
-        return Outcome(changes=[*count, note.enqueue(call.key)])
-
-    async def _in_unknown_group(self, message: Inbound, standing: Standing) -> Outcome:
-        if message.mentioned and standing.rights is Rights.OWNER:
-            return Outcome(changes=await self.pairing.offer_group(message))
-        address = message.chat.address
-        if await self.services.store.commit(*once(f"logged:{address}", 10 * MINUTE)):
-            log.info(
-                "Ignoring messages in chat %s, which is not admitted. Add it to `chats` under "
-                "[channels.%s], or have an owner mention the bot there.",
-                address.chat,
-                address.channel,
-            )
-        return Outcome()
+        return Outcome(changes=[*count, note.enqueue(call.key)], verdict="noted")
 
     async def _flood_check(
         self, message: Inbound, rights: Rights
@@ -251,15 +287,20 @@ class Admission:
         if counted < limit or (counted <= 2 * limit and message.text.strip(" /") == "stop"):
             return count, None
         if f"{key}:told" in found:
-            return count, Outcome()
+            return count, Outcome(verdict="flood")
         count.append(Put(f"{key}:told", "", ttl=5 * MINUTE))
         log.warning("%s sent over %d messages in a minute; ignoring the rest", sender, limit)
         told = f"That is more than {limit} messages in a minute, so I am skipping this one and any "
-        return count, _refusal(message, f"{told}more until the minute is over.")
+        return count, _refusal(message, "flood", f"{told}more until the minute is over.")
 
     async def _run(self, command: Command, call: Call, card: str | None) -> Outcome:
         item = call.item
-        reply = Post(chat=item.origin.chat, text="", reply_to=None if card else item.message_id)
+        reply = Post(
+            chat=item.origin.chat,
+            text="",
+            reply_to=None if card else item.message_id,
+            trace=traces.command_key(item.id),
+        )
         try:
             if not item.origin.rights.covers(command.rights):
                 raise Declined(f"/{command.name} needs {command.rights} rights.")
@@ -365,6 +406,6 @@ def _id_of(message: Inbound) -> str:
     )
 
 
-def _refusal(message: Inbound, text: str) -> Outcome:
+def _refusal(message: Inbound, verdict: arrivals.Ignored, text: str) -> Outcome:
     post = Post(chat=message.chat, text=text, tone="error", reply_to=message.id)
-    return Outcome(changes=[post.enqueue(_id_of(message), "refusal")])
+    return Outcome(changes=[post.enqueue(_id_of(message), "refusal")], verdict=verdict)

@@ -45,6 +45,8 @@ from gateway.library import Library
 from gateway.mcp import McpDesk
 from gateway.nodes import frames
 from gateway.nodes.link import Links
+from gateway.observing.routes import Observatory
+from gateway.observing.telemetry import Telemetry
 from gateway.pairing import Pairing
 from gateway.people import Roster
 from gateway.recovery import clear_up, keep_clearing_up
@@ -129,6 +131,11 @@ async def running(
         agents = agents_of(settings, home)
         token = await asyncio.to_thread(_furnish, settings, home, list(agents.values()))
 
+        tools = plugins.tools()
+        telemetry = Telemetry({tool.name for tool in tools})
+        await telemetry.export_to(settings.otel)
+        stack.push_async_callback(telemetry.close)
+
         built, broken = await links.build(settings, store, clock) if platforms else ({}, {})
         media = Media(home.all_media, settings.media, clock)
         switchboard = Switchboard(store, clock)
@@ -136,7 +143,9 @@ async def running(
         watched: dict[str, Channel] = {TERMINAL: Terminals(switchboard), **built}
         channels: dict[str, Channel] = {**watched, WEB: in_the_web, API: by_api}
         can = {link: channel.can for link, channel in channels.items()}
-        couriers = {name: Courier(channel, store, clock) for name, channel in channels.items()}
+        couriers = {
+            name: Courier(channel, store, clock, telemetry) for name, channel in channels.items()
+        }
         stations = {link: Station(link, couriers[link]) for link in built}
         roster, sessions = Roster(settings, store), Sessions(settings, store)
         pairing, monitor = Pairing(store, roster), Monitor(store, clock, watched, broken, stations)
@@ -162,8 +171,8 @@ async def running(
             voices,
             media,
             browsers,
+            telemetry,
         )
-        tools = plugins.tools()
         mcp = McpDesk(services, home, agents, lasting=platforms)
         stack.push_async_callback(mcp.close)
         notes = NoteSearch(index, meaning)
@@ -203,6 +212,7 @@ async def running(
             *Chats(services, admission, in_the_web, access).routes,
             *Console(services, admission, budgets, list(heartbeats.values())).routes,
             *History(services).routes,
+            *Observatory(settings, services, monitor, pairing).routes,
             *Equipment(services, mcp).routes,
             *Completions(services, admission, by_api).routes,
         ]

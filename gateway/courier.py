@@ -21,6 +21,7 @@ from channels.markdown.speech import without_tags
 from channels.messages import Chat, Outbound, Persona, Piece
 from config.clock import Clock
 from config.frozen import Frozen
+from gateway.observing.telemetry import Telemetry
 from gateway.pacing import Pacer
 from gateway.store import Store
 
@@ -45,13 +46,14 @@ class Sign(Frozen):
 
 
 class Courier:
-    def __init__(self, channel: Channel, store: Store, clock: Clock) -> None:
+    def __init__(self, channel: Channel, store: Store, clock: Clock, telemetry: Telemetry) -> None:
         self.channel = channel
         self.editor = channel if isinstance(channel, Editable) else None
         self.observer = channel if isinstance(channel, Observing) else None
         self.pacer = Pacer(channel.can, clock)
         self.store = store
         self.clock = clock
+        self.telemetry = telemetry
         self.settler = channel if isinstance(channel, Settling) else None
         self.leader: Callable[[Sign], Awaitable[Shown]] | None = None  # if another process sends
         self._room = replace(channel.can, max_text=channel.can.max_text - len(REPEAT_MARK))

@@ -174,11 +174,10 @@ class _Delivery:
         if post.errand:
             refusal = self._receipt.refusal or ""
             changes += (post.errand.ended("not delivered" if refusal else "delivered", refusal),)
+        now, count = self._courier.clock.now(), len(post.pieces or ())
+        delivered = Delivered(at=now, messages=count, refusal=self._receipt.refusal)
         if post.trace:
-            now, count = self._courier.clock.now(), len(post.pieces or ())
-            changes += (
-                Delivered(at=now, messages=count, refusal=self._receipt.refusal).saving(post.trace),
-            )
+            changes += (delivered.saving(post.trace),)
         if post.aloud and not self._receipt.refusal:
             said = Speech(
                 aloud=post.aloud, chat=post.chat, persona=post.persona, speaker=post.speaker
@@ -187,6 +186,7 @@ class _Delivery:
         if post.file and post.file.voice and self._receipt.refusal:
             changes += (Put(refusal_key(post.chat), "", DAY),)
         await self._commit(*changes, Finish(self._id), Delete(self._preview_key))
+        self._courier.telemetry.delivered(post, delivered)
         if post.receipt:
             await self._courier.store.signal(post.receipt)
         if post.file:
@@ -306,6 +306,7 @@ class _Delivery:
                 pacer.hold_extras(error.after or 0)
             except OutcomeUnknown as error:
                 reason, wait = str(error), next(waits)
+            self._courier.telemetry.retries.add(self._to.via)
             if reason != reported:
                 log.warning("Delivery to %s is held up, and will be retried: %s", self._to, reason)
                 reported = reason

@@ -157,6 +157,12 @@ class InboxItem(Frozen):
         above = (self.origin.root, *(task.lineage if task else ())) if self.wakes_the_model else ()
         return [stop_key(name) for name in dict.fromkeys((self.id, *above))]
 
+    @property
+    def messages(self) -> list[str]:
+        """The ids of the arrivals that it follows from. A job outlives the one that made it."""
+        own = [self.id] * (self.kind == "message")
+        return [] if self.origin.errand else [self.origin.root, *own]
+
     def bare(self) -> Self:
         """Without its contents, to be kept as the cause of later work."""
         empty = {"text": "", "answer": None, "quote": None, "attachments": (), "skill": None}

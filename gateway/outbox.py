@@ -7,6 +7,7 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.errands import Errand
 from gateway.store import Enqueue, Lane
+from gateway.traces import Cause
 from gateway.voice.speech import Aloud
 
 
@@ -38,6 +39,7 @@ class Post(Frozen):
     aloud: Aloud | None = None  # once it has been delivered
     ask: str | None = None  # of which this is the card
     trace: str | None = None  # of the turn whose reply this is
+    cause: Cause | None = None
     errand: Errand | None = None  # whose history gets the outcome
     overwrites: str | None = None  # one of our messages, which this takes the place of
     board: str | None = None  # posts with the same one are versions of one message

@@ -16,6 +16,7 @@ from gateway.web.access import Access, bearer_of
 from gateway.web.http import Problem, explained
 
 _PROBES = ("/healthz", "/readyz")
+_REPORTS = ("/status", "/overview", "/metrics")
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}
 
 
@@ -48,7 +49,7 @@ def application(
 ) -> web.Application:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        is_a_look = request.path in _PROBES or (request.path == "/status" and bearer_of(request))
+        is_a_look = request.path in _PROBES or (request.path in _REPORTS and bearer_of(request))
         if monitor.store.is_away and not is_a_look:
             raise Problem(503, "The store is away just now, so nothing was done. Try again.")
         if request.match_info.route not in open_routes:

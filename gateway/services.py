@@ -8,6 +8,7 @@ from gateway.browser import Browsers
 from gateway.courier import Courier
 from gateway.library import Library
 from gateway.nodes import Nodes
+from gateway.observing.telemetry import Telemetry
 from gateway.people import Roster
 from gateway.routing import Router
 from gateway.sessions import Sessions
@@ -44,6 +45,7 @@ class Services(Basics):
     voices: Voices
     media: Media
     browsers: Browsers
+    telemetry: Telemetry
 
     @property
     def switchboard(self) -> Switchboard:

@@ -1,21 +1,22 @@
 """Where a turn's time went, and what became of its reply."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from channels.messages import Step
 from config.clock import DAY, Clock
 from config.frozen import Frozen
-from gateway.store import Put, Store
+from gateway.store import Put, Record, Store
 from runtime.history import shortened
-from runtime.messages import AssistantMessage, ToolCall, ToolResult
+from runtime.messages import AssistantMessage, ToolCall, ToolResult, Usage
 from runtime.shell.process import log_file
-from runtime.transcript import Asked, Transcript
+from runtime.transcript import Asked, Transcript, TurnEnd
 from runtime.turn import Event
 from workspaces.workspace import Workspace
 
-_KEPT = 14 * DAY
-_MAX_SPANS, _MAX_ARGUMENT, _MAX_RESULT = 200, 20_000, 8_000
+KEPT = 14 * DAY
+FAILURES = ("model_failed", "stalled", "rejected", "over_budget", "set_aside")  # of a turn
+_MAX_SPANS, _MAX_ARGUMENT, _MAX_RESULT, _MAX_DETAIL = 200, 20_000, 8_000, 1_000
 
 
 class Span(Frozen):
@@ -31,6 +32,25 @@ class Trace(Frozen):
     replies: bool = False  # it has put something in the outbox
     interrupted: int = 0  # times before; only the last try has spans
     spans: tuple[Span, ...] = ()
+    agent: str = ""
+    session: str = ""  # its key
+    process: str = ""
+    reason: str = ""
+    detail: str = ""
+    usage: Usage = Usage()
+
+    def saving(self, key: str, messages: Iterable[str]) -> list[Put]:
+        """So that it is found from each of the messages that have led to it."""
+        links = (Put(f"{_led_prefix(message)}{key}", "", KEPT) for message in messages)
+        return [Put(key, self.model_dump_json(exclude_defaults=True), KEPT), *links]
+
+
+class Cause(Frozen):
+    """What a reply takes along from its turn."""
+
+    root: str | None  # None for an errand
+    arrived: float
+    ready: float
 
 
 class Delivered(Frozen):
@@ -39,7 +59,7 @@ class Delivered(Frozen):
     refusal: str | None = None
 
     def saving(self, trace: str) -> Put:
-        return Put(_delivered_key(trace), self.model_dump_json(), _KEPT)
+        return Put(_delivered_key(trace), self.model_dump_json(), KEPT)
 
 
 class Tracer:
@@ -57,14 +77,16 @@ class Tracer:
             self._spans.append(Span(tool=tool, start=self._mark, end=self._clock.now()))
             self._mark = self._mark if self._running else self._clock.now()
 
-    def saving(self, arrived: float, interrupted: int, *, replies: bool, model_failed: bool) -> Put:
+    def trace(self, ending: TurnEnd, **facts: object) -> Trace:
         now = self._clock.now()
+        model_failed = ending.reason in ("model_failed", "stalled", "rejected")
         unfinished = [Span(tool=tool, start=self._mark, end=now) for tool in self._running.values()]
         unfinished += [Span(start=self._mark, end=now)] * model_failed
         spans = (*self._spans, *unfinished)[-_MAX_SPANS:]
-        times = {"arrived": arrived, "started": self._started, "ended": now}
-        trace = Trace(**times, replies=replies, interrupted=interrupted, spans=spans)
-        return Put(self.key, trace.model_dump_json(exclude_defaults=True), _KEPT)
+        facts |= {"reason": ending.reason, "detail": ending.detail[:_MAX_DETAIL]}
+        return Trace.model_validate(
+            facts | {"started": self._started, "ended": now, "spans": spans}
+        )
 
 
 async def of(store: Store, session: str, turns: Sequence[str]) -> dict[str, dict[str, object]]:
@@ -78,6 +100,34 @@ async def of(store: Store, session: str, turns: Sequence[str]) -> dict[str, dict
         turn: {"trace": loaded(Trace, key), "delivered": loaded(Delivered, _delivered_key(key))}
         for turn, key in keys.items()
     }
+
+
+async def following(store: Store, message: str) -> list[tuple[Trace, Delivered | None]]:
+    """The turns that a message has led to, teammates' and tasks' too, as they began."""
+    prefix = _led_prefix(message)
+    keys = [link.removeprefix(prefix) for link in await store.scan(prefix)]
+    found = await store.read(*keys, *map(_delivered_key, keys))
+    turns = (
+        (Trace.model_validate_json(found[key].value), _delivered(found, key))
+        for key in keys
+        if key in found
+    )
+    return sorted(turns, key=lambda turn: turn[0].started)
+
+
+def command_key(message: str) -> str:
+    """Stands for a turn's key, in the reply to a command."""
+    return _key("command", message)
+
+
+async def of_a_command(store: Store, message: str) -> Delivered | None:
+    key = command_key(message)
+    return _delivered(await store.read(_delivered_key(key)), key)
+
+
+def _delivered(found: Mapping[str, Record], trace: str) -> Delivered | None:
+    record = found.get(_delivered_key(trace))
+    return Delivered.model_validate_json(record.value) if record else None
 
 
 def step_for(
@@ -115,6 +165,10 @@ def _shortened(value: Any) -> Any:
 
 def _key(session: str, turn: str) -> str:
     return f"trace:{session} {turn}"
+
+
+def _led_prefix(message: str) -> str:
+    return f"led:{message} "
 
 
 def _delivered_key(trace: str) -> str:

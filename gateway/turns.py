@@ -27,10 +27,10 @@ from gateway.services import Services
 from gateway.sessions import Session, saving
 from gateway.store import Change, Enqueue, Expect, Finish
 from gateway.teams.situation import situated
-from gateway.traces import Tracer, step_for
+from gateway.traces import Cause, Trace, Tracer, step_for
 from gateway.upkeep import SAVING_TOOLS, chores_after
 from gateway.voice import speech
-from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult
+from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult, Usage
 from runtime.models.base import Retrying, TextDelta
 from runtime.programs.pool import Runtimes
 from runtime.tools.context import Toolkit
@@ -315,10 +315,15 @@ class _Run:
         final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
         final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
-        final |= {"trace": self._tracer.key} if self._head.wakes_the_model else {}
+        root = None if self._head.origin.errand else self._head.origin.root
+        if self._head.wakes_the_model:
+            cause = Cause(root=root, arrived=self._head.at, ready=services.clock.now())
+            final |= {"trace": self._tracer.key, "cause": cause}
         replier = replace(self._replier, head=self._items[0])  # with what its files hold
         changes += await replier.after(self._transcript, self._blank.model_copy(update=final))
-        changes += self._traced(ending, changes) if self._head.wakes_the_model else []
+        if trace := self._trace(ending, changes):
+            asked = {name for item in self._items for name in item.messages}
+            changes += trace.saving(self._tracer.key, asked)
         session = await self._session_after(replies)
         changes += [
             saving(self._key, session),
@@ -336,14 +341,24 @@ class _Run:
         await self._commit(*changes)
         if (task := self._head.origin.task) and task.role and ending.reason != "parked":
             await services.store.signal(halt_key(self._key))
-        level = logging.DEBUG if ending.reason == "done" else logging.INFO
-        log.log(level, "%s: turn ended, %s. %s", self._key, ending.reason, ending.detail)
+        if trace:
+            services.telemetry.turn_ended(self._tracer.key, trace, self._head.origin, root)
 
-    def _traced(self, ending: TurnEnd, outcome: list[Change]) -> list[Change]:
+    def _trace(self, ending: TurnEnd, outcome: list[Change]) -> Trace | None:
+        if not self._head.wakes_the_model:
+            return None
         queue = outbox_queue(self._blank.chat.address.via)
         replies = any(isinstance(each, Enqueue) and each.lane.queue == queue for each in outcome)
-        failed, head = ending.reason in ("model_failed", "stalled", "rejected"), self._head
-        return [self._tracer.saving(head.at, head.tries, replies=replies, model_failed=failed)]
+        return self._tracer.trace(
+            ending,
+            arrived=self._head.at,
+            interrupted=self._head.tries,
+            replies=replies,
+            agent=self._head.agent,
+            session=self._key,
+            process=self._services.store.process.name,
+            usage=sum((each.usage for each in self._transcript.replies if each.usage), Usage()),
+        )
 
     async def _session_after(self, replies: list[AssistantMessage]) -> Session:
         old = self._session

@@ -37,6 +37,7 @@ class SlackChannel:
         personas=True,
         voice="mp3",
         follows_threads=True,
+        doubles_mentions=True,
         replies_are_threads=True,
         command_hint="In Slack, write `/roost new`, or mention me and write `new`.",
         chat_rate=Rate(3, 3),

@@ -15,6 +15,7 @@ from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
 from gateway.cli.mcp import mcp
 from gateway.cli.nodes import node, nodes
+from gateway.cli.observing import logs, status, trace
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
@@ -85,24 +86,6 @@ def pair(
     send(command, as_json)
 
 
-@main.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Show how the running gateway is doing. Exits with 1 if there is none."""
-    from gateway.cli import joining
-
-    report = joining.report(Home.from_environment())
-    if as_json:
-        figures = report.model_dump(mode="json") if report else {}
-        click.echo(json.dumps({"running": bool(report), **figures}))
-    elif report:
-        lines = report.lines(even_alone=True)
-        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *lines]))
-    else:
-        click.echo("Roost is not running. Start it with `roost run`.")
-    sys.exit(not report)
-
-
 for group in (
     agents,
     groups,
@@ -112,6 +95,7 @@ for group in (
     channels,
     cron,
     login,
+    logs,
     mcp,
     memory,
     node,
@@ -119,6 +103,8 @@ for group in (
     permissions,
     sessions,
     skills,
+    status,
+    trace,
     usage,
     web_link,
 ):

@@ -12,7 +12,8 @@ from config.clock import Clock
 from config.paths import Home
 from config.settings import Settings
 from gateway import contact
-from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.cli.starting import read_settings, say, settings_with_model
+from gateway.observing.logs import logging_to
 from gateway.store import StoreUnavailable
 
 if TYPE_CHECKING:
@@ -27,7 +28,7 @@ def run(home: Home, *, with_chat: bool) -> None:
     # With a gateway already here this start will be refused, so ask and download nothing first.
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
-    with logging_to(home, console=not with_chat):
+    with logging_to(home, settings, console=not with_chat):
         asyncio.run(_host(settings, home, with_chat))
 
 

@@ -18,14 +18,18 @@ from config.settings import Settings
 from config.text import decode
 from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
-from gateway.cli.starting import logging_to, read_settings, settings_with_model
-from gateway.health import Report
+from gateway.cli.starting import read_settings, settings_with_model
+from gateway.observing.logs import Logs, logging_to
 from gateway.store.local import HomeInUse
 
 T = TypeVar("T")
 _MAX_MESSAGE = 1_000_000  # bytes on standard input
 _HANDOVER = 20.0  # seconds for another gateway to finish starting or stopping
 _INTERRUPTED = 130
+
+
+class OlderGateway(SetupError):
+    pass
 
 
 def read_message(words: Sequence[str]) -> str:
@@ -59,22 +63,32 @@ def chat(home: Home, agent: str | None) -> None:
     _Visit(home, platforms=True, turns=True).run(converse)
 
 
-def report(home: Home) -> Report | None:
-    if not (found := contact.find(home)):
-        return None
-    return Report.model_validate_json(asyncio.run(_fetch(found.url, found.token, "/status")))
+def fetch(gateway: contact.Contact, path: str) -> bytes:
+    return asyncio.run(_fetch(gateway.url, gateway.token, path))
+
+
+def look_up(home: Home, path: str) -> bytes:
+    """With no gateway running, one is started that only opens the store."""
+
+    async def get(connect: Connect) -> bytes:
+        return await _fetch(*await connect(), path)
+
+    return _Visit(home, platforms=False, turns=False).run(get) or sys.exit(_INTERRUPTED)
 
 
 async def _fetch(url: str, token: str, path: str) -> bytes:
     headers, limit = {"Authorization": f"Bearer {token}"}, aiohttp.ClientTimeout(10)
     try:
         async with aiohttp.request("GET", url + path, headers=headers, timeout=limit) as reply:
+            if reply.status == 404:
+                raise OlderGateway("The running gateway is an older release. Restart it.")
+            if reply.status == 503:
+                raise SetupError("The store is away just now. `roost status` says why.")
             reply.raise_for_status()
             return await reply.read()
     except (aiohttp.ClientError, TimeoutError) as error:
         raise SetupError(
-            f"The gateway at {url} does not answer ({type(error).__name__}). "
-            "See state/logs/roost.log in Roost's home."
+            f"The gateway at {url} does not answer ({type(error).__name__}). See `roost logs`."
         ) from None
 
 
@@ -85,6 +99,7 @@ class _Visit:
         self._turns = turns
         self._settings: Settings | None = None
         self._own = AsyncExitStack()
+        self._logs: Logs  # once it runs
 
     def run(self, work: Callable[[Connect], Coroutine[Any, Any, T]]) -> T | None:
         async def visit() -> T | None:
@@ -95,7 +110,7 @@ class _Visit:
         if not contact.find(self._home):  # questions and downloads come before the event loop
             self._settings = self._read_settings(may_ask=True)
         self._home.create()
-        with logging_to(self._home, console=False):
+        with logging_to(self._home, self._settings or Settings(), console=False) as self._logs:
             return asyncio.run(visit())
 
     async def _connect(self) -> tuple[str, str]:
@@ -116,6 +131,7 @@ class _Visit:
 
         settings = self._settings or await asyncio.to_thread(self._read_settings, may_ask=False)
         self._settings = settings
+        self._logs.apply(settings)
         if not self._platforms:  # a short visit needs no port that anyone knows
             unlisted = settings.gateway.model_copy(update={"host": "127.0.0.1", "port": 0})
             settings = settings.model_copy(update={"gateway": unlisted})

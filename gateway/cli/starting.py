@@ -1,15 +1,10 @@
-"""What comes before a gateway starts: settings, a model, and logs."""
+"""What comes before a gateway starts: settings, and a model."""
 
 import asyncio
 import importlib
-import logging
-import logging.handlers
 import os
-import queue
 import subprocess
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import click
 
@@ -89,28 +84,3 @@ def _prepare_local(endpoint: Endpoint, home: Home) -> None:
             raise SetupError("Could not install the local model's packages; see the error above.")
         importlib.invalidate_caches()
     local.prepare(endpoint, home, say)
-
-
-@contextmanager
-def logging_to(home: Home, *, console: bool) -> Iterator[None]:
-    """Records are written on a thread, so that a slow disk or pipe never stalls the gateway."""
-    file = home.logs / "roost.log"
-    handlers: list[logging.Handler] = [
-        logging.handlers.RotatingFileHandler(
-            file, maxBytes=5_000_000, backupCount=3, encoding="utf-8", delay=True
-        )
-    ]
-    handlers += [logging.StreamHandler()] if console else []
-    for handler in handlers:
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-    records: queue.SimpleQueue[logging.LogRecord] = queue.SimpleQueue()
-    logging.raiseExceptions = False  # a full disk is reported once, by the store
-    logging.root.addHandler(logging.handlers.QueueHandler(records))
-    for package in ("config", "workspaces", "skills", "runtime", "channels", "gateway"):
-        logging.getLogger(package).setLevel(logging.INFO)
-    listener = logging.handlers.QueueListener(records, *handlers)
-    listener.start()
-    try:
-        yield
-    finally:
-        listener.stop()

@@ -9,6 +9,7 @@ from channels.messages import Inbound
 from config.rights import Rights
 from gateway.agents import Agent
 from gateway.items import InboxItem
+from gateway.observing.arrivals import Verdict
 from gateway.store import Change
 
 _COMMAND = re.compile(r"(/?)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
@@ -31,6 +32,8 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     signals: list[str] = field(default_factory=list)
     released: tuple[Inbound, ...] = ()  # an owner's messages that waited for this command
+    verdict: Verdict = "queued"  # admission fills in these two, for `roost trace`
+    command: str = ""
 
 
 class Declined(Exception):

@@ -26,6 +26,7 @@ from gateway.store.protocol import (
     StoreUnavailable,
     lost_key,
     once,
+    seen_key,
 )
 
 __all__ = [
@@ -54,4 +55,5 @@ __all__ = [
     "StoreUnavailable",
     "lost_key",
     "once",
+    "seen_key",
 ]

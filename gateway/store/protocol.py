@@ -30,6 +30,10 @@ class Process:
     since: float
     lanes: tuple[Lane, ...] = ()  # those that it holds
 
+    @property
+    def name(self) -> str:
+        return f"process {self.pid} on {self.host}"
+
 
 @dataclass(frozen=True)
 class Item:
@@ -140,7 +144,11 @@ def lost_key(lease: Lease) -> str:
 
 def once(key: str, ttl: float = 7 * DAY) -> list[Change]:
     """Changes that let a commit through only the first time within `ttl`."""
-    return [Expect(f"seen:{key}", 0), Put(f"seen:{key}", "", ttl)]
+    return [Expect(seen_key(key), 0), Put(seen_key(key), "", ttl)]
+
+
+def seen_key(key: str) -> str:
+    return f"seen:{key}"
 
 
 class StoreUnavailable(Exception):

@@ -26,6 +26,8 @@ HEADINGS = {
     settings.VoiceSettings: "[voice]",
     settings.TranscriptionSettings: "[voice]",
     settings.MediaSettings: "[media]",
+    settings.LogSettings: "[logs]",
+    settings.OtelSettings: "[otel]",
     settings.AgentSettings: "[agents.ID]",
     settings.DelegationSettings: "[agents.ID]",
     settings.GroupSettings: "[groups.NAME]",

@@ -1,0 +1,179 @@
+"""`roost status`, `roost logs` and `roost trace`."""
+
+import json
+import sys
+import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import date, datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from config.errors import SetupError
+from config.paths import Home
+from gateway.cli.common import json_option
+
+if TYPE_CHECKING:
+    from gateway.observing.journeys import Journey
+
+
+class _Moment(click.ParamType):
+    name = "when"
+
+    def convert(
+        self, value: str, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        from config.values import seconds_in
+
+        for written in (value, f"{date.today()} {value:0>5}" * (":" in value)):  # noqa: DTZ011
+            with suppress(ValueError, OverflowError):
+                return datetime.fromisoformat(written).timestamp()
+        with suppress(ValueError):
+            return time.time() - float(seconds_in(value))
+        self.fail("write how long ago, like 30m or 2d, or a time, like 14:30 or 2030-05-01T14:30")
+
+
+_since_option = click.option("--since", type=_Moment(), help="Like 30m, 14:30 or 2030-05-01.")
+
+
+@click.command()
+@json_option
+def status(as_json: bool) -> None:
+    """Show how the running gateway is doing. Exits with 1 if there is none."""
+    from importlib.metadata import version
+
+    from gateway import contact
+    from gateway.cli import joining
+    from gateway.health import Report
+    from gateway.observing.overview import Overview
+
+    home = Home.from_environment()
+    if not (found := contact.find(home)):
+        told = "Roost is not running. Start it with `roost run`; `roost logs` has its last words."
+        click.echo(json.dumps({"running": False}) if as_json else told)
+        sys.exit(1)
+    report, overview = Report.model_validate_json(joining.fetch(found, "/status")), None
+    with suppress(joining.OlderGateway):
+        overview = Overview.model_validate_json(joining.fetch(found, "/overview"))
+    if as_json:
+        figures = (overview.model_dump() if overview else {}) | report.model_dump(mode="json")
+        click.echo(
+            json.dumps({"running": True, "url": found.url, "home": str(home.root)} | figures)
+        )
+        return
+    errands = f" and {report.errands} scheduled to run" * bool(report.errands)
+    click.echo(f"Running, with {report.unanswered} to answer{errands}")
+    click.echo(f"At {found.url}, from {home.root}")
+    click.echo("\n".join([*(overview.lines() if overview else ()), *report.lines(even_alone=True)]))
+    if (installed := version("roost-gateway")) != (overview and overview.version):
+        click.echo(f"Another release is installed, {installed}. Restart Roost to use it.")
+
+
+@click.command()
+@click.argument("words", nargs=-1)
+@click.option("-f", "--follow", is_flag=True, help="Go on printing what is written.")
+@click.option("-n", "--limit", type=click.IntRange(0, 10**9), help="The last N. Default: 50.")
+@click.option(
+    "--level",
+    type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+    default="debug",
+    help="This level and above.",
+)
+@click.option("--chat", metavar="ID", help="Only about this chat.")
+@_since_option
+@click.option("--until", type=_Moment(), help="As --since.")
+@json_option
+def logs(
+    words: tuple[str, ...],
+    follow: bool,
+    limit: int | None,
+    level: str,
+    chat: str | None,
+    since: float | None,
+    until: float | None,
+    as_json: bool,
+) -> None:
+    """Show this machine's log, or its entries that hold all of the WORDS."""
+    from gateway.observing.reading import Entry, Filter, Reader, line_of
+
+    def show(entry: Entry) -> None:
+        click.echo(json.dumps(entry) if as_json else line_of(entry))
+
+    file = Home.from_environment().log_file
+    wanted = Filter(words, level, since or 0, until or float("inf"), chat and chat.split(":")[-1])
+    try:
+        with closing(Reader(file)) as reader, suppress(KeyboardInterrupt):
+            last = deque(filter(wanted, reader.news()), 50 if limit is since is None else limit)
+            for entry in last:
+                show(entry)
+            if follow:
+                for entry in filter(wanted, reader.follow()):
+                    show(entry)
+            elif not last:
+                click.echo(f"Nothing in {file} fits.", err=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise SetupError(f"Cannot read {error.filename or file}: {error.strerror}.") from None
+
+
+@click.command()
+@click.argument("message", metavar="[ID | last]", default="")
+@click.option("--chat", default="", help="A chat's id, or a part of its title.")
+@click.option("--from", "sender", default="", help="A sender's id, or a part of their name.")
+@click.option("--channel", default="", help="Like telegram.")
+@click.option("--ignored", is_flag=True, help="Only those that were ignored.")
+@_since_option
+@click.option("-n", "--limit", type=click.IntRange(1, 200), default=20, help="The last N.")
+@json_option
+def trace(message: str, since: float | None, as_json: bool, **search: object) -> None:
+    """List the latest messages with what became of each, or show the way of one.
+
+    ID is one from the list, or the platform's own. Exits with 1 if none is found.
+    """
+    from urllib.parse import urlencode
+
+    from gateway.cli import joining
+    from gateway.observing.journeys import Journey
+    from gateway.observing.logs import printable
+
+    search |= {"limit": 1} if message.lower() == "last" else {"id": message}
+    query = urlencode(search | {"since": since or 0}, errors="replace")
+    found = json.loads(joining.look_up(Home.from_environment(), f"/traces?{query}"))
+    journeys = [Journey.model_validate(each) for each in found]
+    if as_json:
+        click.echo(json.dumps(found))
+    elif not journeys:
+        raise SetupError(
+            "No such message is on record. If it was sent lately, the platform has not handed it "
+            "over: `roost status` shows whether the channel is connected."
+        )
+    elif message or len(journeys) == 1:
+        click.echo("\n\n".join("\n".join(map(printable, _way_of(each))) for each in journeys))
+    else:
+        click.echo("\n".join(printable(_headline(each)) for each in journeys))
+        click.echo("`roost trace ID` shows the way of one.", err=True)
+    sys.exit(not journeys)
+
+
+def _headline(journey: "Journey") -> str:
+    it = journey.arrival
+    at = datetime.fromtimestamp(it.at).astimezone()
+    where = " ".join(filter(None, [it.address.via, it.address.chat, it.title and f"({it.title})"]))
+    return f"{it.id[:8]}  {at:%m-%d %H:%M:%S}  {journey.outcome:27} {it.name} in {where}"
+
+
+def _way_of(journey: "Journey") -> Iterator[str]:
+    it = journey.arrival
+    yield _headline(journey)
+    yield f"  {it.event.title()} {it.message_id} from {it.sender}, sent {_late(it.at - it.sent_at)}"
+    for step in journey.steps:
+        when = "now" if step.at is None else f"{step.at - it.at:+.3f} s"
+        yield f"  {when:>11}  {'  ' * step.is_inner}{step.what}"
+
+
+def _late(seconds: float) -> str:
+    """Platforms give the time in whole seconds."""
+    return f"{seconds:,.0f} s before it arrived" if seconds > 2 else "just before it arrived"

@@ -1,0 +1,1 @@
+"""Seeing inside: logs, what became of each message, metrics and spans."""

@@ -1,0 +1,128 @@
+"""A note of each message that has arrived, and of what the front door made of it. No words."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal, get_args
+
+from channels.messages import Address, Inbound
+from config.clock import MINUTE
+from config.frozen import Frozen
+from gateway.store import Append, Change, Enqueue, Lane, Store
+
+Taken = Literal["queued", "command", "listening", "noted", "paired"]
+Ignored = Literal[
+    "stranger",
+    "chat_not_admitted",
+    "not_addressed",
+    "bot",
+    "hop_limit",
+    "flood",
+    "repeat",
+    "other_bot",
+    "no_such_agent",
+    "overtaken",
+]
+Verdict = Taken | Ignored
+
+IGNORED: tuple[Ignored, ...] = get_args(Ignored)
+# Each reason has a log of its own, so that strangers can push out only strangers.
+_KEPT_TAKEN, _KEPT_IGNORED = 5_000, 300
+_IN_A_CHAT, _FOR_A_REASON = 10, 100  # notes in a minute that need a commit of their own
+_MAX_NAME = 64
+
+_MEANINGS: dict[Verdict, str] = {
+    "queued": "queued for a turn",
+    "command": "carried out as a command",
+    "listening": "a voice note, queued to hear whom it is for",
+    "noted": "a reaction, which the agent learns of with the next message",
+    "paired": "a pairing code, which has made its sender an owner",
+    "stranger": "the sender has not been let in. See `roost pair`, or add {sender} to "
+    "`allow_from` under [{table}]",
+    "chat_not_admitted": "the chat is not admitted. Add {chat} to `chats` under [{table}], or "
+    "have an owner mention the bot there",
+    "not_addressed": "it did not call the agent. In a group, mention the bot, reply to it or use "
+    "the agent's name",
+    "bot": "it is from a bot. To let it in, add {sender} to `allow_bots` under the [groups.NAME] "
+    "that has this chat",
+    "hop_limit": "bots have woken the team too often since a person spoke. See `max_hops`",
+    "flood": "the sender is over `messages_per_minute` under [{table}]",
+    "repeat": "the platform has delivered this message before",
+    "other_bot": "in a team's chat, only the first member's bot takes messages",
+    "no_such_agent": "it was for an agent that does not exist",
+    "overtaken": "what it asked for had just been settled elsewhere",
+}
+
+
+class Arrival(Frozen):
+    id: str  # of the inbox item that it has become, or would have
+    at: float
+    verdict: Verdict
+    address: Address
+    title: str = ""
+    sender: str
+    name: str
+    message_id: str
+    event: str = "message"
+    sent_at: float
+    process: str
+    command: str = ""
+    lanes: tuple[Lane, ...] = ()  # in which it has put work
+
+    @classmethod
+    def of(cls, message: Inbound, verdict: Verdict, **facts: object) -> "Arrival":
+        chat, sender = message.chat, message.sender
+        return cls.model_validate(
+            {"verdict": verdict, "address": chat.address, "title": chat.title[:_MAX_NAME]}
+            | {"sender": sender.id, "name": sender.name[:_MAX_NAME], "message_id": message.id}
+            | {"event": message.event, "sent_at": message.sent_at, **facts}
+        )
+
+    @property
+    def is_ignored(self) -> bool:
+        return self.verdict in IGNORED
+
+    @property
+    def meaning(self) -> str:
+        at = self.address
+        table = f"channels.{at.channel}" + f".accounts.{at.account}" * (at.account != "default")
+        return _MEANINGS[self.verdict].format(table=table, chat=at.chat, sender=self.sender)
+
+    def saving(self) -> Append:
+        body = self.model_dump_json(exclude_defaults=True)
+        if self.is_ignored:
+            return Append(f"ignored:{self.verdict}", body, _KEPT_IGNORED)
+        return Append("arrivals", body, _KEPT_TAKEN)
+
+
+class Allowance:
+    """Keeps a flood of unwanted messages from becoming a flood of writes."""
+
+    def __init__(self) -> None:
+        self._minute, self._used = 0, Counter[object]()
+
+    def covers(self, arrival: Arrival) -> bool:
+        if (minute := int(arrival.at // MINUTE)) != self._minute:
+            self._minute, self._used = minute, Counter()
+        reason, chat = arrival.verdict, (arrival.verdict, str(arrival.address))
+        limit = 1 if reason == "other_bot" else _IN_A_CHAT  # which is every message to a team
+        if self._used[reason] >= _FOR_A_REASON or self._used[chat] >= limit:
+            return False
+        self._used.update((reason, chat))
+        return True
+
+
+def lanes_in(changes: Sequence[Change]) -> tuple[Lane, ...]:
+    return tuple({c.lane: None for c in changes if isinstance(c, Enqueue) and c.due is None})
+
+
+async def everything(store: Store) -> list[Arrival]:
+    """The oldest first."""
+    names = ["arrivals", *(f"ignored:{reason}" for reason in IGNORED)]
+    logs = await asyncio.gather(*map(store.read_log, names))
+
+    def parsed() -> list[Arrival]:
+        found = (Arrival.model_validate_json(entry.body) for log in logs for entry in log)
+        return sorted(found, key=lambda each: each.at)
+
+    return await asyncio.to_thread(parsed)

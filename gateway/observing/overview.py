@@ -1,0 +1,52 @@
+"""What an operator wants to know beside the health of the parts."""
+
+from datetime import timedelta
+
+from config.frozen import Frozen
+from gateway.budget.ledger import DOLLAR, dollars
+
+
+class Standing(Frozen):
+    """Of the whole gateway, from its store."""
+
+    usd_today: float
+    tokens_today: int
+    asks: int
+    pairings: int
+
+
+class Overview(Frozen):
+    """Of the process that answers, with counts since its start."""
+
+    version: str
+    started: float
+    uptime: float
+    memory: int
+    store: str
+    agents: dict[str, str]  # their models
+    messages: int
+    ignored: dict[str, int]
+    turns: int
+    failed: dict[str, int]
+    standing: Standing | None  # unless the store is away
+
+    def lines(self) -> list[str]:
+        up = timedelta(seconds=int(self.uptime))
+        lines = [
+            f"Roost {self.version} on {self.store}, up {up}, in {self.memory / 1e6:.0f} MB",
+            "Agents: " + ", ".join(f"{name} ({model})" for name, model in self.agents.items()),
+            f"Messages since the start: {self.messages:,}{_among_them('ignored', self.ignored)}",
+            f"Turns since the start: {self.turns:,}{_among_them('failed', self.failed)}",
+        ]
+        if now := self.standing:
+            lines.append(f"Today: {dollars(now.usd_today * DOLLAR)}, {now.tokens_today:,} tokens")
+            lines += [f"Open approvals and questions: {now.asks}"] * bool(now.asks)
+            lines += [f"Waiting to be let in: {now.pairings}; see `roost pair`"] * bool(
+                now.pairings
+            )
+        return lines
+
+
+def _among_them(word: str, counts: dict[str, int]) -> str:
+    parts = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in counts.items())
+    return f"; {word}: {parts}" if parts else ""
