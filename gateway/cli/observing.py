@@ -19,23 +19,23 @@ if TYPE_CHECKING:
     from gateway.observing.journeys import Journey
 
 
-class _Moment(click.ParamType):
-    name = "when"
+def _moment(written: str) -> float:
+    from config.values import seconds_in
 
-    def convert(
-        self, value: str, param: click.Parameter | None, ctx: click.Context | None
-    ) -> float:
-        from config.values import seconds_in
-
-        for written in (value, f"{date.today()} {value:0>5}" * (":" in value)):  # noqa: DTZ011
-            with suppress(ValueError, OverflowError):
-                return datetime.fromisoformat(written).timestamp()
-        with suppress(ValueError):
-            return time.time() - float(seconds_in(value))
-        self.fail("write how long ago, like 30m or 2d, or a time, like 14:30 or 2030-05-01T14:30")
+    with suppress(ValueError):
+        return time.time() - seconds_in(written)
+    is_today = ":" in written[:3]
+    with suppress(ValueError, OverflowError):
+        moment = f"{date.today()} {written:0>5}" if is_today else written  # noqa: DTZ011
+        return datetime.fromisoformat(moment).timestamp()
+    raise ValueError(
+        "write how long ago, like 30m or 2d, or a time, like 14:30 or 2030-05-01T14:30"
+    )
 
 
-_since_option = click.option("--since", type=_Moment(), help="Like 30m, 14:30 or 2030-05-01.")
+_since_option = click.option(
+    "--since", type=_moment, metavar="WHEN", help="Like 30m, 14:30 or 2030-05-01."
+)
 
 
 @click.command()
@@ -83,7 +83,7 @@ def status(as_json: bool) -> None:
 )
 @click.option("--chat", metavar="ID", help="Only about this chat.")
 @_since_option
-@click.option("--until", type=_Moment(), help="As --since.")
+@click.option("--until", type=_moment, metavar="WHEN", help="As --since.")
 @json_option
 def logs(
     words: tuple[str, ...],

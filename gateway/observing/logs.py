@@ -7,7 +7,7 @@ import queue
 import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 
 from config.errors import SetupError
@@ -61,17 +61,12 @@ class Logs(logging.Handler):
         }
         record.exc_text, record.msg = None, json.dumps(entry)
         self._file.emit(record)
-        self._file.close()  # since another `roost` process may be the one to rotate it
+        with suppress(OSError):  # a full disk is reported once, by the store
+            self._file.close()  # since another `roost` process may be the one to rotate it
         if self._console and not hasattr(record, "is_told"):
             line = f"{at:%Y-%m-%d %H:%M:%S} {record.levelname} {message}\n{traceback}"
             record.msg = printable(line.rstrip())
             self._console.emit(record)
-
-    def handle(self, record: logging.LogRecord) -> bool:
-        try:
-            return bool(super().handle(record))
-        except OSError:  # a full disk is reported once, by the store; this thread has to live on
-            return False
 
     def _clean(self, text: str) -> str:
         if not text:

@@ -16,7 +16,7 @@ from gateway.observing.logs import BACKUPS, printable
 Entry = dict[str, Any]
 
 LEVELS = ("debug", "info", "warning", "error", "critical")
-_PLAIN = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}) ([A-Z]+) (.*)")  # as 0.1 wrote them
+_PLAIN = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}) ([A-Z]+) (.*)")  # before it was JSON
 _LOOK_EVERY = 0.2
 
 

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
+from config import extras
 from config.settings import OtelSettings
 from gateway.items import Origin
 from gateway.observing.arrivals import Arrival
@@ -121,8 +122,8 @@ def _spans_for(settings: OtelSettings) -> "Spans | None":
         from gateway.observing.otel import Spans
     except ImportError:
         log.error(
-            "No spans are sent, since the `otel` extra is not installed. "
-            "Run `uv sync --inexact --extra otel` in Roost's folder, and restart."
+            "No spans are sent without the `otel` extra. Run `%s`, and restart.",
+            extras.install_command("otel"),
         )
         return None
     return Spans(settings)
