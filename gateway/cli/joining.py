@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
@@ -20,6 +21,7 @@ from gateway import contact
 from gateway.cli.hosting import greet, stop_requests, unless_stopped
 from gateway.cli.starting import read_settings, settings_with_model
 from gateway.observing.logs import Logs, logging_to
+from gateway.reloading import reloading, stamps_of
 from gateway.store.local import HomeInUse
 
 T = TypeVar("T")
@@ -100,6 +102,7 @@ class _Visit:
         self._settings: Settings | None = None
         self._own = AsyncExitStack()
         self._logs: Logs  # once it runs
+        self._environ, self._stamps = dict(os.environ), stamps_of(home)
 
     def run(self, work: Callable[[Connect], Coroutine[Any, Any, T]]) -> T | None:
         async def visit() -> T | None:
@@ -131,7 +134,7 @@ class _Visit:
 
         settings = self._settings or await asyncio.to_thread(self._read_settings, may_ask=False)
         self._settings = settings
-        self._logs.apply(settings)
+        await asyncio.to_thread(self._logs.apply, settings)
         if not self._platforms:  # a short visit needs no port that anyone knows
             unlisted = settings.gateway.model_copy(update={"host": "127.0.0.1", "port": 0})
             settings = settings.model_copy(update={"gateway": unlisted})
@@ -139,6 +142,9 @@ class _Visit:
             running(settings, self._home, clock, platforms=self._platforms, turns=self._turns)
         )
         if self._platforms:
+            await self._own.enter_async_context(
+                reloading(gateway, self._environ, self._stamps, self._logs)
+            )
             await greet(gateway, settings)
 
     def _read_settings(self, *, may_ask: bool) -> Settings:

@@ -38,7 +38,7 @@ class Logs(logging.Handler):
         self._console = logging.StreamHandler() if console else None
 
     def apply(self, settings: Settings) -> None:
-        """Call it before these settings are put to use, so that their secrets are known."""
+        """Call it before these settings are put to use, so that their secrets are known. Blocks."""
         with self._learning:
             self._redacted.learn(settings)
         self._with_messages = settings.logs.messages
@@ -116,6 +116,9 @@ def logging_to(home: Home, settings: Settings, *, console: bool) -> Iterator[Log
         listener.stop()
         logging.root.removeHandler(queueing)
         logging.captureWarnings(False)
+        logging.raiseExceptions = True
+        for name in (*_OURS, MESSAGES):
+            logging.getLogger(name).setLevel(logging.NOTSET)
 
 
 def printable(text: str) -> str:

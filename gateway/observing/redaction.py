@@ -44,6 +44,7 @@ class Redactor:
         self._add(*_telling(os.environ))
         folders = (own.workspace or self._home.agent(name) for name, own in settings.agents.items())
         self._mcp_files = [self._home.mcp_file, *map(mcp.project_file, folders)]
+        self._catch_up()
 
     def __call__(self, text: str) -> str:
         self._catch_up()

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Collection
 from importlib.metadata import version
 from typing import TYPE_CHECKING
 
@@ -24,9 +23,9 @@ log, words = logging.getLogger(__name__), logging.getLogger(MESSAGES)
 class Telemetry:
     """What it counts is this process's share, since its start."""
 
-    def __init__(self, tools: Collection[str]) -> None:
+    def __init__(self) -> None:
         self.version = version("roost-gateway")  # now, since an upgrade changes what is on disk
-        self._tools = tools
+        self.tools: set[str] = set()  # those that get a label of their own
         self._otel = OtelSettings()
         self._spans: Spans | None = None
         self.metrics: list[Metric] = []
@@ -43,7 +42,7 @@ class Telemetry:
         self._tool_times = histogram("tool_call", "Tool calls", "tool")
         self._reply_times = histogram("reply", "From arrival to a delivered reply", "channel")
 
-    async def export_to(self, settings: OtelSettings) -> None:
+    async def follow(self, settings: OtelSettings) -> None:
         if settings == self._otel:
             return
         await self.close()
@@ -106,7 +105,7 @@ class Telemetry:
 
     def _label_of(self, tool: str) -> str:
         """A model can make up any name."""
-        return tool if tool in self._tools else "mcp" if "__" in tool else "other"
+        return tool if tool in self.tools else "mcp" if "__" in tool else "other"
 
     def _counter(self, name: str, meaning: str, labels: str) -> Metric:
         self.metrics.append(Metric("counter", f"roost_{name}_total", meaning, *labels.split()))

@@ -52,15 +52,6 @@ KeyError: 'é'
 """
 
 
-@pytest.fixture(autouse=True)
-def levels_are_put_back():
-    names = ("config", "workspaces", "skills", "runtime", "channels", "gateway", "roost.messages")
-    yield
-    for name in names:
-        logging.getLogger(name).setLevel(logging.NOTSET)
-    logging.raiseExceptions = True
-
-
 @contextmanager
 def logged(home, toml="", console=False):
     home.create()
