@@ -1,6 +1,5 @@
 """The `roost` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
-import json
 import sys
 
 import click

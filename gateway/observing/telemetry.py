@@ -79,7 +79,8 @@ class Telemetry:
             else:
                 self._tool_times.observe(span.end - span.start, self._label_of(span.tool))
         facts = {"chat": str(origin.chat.address), "sender": origin.sender.id, "trace": root}
-        log.info(
+        log.log(
+            logging.DEBUG if trace.reason == "done" else logging.INFO,
             "%s: turn ended after %.1f s, %s",
             trace.session,
             took,

@@ -261,11 +261,11 @@ async def test_words_are_logged_only_to_the_logger_that_is_off_by_default(roost,
 
 
 async def test_the_commands_as_an_operator_uses_them(home, telegram, model, command):
-    write_config(home, telegram, model)
+    write_config(home, telegram, model, '[logs]\nlevel = "debug"')
     command.environment["PYTHONPROFILEIMPORTTIME"] = "1"
     server = await command.serve()
     del command.environment["PYTHONPROFILEIMPORTTIME"]
-    following = await command.begin("logs", "-f", "--json", "--chat", str(OWNER))
+    following = await command.begin("logs", "-f", "--json", "--chat", str(OWNER), "ended")
     telegram.say(GUEST, "parsnips", chat=ELSEWHERE, mention=True, name="Eve\x1b[2J")
     telegram.say(OWNER, "parsnips")
     entry = json.loads(await following.stdout.readline())
