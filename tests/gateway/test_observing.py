@@ -209,6 +209,15 @@ async def test_without_the_extra_roost_runs_and_names_it(roost, owner, monkeypat
     assert await owner.asks("hi") == "re: hi" and "`otel` extra" in caplog.text
 
 
+async def test_the_way_goes_on_after_an_approval(roost, owner, model, tmp_path):
+    await roost.start()
+    model.calls("write", path=str(tmp_path / "outside.txt"), content="x")
+    await owner.asks("write it")
+    assert await outcomes(roost) == ["asked someone"]
+    await owner.taps("Allow once")
+    assert await outcomes(roost) == ["answered", "command /approve"]
+
+
 async def test_a_teams_turns_are_one_message_s_way(roost, home, telegram):
     telegram.open(ELSEWHERE)
     await roost.start(team_config(home, f"telegram:{ELSEWHERE}"))
