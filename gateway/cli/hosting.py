@@ -12,7 +12,8 @@ from config.clock import Clock
 from config.paths import Home
 from config.settings import Settings
 from gateway import contact
-from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.cli.starting import read_settings, say, settings_with_model
+from gateway.observing.logs import Logs, logging_to
 from gateway.reloading import reloading, stamps_of
 from gateway.store import StoreUnavailable
 from gateway.supervision import supervised
@@ -30,19 +31,25 @@ def run(home: Home, *, with_chat: bool) -> None:
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
     # launchd would keep a second copy of the log, and never rotate it.
-    with logging_to(home, console=not with_chat and environ.get("ROOST_SERVICE") != "launchd"):
-        asyncio.run(_host(settings, home, with_chat, environ, stamps))
+    console = not with_chat and environ.get("ROOST_SERVICE") != "launchd"
+    with logging_to(home, settings, console=console) as logs:
+        asyncio.run(_host(settings, home, with_chat, environ, stamps, logs))
 
 
 async def _host(
-    settings: Settings, home: Home, with_chat: bool, environ: dict[str, str], stamps: list[object]
+    settings: Settings,
+    home: Home,
+    with_chat: bool,
+    environ: dict[str, str],
+    stamps: list[object],
+    logs: Logs,
 ) -> None:
     from gateway.app import running
 
     stop, clock = stop_requests(), Clock()
     async with (
         running(settings, home, clock) as gateway,
-        reloading(gateway, environ, stamps),
+        reloading(gateway, environ, stamps, logs),
         supervised(clock),
     ):
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from config import editing
+from gateway.observing.logs import logging_to
 from gateway.reloading import reloading, stamps_of
 from tests.fakes.clock import until
 from tests.fakes.model import Call
@@ -21,8 +22,9 @@ async def edits(roost, home, open_chats):
         if applies:
             await roost.clock.until(lambda: roost.gateway.contact is not before)
 
-    async with reloading(roost.gateway, environ, stamps_of(home)):
-        yield edits
+    with logging_to(home, roost.gateway.wiring.settings, console=False) as logs:
+        async with reloading(roost.gateway, environ, stamps_of(home), logs):
+            yield edits
     for name in os.environ.keys() - environ.keys() - {"PYTEST_CURRENT_TEST"}:
         del os.environ[name]
 
@@ -50,6 +52,15 @@ async def test_a_running_turn_ends_once_while_later_ones_get_the_new_settings(
     gate.open()
     await roost.settle()
     assert guest.sees == ["too late"] and len(model.requests) == 2
+
+
+async def test_the_log_follows_and_the_counts_go_on(edits, owner, home):
+    await owner.asks("parsnips")
+    await edits({"hooks.token": "a-new-hook-token", "logs.messages": True})
+    await owner.asks("is a-new-hook-token right?")
+    await until(lambda: "re: is [redacted] right?" in home.log_file.read_text())
+    assert not any(text in home.log_file.read_text() for text in ("parsnips", "a-new-hook-token"))
+    assert 'roost_turns_total{agent="main",reason="done"} 2.0' in (await get(home, "/metrics"))[1]
 
 
 async def test_rights_are_taken_from_a_turn_that_is_under_way(edits, roost, colleague, model):
