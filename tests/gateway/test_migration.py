@@ -39,9 +39,10 @@ def settings(redis):
 def fill(clock, seed):
     async def fill(store):
         dice, lease = random.Random(seed), await store.lead("writer")
+        changes = []
         for n in range(300):
             text, ttl = dice.choice(TEXTS), dice.choice([None, 1 / 3, 50, 1e6])
-            await store.commit(
+            changes += (
                 Put(f"{dice.choice(TEXTS[:5])}{dice.randrange(200)}", text, ttl),
                 Add(f"count:{n % 3}", dice.randrange(10**9), ttl),
                 Enqueue(dice.choice(LANES), f"{seed}-{-n}", text, ttl and clock.now() + ttl),
@@ -49,7 +50,7 @@ def fill(clock, seed):
                 Append(dice.choice(LOGS), text, keep=40),
                 Erase("one", (dice.randrange(1, 200),)),
             )
-        await store.commit(Append("emptied", "", keep=0))
+        await store.commit(*changes, Append("emptied", "", keep=0))
         for name in TRANSCRIPTS:
             await store.append_transcript(lease, name, *dice.choices(TEXTS, k=300))
         await clock.advance(1)

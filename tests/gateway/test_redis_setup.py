@@ -125,7 +125,7 @@ async def test_sentinel_fails_over_under_a_running_store(tmp_path, redis, using,
         sentinel auth-pass roost {PASSWORD}
         sentinel down-after-milliseconds roost 500
     """)
-    watcher = Redis("127.0.0.1", port, password="s3cret", decode_responses=True, protocol=2)
+    watcher = Redis.from_url(f"redis://:s3cret@127.0.0.1:{port}", decode_responses=True, protocol=2)
     url = f"redis+sentinel://:{PASSWORD}@127.0.0.1:{free_port()},127.0.0.1:{port}/roost/2"
 
     async def is_in_step():
@@ -216,7 +216,7 @@ async def test_a_full_redis_acknowledges_nothing_until_it_has_room(tmp_path, red
         assert await promised
         assert (list(await store.scan("")), store.problem) == (["key", "promised"], None)
 
-    await using(StoreSettings(url=redis.url, lease=3), fill_up)
+    await using(StoreSettings(url=redis.url, lease="3s"), fill_up)
 
 
 async def test_transcripts_beyond_their_share_are_read_from_the_archive(home, redis, using):
@@ -228,7 +228,8 @@ async def test_transcripts_beyond_their_share_are_read_from_the_archive(home, re
                 await store.append_transcript(lease, name, *new)
             await store.release_due()
             kept = [await redis.client.lrange(f"roost:transcript:{n}", 0, -1) for n in written]
-            assert 0 < sum(len("".join(lines).encode()) for lines in kept) <= 1 << 20
+            assert sum(len("".join(lines).encode()) for lines in kept) <= 1 << 20
+            assert turn or [len(lines) for lines in kept].count(2) == 2, "no more than need be"
         for name, lines in written.items():
             assert await store.read_transcript(name) == lines
             assert await store.read_transcript(name, "absent") == lines
