@@ -5,6 +5,7 @@ UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
 BIN := .venv/bin
 
 run init: | $(UV)
+	@test -d .venv || echo "Installing Roost in .venv, which takes a minute the first time" >&2
 	@$(UV) sync --quiet --locked --inexact --no-dev --extra documents
 	@ROOST_UV=$(UV) exec $(BIN)/roost $@
 

@@ -54,7 +54,7 @@ def drafted(home: Home, values: Mapping[str, object]) -> str:
         keys = dotted.split(".")
         references = anywhere | _references(value_at(expected, keys), variables)
         changes.append((keys, _with_references(value, references)))
-        _put(expected, *changes[-1])
+        put(expected, *changes[-1])
     edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
     if edited is None:
         raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
@@ -136,11 +136,11 @@ def _drafts(text: str, changes: list[tuple[list[str], object]]) -> Iterator[str]
     for new_table in (dict, tomlkit.inline_table):
         document = tomlkit.parse(text)
         for keys, value in changes:
-            _put(document, keys, value, new_table)
+            put(document, keys, value, new_table)
         yield tomlkit.dumps(document)
 
 
-def _put(
+def put(
     table: MutableMapping[str, Any],
     keys: list[str],
     value: object,
@@ -148,13 +148,13 @@ def _put(
 ) -> None:
     key, rest = _as_written(table, keys[0]), keys[1:]
     if rest and isinstance(table.get(key), MutableMapping):
-        _put(table[key], rest, value, new_table)
+        put(table[key], rest, value, new_table)
     elif rest and key in table:
         raise SetupError(f"Cannot set {'.'.join(keys)}: in roost.toml, {key} is not a table.")
     elif value is None:
         table.pop(key, None)
     elif rest:
-        _put(inner := new_table(), rest, value, new_table)
+        put(inner := new_table(), rest, value, new_table)
         table[key] = inner
     else:
         table[key] = value

@@ -15,6 +15,7 @@ from config.ids import derived_id, new_id
 from config.paths import Home
 from config.settings import Settings
 from gateway import plugins
+from gateway.observing.logs import Logs
 from gateway.store import StoreUnavailable, once
 
 if TYPE_CHECKING:
@@ -40,10 +41,10 @@ def stamps_of(home: Home) -> list[object]:
 
 @asynccontextmanager
 async def reloading(
-    gateway: "Gateway", environ: Mapping[str, str], stamps: list[object]
+    gateway: "Gateway", environ: Mapping[str, str], stamps: list[object], logs: Logs
 ) -> AsyncIterator[None]:
     """`environ` is the process's own, without what .env has added to it."""
-    following = asyncio.create_task(_Reloader(gateway, environ).follow(stamps))
+    following = asyncio.create_task(_Reloader(gateway, environ, logs).follow(stamps))
     try:
         yield
     finally:
@@ -52,8 +53,8 @@ async def reloading(
 
 
 class _Reloader:
-    def __init__(self, gateway: "Gateway", environ: Mapping[str, str]) -> None:
-        self._gateway, self._environ = gateway, environ
+    def __init__(self, gateway: "Gateway", environ: Mapping[str, str], logs: Logs) -> None:
+        self._gateway, self._environ, self._logs = gateway, environ, logs
         self._home, self._basics = gateway.parts.home, gateway.parts.basics
         self._first = gateway.wiring.settings
         self._exported = {k: v for k, v in os.environ.items() if k not in environ}
@@ -77,6 +78,7 @@ class _Reloader:
         try:
             settings, variables = await asyncio.to_thread(self._read, needs_a_file)
             settings = settings.model_copy(update={"model": settings.model or before.model})
+            await asyncio.to_thread(self._logs.apply, settings)
             if self._export(variables) or settings != before:
                 await self._gateway.reload(settings)
                 log.info("The changed config is in use")

@@ -1,6 +1,5 @@
 """The `roost` command. Each subcommand imports what it needs, so that `--help` is instant."""
 
-import json
 import sys
 
 import click
@@ -13,12 +12,14 @@ from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.config import config
 from gateway.cli.doctor import doctor
+from gateway.cli.importing import import_
 from gateway.cli.init import init
 from gateway.cli.jobs import budget, cron, usage
 from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
 from gateway.cli.mcp import mcp
 from gateway.cli.nodes import node, nodes
+from gateway.cli.observing import logs, status, trace
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.service import service
 from gateway.cli.store import store
@@ -91,24 +92,6 @@ def pair(
     send(command, as_json)
 
 
-@main.command()
-@json_option
-def status(as_json: bool) -> None:
-    """Show how the running gateway is doing. Exits with 1 if there is none."""
-    from gateway.cli import joining
-
-    report = joining.report(Home.from_environment())
-    if as_json:
-        figures = report.model_dump(mode="json") if report else {}
-        click.echo(json.dumps({"running": bool(report), **figures}))
-    elif report:
-        lines = report.lines(even_alone=True)
-        click.echo("\n".join([f"Running, with {report.unanswered} to answer", *lines]))
-    else:
-        click.echo("Roost is not running. Start it with `roost run`.")
-    sys.exit(not report)
-
-
 for group in (
     agents,
     groups,
@@ -120,9 +103,11 @@ for group in (
     channels,
     config,
     cron,
+    import_,
     doctor,
     init,
     login,
+    logs,
     mcp,
     memory,
     node,
@@ -131,7 +116,9 @@ for group in (
     service,
     sessions,
     skills,
+    status,
     store,
+    trace,
     usage,
     web_link,
 ):

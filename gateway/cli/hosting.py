@@ -13,7 +13,8 @@ from config.paths import Home
 from config.settings import Settings
 from gateway import contact
 from gateway.cli.common import with_our_name
-from gateway.cli.starting import logging_to, read_settings, say, settings_with_model
+from gateway.cli.starting import read_settings, say, settings_with_model
+from gateway.observing.logs import Logs, logging_to
 from gateway.reloading import reloading, stamps_of
 from gateway.store import StoreUnavailable
 from gateway.supervision import supervised
@@ -33,9 +34,9 @@ def run(home: Home, *, with_chat: bool, guide: Greeter | None = None) -> None:
     taken = contact.find(home)
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
     # launchd would keep a second copy of the log, and never rotate it.
-    is_quiet = with_chat or guide or environ.get("ROOST_SERVICE") == "launchd"
-    with logging_to(home, console=not is_quiet):
-        asyncio.run(_host(settings, home, with_chat, environ, stamps, guide or greet))
+    console = not (with_chat or guide) and environ.get("ROOST_SERVICE") != "launchd"
+    with logging_to(home, settings, console=console) as logs:
+        asyncio.run(_host(settings, home, with_chat, environ, stamps, logs, guide or greet))
 
 
 async def _host(
@@ -44,6 +45,7 @@ async def _host(
     with_chat: bool,
     environ: dict[str, str],
     stamps: list[object],
+    logs: Logs,
     greeter: Greeter,
 ) -> None:
     from gateway.app import running
@@ -51,7 +53,7 @@ async def _host(
     stop, clock = stop_requests(), Clock()
     async with (
         running(settings, home, clock) as gateway,
-        reloading(gateway, environ, stamps),
+        reloading(gateway, environ, stamps, logs),
         supervised(clock),
     ):
         log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
