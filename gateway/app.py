@@ -217,7 +217,7 @@ async def running(
         stack.push_async_callback(_stop_sending, senders, list(stations.values()))
         if turns:
             await clear_up(store, budgets)
-            _spawn(stack, keep_clearing_up(store, budgets))
+            _spawn(stack, keep_clearing_up(store, budgets, clock))
             workers = [Workers(store, clock, INBOX, inbox.work, settings.gateway.max_turns)]
             routines: list[Routine] = []
             if platforms:  # a short visit starts nothing that it could not finish

@@ -312,7 +312,8 @@ class _Run:
             self._services,
         )
         assert ending
-        final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
+        afresh = self._presence.edit_in_doubt or self._batch.lease.seized
+        final = {"turn": self._id, "afresh": afresh}
         final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
         final |= {"trace": self._tracer.key} if self._head.wakes_the_model else {}

@@ -2,8 +2,8 @@
 
 A step is the moment just before, or just after, a durable write. Roost's imports, validators and
 price list take seconds to load, so this process holds one conversation first and then forks for
-each run. It reads "HOME STEP" lines (0: never die) and answers each with the child's process id,
-then its exit status.
+each run. It reads [HOME, STEP] lines (0: never die) and answers each with the child's process id,
+then its exit status. With a log file for STEP, the child runs unwatched and only its id is told.
 """
 
 import asyncio
@@ -12,6 +12,7 @@ import functools
 import gc
 import importlib
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -40,11 +41,12 @@ def serve_forks():
     gc.collect()
     gc.freeze()
     for line in sys.stdin:
-        home, step = line.rsplit(maxsplit=1)
+        home, step = json.loads(line)
         if not (child := os.fork()):
-            _run(home, int(step))
+            _run(home, step) if isinstance(step, int) else _run_unwatched(home, step)
         print(child, flush=True)
-        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+        if isinstance(step, int):
+            print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
 async def _rehearse(scratch):
@@ -61,7 +63,6 @@ async def _rehearse(scratch):
 
 
 def _run(home, fatal_step):
-    from gateway.cli import main
     from gateway.store import jsonl
     from gateway.store.sqlite import SqliteStore
 
@@ -91,6 +92,19 @@ def _run(home, fatal_step):
         step()
 
     SqliteStore.commit, jsonl.append_lines = watched_commit, watched_append
+    _host(home)
+
+
+def _run_unwatched(home, log):
+    file = os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    for stream in (sys.stdout, sys.stderr):
+        os.dup2(file, stream.fileno())
+    _host(home)
+
+
+def _host(home):
+    from gateway.cli import main
+
     os.environ["ROOST_HOME"] = home
     try:
         main(["run", "--no-chat"], standalone_mode=False)
@@ -108,6 +122,14 @@ def _forker():
     return forker
 
 
+def fork(home, step_or_log):
+    """Returns the process id."""
+    forker = _forker()
+    forker.stdin.write(f"{json.dumps([home.root, step_or_log], default=str)}\n".encode())
+    forker.stdin.flush()
+    return int(forker.stdout.readline())
+
+
 class Doomed:
     async def __aenter__(self):
         self._exit = None
@@ -118,11 +140,8 @@ class Doomed:
 
     async def start(self, home, fatal_step=0):
         await self.kill()
-        forker = _forker()
-        forker.stdin.write(f"{home.root} {fatal_step}\n".encode())
-        forker.stdin.flush()
-        self.pid = int(forker.stdout.readline())
-        self._exit = asyncio.create_task(asyncio.to_thread(forker.stdout.readline))
+        self.pid = fork(home, fatal_step)
+        self._exit = asyncio.create_task(asyncio.to_thread(_forker().stdout.readline))
 
     @property
     def dead(self):

@@ -22,6 +22,7 @@ class Poller:
 
     async def run(self, accept: Accept, notes: Notes | None, background: asyncio.TaskGroup) -> None:
         intake, waits = self._intake, backoff(FIRST_RETRY, LONGEST_RETRY)
+        self._offset = None  # other processes may have received for weeks since
         left_a_webhook = notes and (await notes.read()).get(OURS)
         while True:
             # While in doubt, ask for an answer at once rather than learn after a long poll.

@@ -15,7 +15,7 @@ from apscheduler.executors.base import BaseExecutor
 from apscheduler.schedulers.base import BaseScheduler
 from apscheduler.triggers.base import BaseTrigger
 
-from config.clock import MINUTE, Clock, Timer
+from config.clock import DAY, MINUTE, Clock, Timer
 from config.ids import derived_id
 from gateway.errands import Due
 from gateway.scheduling.times import Schedule
@@ -73,9 +73,8 @@ async def keep_time(services: Basics, routines: Sequence[Routine], now: float) -
 async def _enqueue(services: Basics, routine: Routine, due: float) -> None:
     name = routine.lane.name
     item = Enqueue(routine.lane, derived_id(name, due), Due(at=due).model_dump_json())
-    await services.commit(
-        *once(item.id, 10 * MINUTE), item, Put(_MARK + name, str(services.clock.now()))
-    )
+    first_time = once(item.id, DAY)  # a process that was frozen comes to it late
+    await services.commit(*first_time, item, Put(_MARK + name, str(services.clock.now())))
 
 
 class _ClockZone(tzinfo):

@@ -20,6 +20,7 @@ class Lane:
 class Lease:
     lane: Lane
     token: int
+    seized: bool = False  # from a holder that fell silent, and may wake in the middle of a call
 
 
 @dataclass(frozen=True)

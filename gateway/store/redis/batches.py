@@ -5,7 +5,7 @@ import itertools
 import json
 import logging
 from collections import deque
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -29,7 +29,6 @@ class _Op:
     text: bytes
     kind: Kind
     future: asyncio.Future[Any]
-    abandoned: Callable[[Any], object] | None
 
 
 class Batches:
@@ -50,14 +49,11 @@ class Batches:
         self._arrived = asyncio.Event()
         self._pump = asyncio.create_task(self._run())
 
-    def submit(
-        self, kind: Kind, *op: object, abandoned: Callable[[Any], object] | None = None
-    ) -> asyncio.Future[Any]:
-        """`abandoned` gets the result, if the caller has been cancelled meanwhile."""
+    def submit(self, kind: Kind, *op: object) -> asyncio.Future[Any]:
         if self._pump.done() or (self.is_away and kind in ("write", "signal")):
             raise StoreUnavailable(self.problem or "the store is closed")
         text = json.dumps(op, ensure_ascii=False).encode()
-        self._waiting.append(_Op(text, kind, asyncio.get_running_loop().create_future(), abandoned))
+        self._waiting.append(_Op(text, kind, asyncio.get_running_loop().create_future()))
         self._arrived.set()
         return self._waiting[-1].future
 
@@ -92,8 +88,8 @@ class Batches:
             except AWAY as error:
                 is_refusal = bool(serial) and isinstance(error, exceptions.ResponseError)
                 self._note(error, away=in_doubt or not is_refusal)
-                # Then Sentinel is asked again.
-                await self._client.connection_pool.disconnect(inuse_connections=False)
+                with suppress(*AWAY):  # then Sentinel is asked again
+                    await self._client.connection_pool.disconnect(inuse_connections=False)
                 if is_refusal and not in_doubt:
                     return self.problem
                 in_doubt = True
@@ -105,9 +101,8 @@ class Batches:
             self.problem, self.is_away = None, False
         for op, (worked, result) in zip(ops, json.loads(answer), strict=True):
             if op.future.done():
-                if op.abandoned and worked and result:
-                    op.abandoned(result)
-            elif worked:
+                continue
+            if worked:
                 op.future.set_result(result)
             else:
                 op.future.set_exception(StoreUnavailable(f"Redis: {result}"))

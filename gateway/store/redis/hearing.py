@@ -9,6 +9,7 @@ from redis.asyncio.client import PubSub
 
 from config.clock import backoff
 from gateway.store.listeners import Listeners
+from gateway.store.protocol import NEWLY_DUE
 from gateway.store.redis.batches import AWAY
 
 _PING_AFTER = 2.0  # seconds of silence; the same again, and the connection counts as dead
@@ -75,6 +76,8 @@ class Hearing:
                     await pubsub.ping()
             elif message["type"] == "subscribe" and message["channel"] in self._confirmed:
                 self._confirmed[message["channel"]].set()
+                if message["channel"] == self._channel:
+                    self.signals.call(NEWLY_DUE)  # one may have been missed
             elif message["type"] == "message" and message["channel"] == self._channel:
                 sender, _, topic = message["data"].partition(" ")
                 if sender != self._process:

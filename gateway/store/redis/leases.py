@@ -5,8 +5,10 @@ A lease runs out by Redis's clock, so the waits here are real ones.
 
 import asyncio
 import json
+import logging
 import time
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
@@ -24,6 +26,8 @@ from gateway.store.protocol import (
 )
 from gateway.store.redis.batches import Batches
 
+log = logging.getLogger(__name__)
+
 _BEATS = 6  # in the time of a lease
 
 
@@ -33,38 +37,50 @@ class Leases:
         self._about = json.dumps(asdict(me))
         self._held: set[Lease] = set()
         self._wanted = Counter[str]()
-        self._lapsed: set[str] = set()  # queues with a lane whose holder has gone silent
+        self._sound: set[str] = set()  # queues known to have no lane whose holder has gone silent
+        self._renewed, self._renewing = 0.0, asyncio.Lock()
         self._others: set[str] = set()
-        self._beating: asyncio.Task[None] | None = None
+        self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
         await self._beat()
-        self._beating = asyncio.create_task(self._keep_beating())
+        self._tasks = [asyncio.create_task(each()) for each in (self._keep_beating, self._watch)]
 
     async def claim(self, queue: str, duty: str | None = None) -> Lease:
-        def lease_of(claimed: list[Any]) -> Lease:
-            return Lease(Lane(queue, claimed[0]), int(claimed[1]))
-
-        def give_back(claimed: list[Any]) -> None:
-            self.release(lease_of(claimed))
-
         ready = asyncio.Event()
         self._wanted[queue] += 1
         try:
             with self._signals.added(f"ready:{queue}", lambda _: ready.set()):
                 while True:
                     ready.clear()
-                    op = "claim", queue, duty or False, queue in self._lapsed
                     with suppress(StoreUnavailable):
-                        claimed = await self._batches.submit("write", *op, abandoned=give_back)
-                        if not (claimed and claimed[2]):
-                            self._lapsed.discard(queue)
-                        if claimed:
-                            self._held.add(lease := lease_of(claimed))
+                        if lease := await self._try_to_claim(queue, duty):
                             return lease
                     await ready.wait()
         finally:
             self._wanted -= Counter([queue])
+
+    async def _try_to_claim(self, queue: str, duty: str | None) -> Lease | None:
+        def lease_of(claimed: list[Any]) -> Lease:
+            return Lease(Lane(queue, claimed[0]), int(claimed[1]), claimed[2])
+
+        def give_back(answer: asyncio.Future[Any]) -> None:
+            if not answer.exception() and answer.result():
+                self.release(lease_of(answer.result()))
+
+        op = "claim", queue, duty or False, queue not in self._sound
+        answer = self._batches.submit("write", *op)
+        try:
+            claimed = await asyncio.shield(answer)
+        except asyncio.CancelledError:
+            answer.add_done_callback(give_back)
+            raise
+        lease = lease_of(claimed) if claimed else None
+        if not (lease and lease.seized):
+            self._sound.add(queue)
+        if lease:
+            self._held.add(lease)
+        return lease
 
     def release(self, lease: Lease) -> None:
         """If this does not get through, the lease runs out instead."""
@@ -77,31 +93,56 @@ class Leases:
         """Waits until Redis takes it. On return the lease has at least half of its time left."""
         if lease not in self._held:
             raise LeaseLost(lease.lane.name)
-        began, result = time.monotonic(), None
+        result = None
         while result is None:
             try:
                 result = await self._batches.submit("patient", op, _named(lease), *arguments)
             except StoreUnavailable:
-                if not self._beating or self._beating.done():
+                if not self._tasks:
                     raise LeaseLost(lease.lane.name) from None
                 await asyncio.sleep(self._seconds / _BEATS)
         # This process may have been frozen since, and what follows may be a send or a command.
-        while result != "lost" and time.monotonic() - began > self._seconds / 3:
-            began = time.monotonic()
-            with suppress(StoreUnavailable):
-                await self._beat()
+        while result != "lost" and lease in self._held and self._is_overdue:
+            async with self._renewing:
+                if self._is_overdue:
+                    await self._beat_or_rest()
         if result == "lost" or lease not in self._held:
             raise LeaseLost(lease.lane.name)
         return bool(result)
 
     async def stop(self) -> None:
-        if self._beating:
-            self._beating.cancel()
-            await asyncio.wait([self._beating])
+        tasks, self._tasks = self._tasks, []
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
         for lease in list(self._held):
             self.release(lease)
         with suppress(StoreUnavailable, TimeoutError):
             await asyncio.wait_for(self._batches.submit("write", "leave"), 1)
+
+    @property
+    def _is_overdue(self) -> bool:
+        return time.monotonic() - self._renewed > self._seconds / 2
+
+    async def _watch(self) -> None:
+        """On waking from a freeze, work stops at once, and not only when Redis has been asked."""
+        while True:
+            began = time.monotonic()
+            await asyncio.sleep(self._seconds / _BEATS)
+            if (gap := time.monotonic() - began) > self._seconds:
+                log.warning("This process stood still for %.0f s, so it gives up its work", gap)
+                self._lose(list(self._held))
+
+    def _lose(self, leases: Iterable[Lease]) -> None:
+        for lease in self._held.intersection(leases):
+            self._held.remove(lease)
+            self._signals.call(lost_key(lease))
+
+    async def _beat_or_rest(self) -> None:
+        try:
+            await self._beat()
+        except StoreUnavailable:
+            await asyncio.sleep(self._seconds / _BEATS)
 
     async def _keep_beating(self) -> None:
         while True:
@@ -111,13 +152,11 @@ class Leases:
 
     async def _beat(self) -> None:
         """It also makes up for lost signals."""
-        held, wanted = list(self._held), list(self._wanted)
+        held, wanted, began = list(self._held), list(self._wanted), time.monotonic()
         op = "beat", self._about, [_named(lease) for lease in held], wanted
         lost, unread, lapsed, present = await self._batches.submit("patient", *op)
-        for lease in (held[index] for index in lost if held[index] in self._held):
-            self._held.remove(lease)
-            self._signals.call(lost_key(lease))
-        self._lapsed = set(lapsed)
+        self._lose(held[index] for index in lost)
+        self._renewed, self._sound = began, set(wanted) - set(lapsed)
         for queue in (*unread, *lapsed, *(each for each in wanted if each.startswith(DUTY))):
             self._signals.call(f"ready:{queue}")
         gone, self._others = self._others - set(present), set(present)

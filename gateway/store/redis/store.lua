@@ -13,6 +13,7 @@
 --   archived            hash    name -> the line numbers at which its archived parts end
 --   sizes, used         hash and zset: bytes in each list ("" for all), and when it last grew
 --   processes, beats    hash and zset: what each says of itself, and when it last did
+--   last:PROCESS        hash    the serial of its latest batch of writes, and their results
 
 local process, serial, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, lease_ms = tonumber(ARGV[4]), tonumber(ARGV[5]) -- `now` is the caller's clock
@@ -377,19 +378,24 @@ function ops.publish(topic, body)
 end
 
 -- A batch of writes is sent again if its answer got lost, and must then not be applied again.
-local last = 'roost:last:' .. process
-if serial ~= '' and redis.call('HGET', last, 'serial') == serial then
-  return redis.call('HGET', last, 'answer')
+-- Its first copy may even turn up after later batches. Reads are large, and are simply repeated.
+local READS = { read = 1, scan = 1, items = 1, hash = 1, log = 1, later = 1, transcript = 1 }
+local last = serial ~= '' and r('HMGET', 'last:' .. process, 'serial', 'answer') or {}
+if last[1] and tonumber(serial) < tonumber(last[1]) then return '[]' end
+local earlier = last[1] == serial and cjson.decode(last[2])
+local results, kept = {}, {}
+for n = 1, #ARGV - 5 do
+  local op = cjson.decode(ARGV[n + 5])
+  if earlier and earlier[n] then
+    results[n] = earlier[n]
+  else
+    local ok, result = pcall(ops[op[1]], unpack(op, 2))
+    results[n] = { ok, ok and result or not ok and (result.err or result) }
+  end
+  kept[n] = not READS[op[1]] and results[n]
 end
-local results = {}
-for n = 6, #ARGV do
-  local op = cjson.decode(ARGV[n])
-  local ok, result = pcall(ops[op[1]], unpack(op, 2))
-  results[n - 5] = { ok, ok and result or not ok and (result.err or result) }
-end
-local answer = cjson.encode(results)
 if serial ~= '' then
-  redis.call('HSET', last, 'serial', serial, 'answer', answer)
-  redis.call('EXPIRE', last, 86400)
+  r('HSET', 'last:' .. process, 'serial', serial, 'answer', cjson.encode(kept))
+  r('EXPIRE', 'last:' .. process, 86400)
 end
-return answer
+return cjson.encode(results)

@@ -1,0 +1,85 @@
+"""Judges a run by what the platform and the model saw. It knows nothing of Roost's insides.
+
+Messages are named m1, m2… and one-off jobs j1, j2… An answer reads "re m1 m2 done".
+"""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+MARK = "\n\n(possible repeat)"
+TICK = "tick"
+_ANSWER = re.compile(r"re((?: [mj]\d+)+) (done|…)")
+_JOB_ADDED = re.compile(r".*\b(a\d+)\b.*", re.DOTALL)
+
+
+@dataclass
+class Chat:
+    said: list = field(default_factory=list)  # messages' names, in order
+    jobs: list = field(default_factory=list)  # j1 comes from the command a1
+    shown: list = field(default_factory=list)  # the bot's texts at the end, from the top down
+    ticks_due: int = 0  # how often its recurring job has fallen due
+
+
+@dataclass
+class Verdict:
+    lost: list = field(default_factory=list)
+    out_of_order: list = field(default_factory=list)
+    repeated: list = field(default_factory=list)
+    fired_twice: list = field(default_factory=list)
+    wrong_history: list = field(default_factory=list)
+    unexpected: list = field(default_factory=list)
+    marked: int = 0  # posts that say they may be a repeat
+    marked_repeats: int = 0  # those of them that are one
+
+    @property
+    def violations(self):
+        return {name: found for name, found in vars(self).items() if found and type(found) is list}
+
+
+def check(chats, histories):
+    """`histories` has, for each request to the model, the names of the messages in it."""
+    verdict = Verdict()
+    for chat in chats:
+        _check_chat(chat, verdict)
+    chat_of = {name: chat for chat in chats for name in chat.said}
+    for names in filter(None, histories):
+        if names != chat_of[names[0]].said[: len(names)]:
+            verdict.wrong_history.append(names)
+    heard = {name for names in histories for name in names}
+    verdict.lost += [name for name in chat_of if name not in heard and name not in verdict.lost]
+    return verdict
+
+
+def _check_chat(chat, verdict):
+    plain, marked, previews = Counter(), Counter(), []
+    first_posts = {}  # by name, in the order of their first showing
+    for text in chat.shown:
+        body = text.removesuffix(MARK)
+        answer = _ANSWER.fullmatch(body.rpartition("\n")[2])  # a job may say that it is late
+        if answer and answer[2] == "…":
+            previews.append(answer[1].split()[0])
+            continue
+        added = _JOB_ADDED.fullmatch(body)
+        names = answer[1].split() if answer else [added[1] if added else body.rpartition("\n")[2]]
+        (plain if body == text else marked).update(names)
+        verdict.marked += body != text
+        for name in names:
+            if first_posts.setdefault(name, names) != names:  # so it has had two turns
+                verdict.repeated.append(name)
+
+    owed = [*chat.said, *chat.jobs, *(job.replace("j", "a") for job in chat.jobs)]
+    verdict.lost += [name for name in owed if name not in first_posts]
+    verdict.lost += [TICK] * bool(chat.ticks_due and TICK not in first_posts)
+    verdict.unexpected += [name for name in first_posts if name not in (*owed, TICK)]
+    # A preview can stay behind only if its own send was in doubt, and then the answer is marked.
+    verdict.unexpected += [f"preview of {name}" for name in previews if not marked[name]]
+    for name in owed:
+        if plain[name] > 1:
+            (verdict.fired_twice if name in chat.jobs else verdict.repeated).append(name)
+        if marked[name] and first_posts[name][0] == name:
+            verdict.marked_repeats += marked[name] - (not plain[name])
+    verdict.fired_twice += [TICK] * (plain[TICK] > chat.ticks_due)
+    answered = [name for name in first_posts if name in chat.said]
+    if answered != [name for name in chat.said if name in first_posts]:
+        verdict.out_of_order.append(answered)
