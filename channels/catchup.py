@@ -39,6 +39,7 @@ class Source(Protocol):
 
 class CatchUp:
     def __init__(self, source: Source, notes: Notes, clock: Clock) -> None:
+        self.is_leaky = False  # some live messages go elsewhere, so there is always a gap
         self._source, self._notes, self._clock = source, notes, clock
         self._cursors: dict[str, str] = {}
         self._since = ""  # the cursor for places where we have never heard anything
@@ -57,6 +58,10 @@ class CatchUp:
     def gap(self) -> None:
         """Something may have been missed. Call this before any message that follows."""
         self._current = set()
+
+    @property
+    def is_swept(self) -> bool:
+        return self._current is None
 
     async def sweep(self, is_connected: Callable[[], bool]) -> None:
         """Close the gap everywhere, then keep note of how far we are up to date. Never returns."""
@@ -100,7 +105,8 @@ class CatchUp:
             async for cursor, message in self._source.missed(place, after):
                 await self._take(place, cursor, message)
 
-        if (current := self._current) is not None and place not in current:
+        current = set() if self.is_leaky else self._current
+        if current is not None and place not in current:
             try:
                 await self._persist(attempt, give_up=Refused)
             except Refused as error:

@@ -283,6 +283,8 @@ class _Run:
 
     async def _put_back(self) -> None:
         """An orderly shutdown is no fault of the items', so it does not count as a try."""
+        if self._services.store.is_away:
+            return
         with contextlib.suppress(TimeoutError):
             async with self._services.clock.timeout(_PUTTING_BACK):
                 await self._take_without_counting()

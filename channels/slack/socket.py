@@ -14,6 +14,11 @@ from config.clock import Clock
 
 PING_EVERY, SILENCE = 15, 45
 _MAX_UNSTORED = 1_000  # beyond this we hang up, and read the rest from history later
+_COUNT_AFTER = 10
+_SHARED = (
+    "another socket is open with this app's token and takes some of its events, so messages are "
+    "read from history and can be late. If this lasts, stop the other program"
+)
 
 
 async def listen(
@@ -39,6 +44,10 @@ async def listen(
                 envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
                 if envelope.get("type") == "disconnect" or len(tasks) > _MAX_UNSTORED:
                     return
+                if envelope.get("type") == "hello":
+                    events.catch_up.is_leaky = envelope.get("num_connections", 1) > 1
+                    if events.catch_up.is_leaky:
+                        tasks.add(asyncio.create_task(_count_again(socket, events, clock)))
                 if "envelope_id" in envelope:
                     tasks.add(task := asyncio.create_task(_take(envelope, events, socket)))
                     task.add_done_callback(tasks.discard)
@@ -50,7 +59,7 @@ async def listen(
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-    raise TryLater("the socket was cut")
+    raise TryLater(_SHARED if events.catch_up.is_leaky else "the socket was cut")
 
 
 async def _take(envelope: Json, events: Events, socket: aiohttp.ClientWebSocketResponse) -> None:
@@ -58,6 +67,16 @@ async def _take(envelope: Json, events: Events, socket: aiohttp.ClientWebSocketR
     if (await events.dispatch(request)).status == 200:
         with suppress(ConnectionError):  # then it comes again, and is known for a repeat
             await socket.send_json({"envelope_id": envelope["envelope_id"]})
+
+
+async def _count_again(
+    socket: aiohttp.ClientWebSocketResponse, events: Events, clock: Clock
+) -> None:
+    """Slack shares events among all sockets, a frozen process's too, and counts only at hello."""
+    await clock.sleep(_COUNT_AFTER)
+    while not events.catch_up.is_swept:
+        await clock.sleep(_COUNT_AFTER)
+    await socket.close()
 
 
 async def _ping(socket: aiohttp.ClientWebSocketResponse, clock: Clock) -> None:

@@ -129,7 +129,7 @@ class FakeSlack(FakePlatform):
 
     async def _socket(self, request):
         socket = await self._open(request, autoping=False)
-        self._push(socket, {"type": "hello"})
+        self._push(socket, {"type": "hello", "num_connections": len(self._sockets)})
         async for frame in socket:
             if frame.type is WSMsgType.TEXT:
                 self.unacknowledged.discard(frame.json()["envelope_id"])

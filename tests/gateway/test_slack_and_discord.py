@@ -206,6 +206,18 @@ class TestSlack:
         await roost.clock.until(lambda: slack.calls.count("apps.connections.open") == 2, step=1)
         assert "the socket fell silent" in caplog.text
 
+    async def test_what_a_frozen_process_s_socket_takes_is_read_from_history(self, roost, slack):
+        async with aiohttp.ClientSession() as http, http.ws_connect(f"{slack.url}/socket"):
+            await roost.start_on(slack)
+            await roost.clock.until(lambda: "users.conversations" in slack.calls)
+            await roost.pass_time(5)
+            asked = slack.say(slack.owner, "to the wrong socket")
+            await roost.clock.until(lambda: slack.answers_to(asked), step=0.2)
+        await roost.pass_time(30, step=0.2)
+        opened = slack.calls.count("apps.connections.open")
+        await roost.pass_time(30, step=0.2)
+        assert slack.calls.count("apps.connections.open") == opened
+
     async def test_names_links_and_a_shared_message_are_put_plainly(self, roost, slack, model):
         await roost.start_on(slack)
         shared = [{"is_share": True, "author_name": "Guest", "text": "a &lt; b"}]

@@ -1,0 +1,88 @@
+"""Real processes on a real Redis are killed and frozen. The long run is benchmarks/chaos."""
+
+import json
+from importlib.resources import files
+
+import pytest
+
+from benchmarks.chaos.checker import MARK, Chat, check
+from benchmarks.chaos.fleet import Fleet
+from benchmarks.chaos.run import Plan, run
+from tests.fakes.clock import until
+from tests.harness import OWNER
+
+
+@pytest.mark.needs("redis-server")
+async def test_nothing_is_lost_reordered_or_repeated(tmp_path):
+    faults = "kill", "freeze", "roll", "redis_restart"
+    plan = Plan(messages=120, sessions=20, rate=9, lease=1.5, faults=faults, forked=True)
+    outcome = await run(plan, tmp_path)
+    assert (outcome.verdict.violations, outcome.tracebacks) == ({}, 0)
+    assert outcome.jobs and outcome.faults.keys() == set(faults)
+
+
+@pytest.mark.needs("redis-server")
+async def test_a_frozen_turn_is_answered_afresh_and_a_stop_needs_no_redis(
+    tmp_path, redis, telegram, model
+):
+    async with Fleet(tmp_path, 2, forked=True) as fleet:
+        fleet.configure(telegram, model, f'[store]\nurl = "{redis.url}"\nlease = "1.5s"')
+        (frozen, other), gate = fleet.members, model.gate()
+        await frozen.start()
+        model.script = lambda _: ["Half", gate, " and the rest"]
+        telegram.say(OWNER, "go")
+        (preview,) = await until(lambda: telegram.shown(OWNER))
+        await other.start()
+        frozen.process.suspend()
+        gate.open()
+        # An edit that the frozen one had begun could otherwise land on the answer.
+        await until(lambda: preview.deleted)
+        frozen.process.resume()
+        await until(lambda: "gives up its work" in frozen.log.read_text())
+
+        model.script = lambda _: ["Never", model.gate()]
+        telegram.say(OWNER, "again")
+        await until(lambda: "Never …" in telegram.texts(OWNER))
+        redis.kill()
+        for member in fleet.members:
+            member.process.terminate()
+        await until(lambda: not any(member.is_alive for member in fleet.members))
+        answers = [text.removesuffix(MARK) for text in telegram.texts(OWNER)]
+        assert (answers, fleet.tracebacks()) == (["Half and the rest", "Never …"], 0)
+
+
+@pytest.mark.needs("redis-server")
+async def test_a_batch_counts_once_however_late_its_copy_arrives(redis):
+    script = files("gateway.store.redis").joinpath("store.lua").read_text()
+    ops = json.dumps(["commit", False, [["Add", "n", 1, "-"]]]), json.dumps(["read", ["n"]])
+
+    async def count_after(serial):
+        answer = json.loads(await redis.client.eval(script, 0, "me", serial, "c", 0, 6000, *ops))
+        return answer and answer[0] == [True, True] and answer[1][1][0][1]
+
+    assert [await count_after(n) for n in (9, 9, 10, 9, 10)] == ["1", "1", "2", [], "2"]
+
+
+SOUND = ["Added a1", "re m1 done", "re j1 done", "re m2 m3 done", "tick"]
+
+
+@pytest.mark.parametrize(
+    ("shown", "history", "fault"),
+    [
+        ([*SOUND, f"re m1 done{MARK}"], "m1 m2 m3", None),
+        (SOUND[:3] + SOUND[4:], "m1 m2 m3", "lost"),
+        (SOUND[:2] + SOUND[3:], "m1 m2 m3", "lost"),
+        (SOUND[::-1], "m1 m2 m3", "out_of_order"),
+        ([*SOUND, "re m1 done"], "m1 m2 m3", "repeated"),
+        ([*SOUND, f"re m3 done{MARK}"], "m1 m2 m3", "repeated"),
+        ([*SOUND, "re j1 done"], "m1 m2 m3", "fired_twice"),
+        ([*SOUND, "tick"], "m1 m2 m3", "fired_twice"),
+        ([*SOUND, "re m1 …"], "m1 m2 m3", "unexpected"),
+        ([*SOUND, "It failed."], "m1 m2 m3", "unexpected"),
+        (SOUND, "m1 m1 m2 m3", "wrong_history"),
+    ],
+)
+def test_the_checker_finds_each_kind_of_fault(shown, history, fault):
+    verdict = check([Chat(["m1", "m2", "m3"], ["j1"], shown, ticks_due=1)], [history.split()])
+    assert list(verdict.violations) == [fault] * bool(fault)
+    assert fault or verdict.marked_repeats == 1
