@@ -10,9 +10,8 @@ from random import Random
 from benchmarks.chaos.checker import Verdict, check
 from benchmarks.chaos.faults import Faults
 from benchmarks.chaos.fleet import Fleet
-from benchmarks.chaos.traffic import Traffic
+from benchmarks.chaos.traffic import DistantTelegram, Traffic
 from tests.fakes.model import FakeModel
-from tests.fakes.telegram import FakeTelegram
 from tests.harness import OWNER, is_idle
 from tests.redis_server import RedisServer
 
@@ -44,7 +43,7 @@ class Outcome:
 async def run(plan, folder, tell=lambda _: None):
     """The seed fixes the traffic and the faults. Where exactly a fault lands is up to chance."""
     async with (
-        FakeTelegram() as telegram,
+        DistantTelegram() as telegram,
         FakeModel() as model,
         RedisServer(folder / "redis") as redis,
         Fleet(folder, plan.processes, forked=plan.forked) as fleet,

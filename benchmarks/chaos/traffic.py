@@ -8,10 +8,11 @@ from random import Random
 
 from benchmarks.chaos.checker import TICK, Chat
 from tests.fakes.model import Gate
+from tests.fakes.telegram import FakeTelegram
 from tests.harness import OWNER
 
 _JOB_SHARE, _SLOW_SHARE, _BURST_SHARE = 0.04, 0.1, 0.2
-_TICK_EVERY = 3
+_TICK_EVERY, _ONE_WAY = 3, 0.08
 
 
 class _Pause(Gate):
@@ -21,6 +22,17 @@ class _Pause(Gate):
 
     async def hold(self):
         await asyncio.sleep(self._seconds)
+
+
+class DistantTelegram(FakeTelegram):
+    """Sends and edits take time on the way there and back, so that faults fall into them."""
+
+    async def _carry_out(self, call):
+        way = _ONE_WAY * call.method.endswith(("Message", "MessageText"))
+        await asyncio.sleep(way)
+        result = await super()._carry_out(call)
+        await asyncio.sleep(way)
+        return result
 
 
 class Traffic:
