@@ -208,7 +208,10 @@ class Store(Protocol):
         """All that share this store, this one included."""
 
     async def signal(self, topic: str) -> None:
-        """Nudge whoever listens right now. It may get lost, so store what it is about first."""
+        """Nudge whoever listens right now. It may get lost, so store what it is about first.
+
+        If that is a record of the topic's name, the signal does arrive, perhaps twice.
+        """
 
     def listen(
         self, topic: str, callback: Callable[[], object]

@@ -8,6 +8,8 @@ from contextlib import asynccontextmanager
 import aiohttp
 import pytest
 
+from gateway.items import stop_key
+from gateway.store import Put
 from tests.browsing import RunningClock
 from tests.devices import Device
 from tests.fakes.clock import until
@@ -184,6 +186,16 @@ async def test_a_webhook_may_land_on_a_standby(pair, telegram):
         async with aiohttp.request("POST", url, json=update, headers=headers) as response:
             assert response.status == status
     await owner.hears("re: hello")
+
+
+async def test_a_stop_arrives_even_if_its_signal_does_not(pair):
+    one, _ = await pair()
+    guest, store = one.person(1003), one.gateway.store
+    await guest.keeps_busy()
+    (lane,) = (x for each in await store.processes() for x in each.lanes if x.queue == "inbox")
+    (item,) = await store.items(lane, 1)
+    await store.commit(Put(stop_key(item.id), "elsewhere"))
+    await guest.hears("Stopped")
 
 
 async def test_while_redis_is_away_nothing_is_acknowledged(pair, redis, telegram, model):

@@ -40,6 +40,7 @@ class Leases:
         self._sound: set[str] = set()  # queues known to have no lane whose holder has gone silent
         self._renewed, self._renewing = 0.0, asyncio.Lock()
         self._others: set[str] = set()
+        self._recorded: set[str] = set()  # topics that are listened to, and name a record
         self._tasks: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
@@ -153,12 +154,16 @@ class Leases:
     async def _beat(self) -> None:
         """It also makes up for lost signals."""
         held, wanted, began = list(self._held), list(self._wanted), time.monotonic()
-        op = "beat", self._about, [_named(lease) for lease in held], wanted
-        lost, unread, lapsed, present = await self._batches.submit("patient", *op)
+        topics = list(self._signals.by_topic.keys() - map(lost_key, held))
+        op = "beat", self._about, [_named(lease) for lease in held], wanted, topics
+        lost, unread, lapsed, present, recorded = await self._batches.submit("patient", *op)
         self._lose(held[index] for index in lost)
         self._renewed, self._sound = began, set(wanted) - set(lapsed)
         for queue in (*unread, *lapsed, *(each for each in wanted if each.startswith(DUTY))):
             self._signals.call(f"ready:{queue}")
+        new, self._recorded = set(recorded) - self._recorded, set(recorded)
+        for topic in new:
+            self._signals.call(topic)
         gone, self._others = self._others - set(present), set(present)
         if gone:
             self._signals.call(PROCESS_GONE)

@@ -334,9 +334,11 @@ local function dismiss(name)
   r('ZREM', 'beats', name)
 end
 
--- Renews leases. Returns those that are lost, the queues with work, and who else is there.
-function ops.beat(about, leases, queues)
-  local settling, lost, unread, lapsed = is_settling(), {}, {}, {}
+-- Renews leases. Returns those that are lost, the queues with work, who else is there, and the
+-- topics that name a record.
+function ops.beat(about, leases, queues, topics)
+  local settling, lost, unread, lapsed, recorded = is_settling(), {}, {}, {}, {}
+  for _, record in ipairs(ops.read(topics)) do recorded[#recorded + 1] = record[1] end
   r('HSET', 'processes', process, about)
   r('ZADD', 'beats', whole(now_ms), process)
   for n, lease in ipairs(leases) do
@@ -358,7 +360,7 @@ function ops.beat(about, leases, queues)
       dismiss(silent)
     end
   end
-  return { lost, unread, lapsed, r('ZRANGE', 'beats', 0, -1) }
+  return { lost, unread, lapsed, r('ZRANGE', 'beats', 0, -1), recorded }
 end
 
 function ops.leave()
