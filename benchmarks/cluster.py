@@ -29,16 +29,22 @@ QUESTION, ANSWER = "word " * 20, "word " * 80
 
 @asynccontextmanager
 async def measuring(label, turns, redis, fleet):
-    async def reading():
+    async def memory():
+        keys = {key async for key in redis.client.scan_iter(count=1000) if ":last:" not in key}
+        transcripts = {key for key in keys if ":transcript:" in key}
+        return {
+            "KB of transcript": await memory_of(transcripts) / 1000,
+            "KB of other memory": await memory_of(keys - transcripts) / 1000,
+        }
+
+    async def effort():
         info = await redis.client.info("stats", "cpu", "commandstats", "persistence")
-        keys = [key async for key in redis.client.scan_iter(count=1000) if ":last:" not in key]
         return {
             "commands": info["total_commands_processed"],
             "script calls": info["cmdstat_evalsha"]["calls"],
             "ms of Redis CPU": (info["used_cpu_sys"] + info["used_cpu_user"]) * 1000,
             "ms of worker CPU": sum(sum(m.process.cpu_times()[:2]) for m in fleet.members) * 1000,
             "KB of append-only file": info["aof_current_size"] / 1000,
-            "KB of Redis memory": await memory_of(keys) / 1000,
         }
 
     async def memory_of(keys):
@@ -47,9 +53,9 @@ async def measuring(label, turns, redis, fleet):
                 asking.memory_usage(key, samples=0)
             return sum(filter(None, await asking.execute()))
 
-    before, began = await reading(), time.monotonic()
+    before, began = await memory() | await effort(), time.monotonic()
     yield
-    rate, after = turns / (time.monotonic() - began), await reading()
+    rate, after = turns / (time.monotonic() - began), await effort() | await memory()
     costs = ", ".join(f"{(after[name] - before[name]) / turns:.1f} {name}" for name in after)
     print(f"{label}: {rate:.1f} turns a second at load {os.getloadavg()[0]:.0f}. Each: {costs}")
 

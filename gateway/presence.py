@@ -12,10 +12,10 @@ from channels.base import Expressive, SendError
 from channels.markdown import code
 from channels.messages import Outbound, Piece, Step
 from config.clock import Timer
-from gateway.agents import Agent
+from gateway.batch import Batch
 from gateway.courier import Courier, Sign
 from gateway.outbox import Post, preview_key
-from gateway.store import StoreUnavailable
+from gateway.store import LeaseLost, StoreUnavailable
 from gateway.wording import joined, may_be_silence
 
 _TYPING_AFTER = 0.4  # a quicker answer needs no announcement
@@ -25,12 +25,12 @@ _PLAIN_REACTION = "👀"
 
 
 class Presence:
-    def __init__(self, courier: Courier | None, agent: Agent, turn: str, blank: Post) -> None:
+    def __init__(self, courier: Courier | None, batch: Batch, turn: str, blank: Post) -> None:
         """`blank` has the chat, the voice and the message to reply to."""
         self.shown = False  # part of the reply may be in view
         self.edit_in_doubt = False
         self._courier = courier
-        self._agent = agent
+        self._agent, self._lease = batch.agent, batch.lease
         self._turn = turn
         self._blank = blank
         self._chat = blank.chat
@@ -143,7 +143,8 @@ class Presence:
             update={"text": self._text, "tone": "preview", "turn": self._turn}
         )
         self.shown = True
-        await courier.store.commit(post.enqueue(self._turn, "preview"))
+        with contextlib.suppress(LeaseLost):  # or it could follow the new holder's answer
+            await courier.store.commit(post.enqueue(self._turn, "preview"), lease=self._lease)
 
     async def _edit(self, courier: Courier, message_id: str) -> None:
         self._changed.clear()

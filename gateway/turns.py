@@ -95,7 +95,7 @@ class _Run:
         )
         self._meter = turns.budgets.meter(tab_of(self._head), origin if hears_of_caps else None)
         courier = services.couriers.get(blank.chat.address.via) if is_seen else None
-        self._presence = Presence(courier, batch.agent, self._id, blank)
+        self._presence = Presence(courier, batch, self._id, blank)
         self._tracer = Tracer(services.clock, session.id, self._id)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         self._files = Attachments(

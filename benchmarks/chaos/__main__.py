@@ -19,7 +19,7 @@ def main():
             )
     parser.add_argument("--faults", nargs="*", choices=faults.NAMES, default=Plan.faults)
     parser.add_argument("--forked", action="store_true", help="start processes by forking")
-    parser.add_argument("--keep", type=Path, help="a new folder for the homes and logs")
+    parser.add_argument("--keep", type=Path, help="a new folder for the homes, logs and chats")
     options = vars(parser.parse_args())
     keep, plan = options.pop("keep"), Plan(**options)
     with tempfile.TemporaryDirectory() as scratch:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 MARK = "\n\n(possible repeat)"
 TICK = "tick"
-_ANSWER = re.compile(r"re((?: [mj]\d+)+) (done|…)")
+_ANSWER = re.compile(r"re((?: [mj]\d+)+) (done|…|done …)")
 _JOB_ADDED = re.compile(r".*\b(a\d+)\b.*", re.DOTALL)
 
 
@@ -57,7 +57,7 @@ def _check_chat(chat, verdict):
     for text in chat.shown:
         body = text.removesuffix(MARK)
         answer = _ANSWER.fullmatch(body.rpartition("\n")[2])  # a job may say that it is late
-        if answer and answer[2] == "…":
+        if answer and answer[2] != "done":
             previews.append(answer[1].split()[0])
             continue
         added = _JOB_ADDED.fullmatch(body)

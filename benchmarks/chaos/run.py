@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import json
 import time
 from collections import Counter
 from dataclasses import dataclass
@@ -71,6 +72,7 @@ async def run(plan, folder, tell=lambda _: None):
                 break
             await asyncio.sleep(0.3)
         chats = traffic.chats()
+        (folder / "chats.json").write_text(json.dumps([vars(chat) for chat in chats], indent=1))
         jobs = sum(len(chat.jobs) for chat in chats)
         return Outcome(check(chats, traffic.histories), done, jobs, fleet.tracebacks())
 

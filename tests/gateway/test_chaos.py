@@ -78,6 +78,7 @@ SOUND = ["Added a1", "re m1 done", "re j1 done", "re m2 m3 done", "tick"]
         ([*SOUND, "re j1 done"], "m1 m2 m3", "fired_twice"),
         ([*SOUND, "tick"], "m1 m2 m3", "fired_twice"),
         ([*SOUND, "re m1 …"], "m1 m2 m3", "unexpected"),
+        ([*SOUND, "re m1 done …"], "m1 m2 m3", "unexpected"),
         ([*SOUND, "It failed."], "m1 m2 m3", "unexpected"),
         (SOUND, "m1 m1 m2 m3", "wrong_history"),
     ],
