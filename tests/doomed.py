@@ -103,12 +103,14 @@ def _run_unwatched(home, log):
 
 
 def _host(home):
-    from gateway.cli import main
+    from gateway.__main__ import main
 
     os.environ["ROOST_HOME"] = home
+    sys.argv[1:] = "run", "--no-chat"
     try:
-        main(["run", "--no-chat"], standalone_mode=False)
-        os._exit(0)
+        main()
+    except SystemExit as end:
+        os._exit(end.code)
     finally:
         os._exit(1)
 

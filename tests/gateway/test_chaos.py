@@ -9,7 +9,7 @@ from benchmarks.chaos.checker import MARK, Chat, check
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.run import Plan, run
 from tests.fakes.clock import until
-from tests.harness import OWNER
+from tests.harness import GUEST, OWNER
 
 
 @pytest.mark.needs("redis-server")
@@ -32,11 +32,13 @@ async def test_a_frozen_turn_is_answered_afresh_and_a_stop_needs_no_redis(
         model.script = lambda _: ["Half", gate, " and the rest"]
         telegram.say(OWNER, "go")
         (preview,) = await until(lambda: telegram.shown(OWNER))
-        await other.start()
+        telegram.say(GUEST, "go")  # this one's preview falls due during the freeze
+        await until(lambda: is_typing(telegram, GUEST))
         frozen.process.suspend()
         gate.open()
+        await other.start()
         # An edit that the frozen one had begun could otherwise land on the answer.
-        await until(lambda: preview.deleted)
+        await until(lambda: preview.deleted and "the rest" in str(telegram.texts(GUEST)))
         frozen.process.resume()
         await until(lambda: "gives up its work" in frozen.log.read_text())
 
@@ -49,6 +51,12 @@ async def test_a_frozen_turn_is_answered_afresh_and_a_stop_needs_no_redis(
         await until(lambda: not any(member.is_alive for member in fleet.members))
         answers = [text.removesuffix(MARK) for text in telegram.texts(OWNER)]
         assert (answers, fleet.tracebacks()) == (["Half and the rest", "Never …"], 0)
+        assert telegram.texts(GUEST)[-1].startswith("Half and the rest")
+
+
+def is_typing(telegram, chat):
+    notices = (call for call in telegram.calls if call.method == "sendChatAction")
+    return any(int(call.params["chat_id"]) == chat for call in notices)
 
 
 @pytest.mark.needs("redis-server")

@@ -130,7 +130,8 @@ class Leases:
         while True:
             began = time.monotonic()
             await asyncio.sleep(self._seconds / _BEATS)
-            if (gap := time.monotonic() - began) > self._seconds:
+            now = time.monotonic()
+            if (gap := now - began) > self._seconds / 2 and now - self._renewed > self._seconds:
                 log.warning("This process stood still for %.0f s, so it gives up its work", gap)
                 self._lose(list(self._held))
 

@@ -14,6 +14,7 @@
 --   sizes, used         hash and zset: bytes in each list ("" for all), and when it last grew
 --   processes, beats    hash and zset: what each says of itself, and when it last did
 --   last:PROCESS        hash    the serial of its latest batch of writes, and their results
+--   closed              hash    why no gateway may write, and the one writer that may
 
 local process, serial, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, lease_ms = tonumber(ARGV[4]), tonumber(ARGV[5]) -- `now` is the caller's clock
@@ -255,16 +256,6 @@ function ops.tend()
   return { #expired == PAGE or #due == PAGE, r('ZRANGE', 'due', 0, 0, 'WITHSCORES')[2] or false }
 end
 
-function ops.later(from)
-  local found, page = {}, r('ZRANGE', 'due', from, from + PAGE - 1, 'WITHSCORES')
-  for n = 1, #page, 2 do
-    local id = string.sub(page[n], 18)
-    local queue, lane = unpack(cjson.decode(r('HGET', 'places', id)))
-    found[#found + 1] = { id, queue, lane, r('HGET', 'bodies', id), page[n + 1] }
-  end
-  return found
-end
-
 -- Transcripts
 
 local function grown(name, bytes)
@@ -385,6 +376,8 @@ local READS = { read = 1, scan = 1, items = 1, hash = 1, log = 1, later = 1, tra
 local last = serial ~= '' and r('HMGET', 'last:' .. process, 'serial', 'answer') or {}
 if last[1] and tonumber(serial) < tonumber(last[1]) then return '[]' end
 local earlier = last[1] == serial and cjson.decode(last[2])
+local closed = serial ~= '' and not earlier and r('HMGET', 'closed', 'writer', 'reason') or {}
+if closed[1] and closed[1] ~= process then return redis.error_reply('CLOSED ' .. closed[2]) end
 local results, kept = {}, {}
 for n = 1, #ARGV - 5 do
   local op = cjson.decode(ARGV[n + 5])
