@@ -127,7 +127,7 @@ class Gateway:
         stack.push_async_callback(lineup.stop_sending)
         if self._turns:
             await clear_up(self.store, parts.budgets)
-            _spawn(stack, keep_clearing_up(self.store, parts.budgets, clock))
+            _spawn(stack, keep_clearing_up(self.store, parts.budgets, self._clock))
             # A short visit starts nothing that it could not finish.
             for queue in self.wiring.queues if self._platforms else [INBOX]:
                 work, limit = partial(self._work, queue), self.wiring.queues[queue][1]
