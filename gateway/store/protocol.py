@@ -20,6 +20,7 @@ class Lane:
 class Lease:
     lane: Lane
     token: int
+    seized: bool = False  # from a holder that fell silent, and may wake in the middle of a call
 
 
 @dataclass(frozen=True)
@@ -215,7 +216,10 @@ class Store(Protocol):
         """All that share this store, this one included."""
 
     async def signal(self, topic: str) -> None:
-        """Nudge whoever listens right now. It may get lost, so store what it is about first."""
+        """Nudge whoever listens right now. It may get lost, so store what it is about first.
+
+        If that is a record of the topic's name, the signal does arrive, perhaps twice.
+        """
 
     def listen(
         self, topic: str, callback: Callable[[], object]
