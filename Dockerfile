@@ -2,9 +2,10 @@ FROM python:3.13-slim AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /src
 COPY . .
-# Add others from pyproject.toml with --build-arg EXTRAS="--extra documents --extra audio".
-ARG EXTRAS="--extra documents"
-RUN UV_PROJECT_ENVIRONMENT=/opt/roost uv sync --locked --no-dev --no-editable --no-cache $EXTRAS
+# Add others from pyproject.toml with --build-arg EXTRAS=documents,audio.
+ARG EXTRAS=documents
+RUN UV_PROJECT_ENVIRONMENT=/opt/roost uv sync --locked --no-dev --no-editable --no-cache \
+    $(echo "$EXTRAS" | sed -E 's/([^,]+),?/--extra \1 /g')
 
 FROM python:3.13-slim
 # A new volume takes its owner from the folder that it is mounted on, so each has to exist.
@@ -15,7 +16,7 @@ RUN apt-get update \
     && install -d -o roost -g roost -m 700 \
         /data /data/state /data/agents /data/rooms /data/skills /data/media
 COPY --from=build /opt/roost /opt/roost
-ENV PATH=/opt/roost/bin:$PATH ROOST_HOME=/data
+ENV PATH=/opt/roost/bin:$PATH ROOST_HOME=/data ROOST_IMAGE=1
 USER roost
 WORKDIR /home/roost
 EXPOSE 8765

@@ -115,6 +115,8 @@ def _as_written(table: Mapping[str, Any], key: str) -> str:
 
 def value_at(value: object, keys: list[str]) -> object:
     for key in keys:
+        if isinstance(value, list):
+            value = {str(number): each for number, each in enumerate(value)}
         value = value.get(_as_written(value, key)) if isinstance(value, Mapping) else None
     return value
 
@@ -142,6 +144,10 @@ def _put(
     key, rest = _as_written(table, keys[0]), keys[1:]
     if rest and isinstance(table.get(key), MutableMapping):
         _put(table[key], rest, value, new_table)
+    elif rest[1:] and isinstance(entry := value_at(table, keys[:2]), MutableMapping):
+        _put(entry, rest[1:], value, new_table)  # a table in a list, by its number
+    elif rest and isinstance(table.get(key), list):
+        raise SetupError(f"In roost.toml, {key} is a list. Set it as a whole.")
     elif rest and key in table:
         raise SetupError(f"Cannot set {'.'.join(keys)}: in roost.toml, {key} is not a table.")
     elif value is None:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -38,23 +40,41 @@ def install_command(extra: str) -> str:
     prefix, (source, checkout) = Path(sys.prefix), _origin()
     if os.environ.get("ROOST_IMAGE"):
         return f"docker build --build-arg EXTRAS={_with_the_others(extra)} -t roost ."
-    wanted = f"{PACKAGE}[{_with_the_others(extra)}] @ {source}"
+    wanted = f"[{_with_the_others(extra)}]"
+    what = ["-e", f"{checkout}{wanted}"] if checkout else [f"{PACKAGE}{wanted} @ {source}"]
     if (prefix / "uv-receipt.toml").exists():
-        argv = ["uv", "tool", "install", "--force", wanted]
+        python = "{}.{}".format(*sys.version_info)
+        argv = ["uv", "tool", "install", "--python", python, *_installed_with(prefix), *what]
     elif (prefix / "pipx_metadata.json").exists():
-        argv = ["pipx", "install", "--force", wanted]
+        argv = ["pipx", "install", "--force", *what]
     elif checkout and prefix == checkout / ".venv" and not find_spec("pip"):
         own = checkout / ".tools" / "bin" / "uv"
         uv = str(own) if own.exists() and not shutil.which("uv") else "uv"
         argv = [uv, "sync", "--project", str(checkout), "--inexact", "--no-dev", "--extra", extra]
+    elif find_spec("pip"):
+        argv = [sys.executable, "-m", "pip", "install", *what]
     else:
-        what = ["-e", f"{checkout}[{extra}]"] if checkout else [wanted]
-        pip = [sys.executable, "-m", "pip", "install"]
-        argv = [
-            *(pip if find_spec("pip") else ["uv", "pip", "install", "-p", sys.executable]),
-            *what,
-        ]
+        argv = ["uv", "pip", "install", "-p", sys.executable, *what]
     return shlex.join(argv)
+
+
+def _installed_with(prefix: Path) -> Iterator[str]:
+    """`uv tool install` removes every plugin that is not named again."""
+    import tomllib
+
+    receipt = tomllib.loads((prefix / "uv-receipt.toml").read_text(encoding="utf-8"))
+    for each in receipt["tool"]["requirements"]:
+        if each["name"] == PACKAGE:
+            continue
+        extras = f"[{','.join(each['extras'])}]" if each.get("extras") else ""
+        if "editable" in each:
+            yield from ("--with-editable", each["editable"] + extras)
+            continue
+        place = each.get("path") or each.get("directory") or each.get("url")
+        if git := each.get("git"):
+            place = "git+" + re.sub(r"\?(rev|tag|branch)=", "@", unquote(git))
+        which = f" @ {place}" if place else each.get("specifier", "")
+        yield from ("--with", each["name"] + extras + which)
 
 
 def _with_the_others(extra: str) -> str:

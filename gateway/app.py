@@ -11,6 +11,7 @@ from typing import Any, cast
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from channels.base import Channel
 from channels.messages import Arrival
 from config.clock import Clock
 from config.errors import SetupError
@@ -41,6 +42,7 @@ from gateway.wiring import Lasting, Wiring, wire
 from gateway.workers import Workers
 from runtime.media import Media
 from runtime.models.base import Model, ModelError
+from runtime.models.link import Link
 from runtime.programs.pool import runtimes
 from runtime.search.index import Index
 from runtime.shell import Shell
@@ -108,6 +110,9 @@ class Gateway:
         self._workers: dict[str, Workers] = {}
         self._timed = AsyncExitStack()  # the scheduler, and models that are warming up
         self._announced = ExitStack()
+        self._on_file: Contact | None = None
+        self._under_way: set[asyncio.Task[Any]] = set()
+        self._retiring: set[asyncio.Task[None]] = set()
 
     @property
     def services(self) -> Services:
@@ -117,6 +122,7 @@ class Gateway:
         """Undone in reverse: stop receiving, finish turns, deliver their replies, then hang up."""
         parts, lineup = self.parts, self.parts.lineup
         stack.push_async_callback(lineup.close)
+        stack.push_async_callback(lambda: asyncio.gather(*self._retiring))
         token = await self._rewire(settings)
         routes = (
             list(map(self._latest, r)) for r in (self.wiring.self_guarding, self.wiring.guarded)
@@ -142,6 +148,11 @@ class Gateway:
         """Raises `SetupError` before anything has changed."""
         await self._carry_on(await self._rewire(settings))
         self.parts.mcp.serve_at(self.access.url)
+        links = (link for models in self.parts.models.values() for link in models.take_retired())
+        if replaced := [*self.parts.lineup.take_replaced(), *links]:
+            task = asyncio.create_task(_close_after(set(self._under_way), replaced))
+            self._retiring.add(task)
+            task.add_done_callback(self._retiring.discard)
 
     async def _rewire(self, settings: Settings) -> str:
         parts, agents = self.parts, agents_of(settings, self.parts.home)
@@ -167,14 +178,20 @@ class Gateway:
                     _spawn(self._timed, _warm_up(parts.models[agent.runtime].get(agent.model)))
         await parts.lineup.switch(self._accept, wiring.menu, self.access.url)
         self.contact = Contact(url=self.access.url, token=token)
-        lock = await asyncio.to_thread(contact.announce, parts.home, self.contact)
-        self._announced.close()
-        self._announced.callback(os.close, lock)
+        if self.contact != self._on_file:  # while it is being replaced, no command finds us
+            lock = await asyncio.to_thread(contact.announce, parts.home, self.contact)
+            self._announced.close()
+            self._announced.callback(os.close, lock)
+            self._on_file = self.contact
 
     async def _accept(self, arrival: Arrival, account: str) -> None:
         await self.wiring.admission.accept(arrival, account)
 
     async def _work(self, queue: str, lease: Lease) -> None:
+        task = asyncio.current_task()
+        assert task
+        self._under_way.add(task)
+        task.add_done_callback(self._under_way.discard)
         await self.wiring.queues[queue][0](lease)
 
     def _latest(self, route: web.RouteDef) -> web.RouteDef:
@@ -211,6 +228,12 @@ def _spawn(stack: AsyncExitStack, work: Coroutine[Any, Any, None]) -> None:
         await asyncio.wait([task])
 
     stack.push_async_callback(stop)
+
+
+async def _close_after(work: set[asyncio.Task[Any]], replaced: Sequence[Channel | Link]) -> None:
+    if work:
+        await asyncio.wait(work)
+    await asyncio.gather(*(each.close() for each in replaced), return_exceptions=True)
 
 
 async def _warm_up(model: Model) -> None:

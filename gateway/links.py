@@ -48,7 +48,7 @@ class Lineup:
         self._wanted: dict[str, tuple[ChannelSettings, Channel]] = {}
         self._senders: list[Workers] = []
         self._receiving: list[asyncio.Task[None]] = []
-        self._built: list[Channel] = []  # a turn may still use one that has been replaced
+        self._built: list[Channel] = []
 
     async def prepare(self, settings: Settings) -> dict[str, Capabilities]:
         """Builds what is new, and starts nothing."""
@@ -91,6 +91,11 @@ class Lineup:
                 self.couriers[link], self.watched[link] = courier, channel
                 self.stations[link] = Station(link, courier)
                 self.stations[link].start(partial(receiving, link, channel), url)
+
+    def take_replaced(self) -> list[Channel]:
+        """The caller closes them, once no turn can be using one."""
+        built, self._built = self._built, [channel for _, channel in self._wanted.values()]
+        return [channel for channel in built if channel not in self._built]
 
     async def stop_receiving(self) -> None:
         for task in self._receiving:

@@ -52,10 +52,9 @@ def systemd(home: Home) -> Service:
     own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd" / "user"
     control = ("systemctl",) if is_root else ("systemctl", "--user")
     variables = (f"{name}={value}" for name, value in _environment(home, "systemd").items())
-    program, *arguments = _command()
     text = _UNIT.format(
         network="Wants=network-online.target\nAfter=network-online.target\n" * is_root,
-        command=" ".join([_quoted(program), *arguments]),
+        command=_exec_start(*_command()),
         environment="\n".join(f"Environment={_quoted(each)}" for each in variables),
         target="multi-user.target" if is_root else "default.target",
     )
@@ -100,7 +99,15 @@ def _name(home: Home) -> str:
 
 
 def _command() -> list[str]:
-    return [str(Path(sys.executable).with_name("roost")), "run", "--no-chat"]
+    script = Path(sys.executable).with_name("roost")  # which `pip install --user` puts elsewhere
+    program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "gateway"]
+    return [*program, "run", "--no-chat"]
+
+
+def _exec_start(program: str, *arguments: str) -> str:
+    if set(program) & set("'\"\\"):  # systemd allows these in arguments alone
+        return " ".join(["/usr/bin/env", _quoted(program.replace("$", "$$")), *arguments])
+    return " ".join([_quoted(program), *arguments])
 
 
 def _environment(home: Home, manager: str) -> dict[str, str]:

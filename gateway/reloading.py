@@ -57,7 +57,7 @@ class _Reloader:
         self._home, self._basics = gateway.parts.home, gateway.parts.basics
         self._first = gateway.wiring.settings
         self._exported = {k: v for k, v in os.environ.items() if k not in environ}
-        self._is_broken = False
+        self._mistake = ""
 
     async def follow(self, seen: list[object]) -> None:
         had_a_file, clock = seen[0] is not None, self._basics.clock
@@ -71,9 +71,11 @@ class _Reloader:
                         await self._take_over(had_a_file, derived_id(now))
                     except Exception:  # the next edit must still be followed
                         log.exception("The changed config could not be taken over")
+                        told = "I could not take over the changed config. My log says why."
+                        await self._tell(told, derived_id(now))
 
     async def _take_over(self, needs_a_file: bool, edit: str) -> None:
-        before = self._gateway.wiring.settings
+        before, exported = self._gateway.wiring.settings, self._exported
         try:
             settings, variables = await asyncio.to_thread(self._read, needs_a_file)
             settings = settings.model_copy(update={"model": settings.model or before.model})
@@ -83,10 +85,12 @@ class _Reloader:
         except SetupError as error:
             from channels.markdown import code
 
-            self._is_broken = True
+            self._export(exported)
             log.error("The config has a mistake, so the last good one stays in use. %s", error)
             told = "The config has a mistake, so I go on with the last good one."
-            await self._tell(f"{told}\n\n{code(str(error)[:_MAX_TOLD], block=True)}", str(error))
+            if str(error) != self._mistake:
+                self._mistake = str(error)
+                await self._tell(f"{told}\n\n{code(self._mistake[:_MAX_TOLD], block=True)}", edit)
             return
         waiting = _needing_a_restart(self._first, settings)
         if waiting and _needing_a_restart(before, settings):
@@ -94,9 +98,9 @@ class _Reloader:
             await self._tell(
                 f"The config is in use, but it takes a restart to change {waiting}.", edit
             )
-        elif self._is_broken:
+        elif self._mistake:
             await self._tell("The config is fine again, and in use.", edit)
-        self._is_broken = False
+        self._mistake = ""
 
     def _read(self, needs_a_file: bool) -> tuple[Settings, dict[str, str]]:
         text = read_if_present(self._home.config_file)

@@ -17,6 +17,7 @@ PACKAGES = {  # program: Debian package
     "openssl": "openssl",
     "redis-server": "redis-server",
     "rg": "ripgrep",
+    "systemd-analyze": "systemd",
     "zsh": "zsh",
 }
 

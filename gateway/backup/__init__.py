@@ -3,10 +3,14 @@
 Whichever store it was taken from, it holds that as a SQLite one, under state/.
 """
 
+import re
+
 from config.frozen import Frozen
 
 FORMAT_VERSION = 1
 HEADER, CHECKSUMS, FILES = "roost-backup.json", "checksums.json", "home/"
+# What lies in a home without being part of it.
+FOREIGN = re.compile(r"\.roost-volume|lost\+found|roost-backup-.*\.tar\.gz|\.roost-backup-.*")
 
 
 class Header(Frozen):

@@ -9,17 +9,20 @@ import shutil
 import tarfile
 import tempfile
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
+from io import BufferedReader
 from pathlib import Path
+from typing import IO, cast
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.backup import CHECKSUMS, FILES, FORMAT_VERSION, HEADER, Header
+from gateway.backup import CHECKSUMS, FILES, FOREIGN, FORMAT_VERSION, HEADER, Header
 from gateway.store import local, sqlite_rows, tables
 from gateway.store.rows import Tally, tally_of
 
 _MAX_LIST = 256 << 20  # bytes of checksums: about two million files
-_STAYING = ("lock", "logs", "models")  # in state/
+_STAYING = ("lock", "editing.lock", "logs", "models", "browser")  # in state/
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,17 @@ class Restored:
     replaced: Path | None = None  # where what was there before is now
 
 
-async def verify(backup: Path, into: Path) -> Restored:
+async def verify(backup: Path, into: Path, *, only: str = "") -> Restored:
+    """Of the files, it writes those whose names begin with `only`."""
     try:
-        header = await asyncio.to_thread(_unpack, backup, into)
+        header = await asyncio.to_thread(_unpack, backup, into, only)
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError) as error:
         cause = "" if isinstance(error, ValueError) else f" ({error})"
         raise _damaged(backup, f"it is cut off, altered, or no backup of Roost's{cause}") from None
     except OSError as error:
-        raise SetupError(f"Nothing was restored. {error.filename}: {error.strerror}.") from None
+        raise SetupError(
+            f"Nothing was restored. {error.filename or into}: {error.strerror}."
+        ) from None
     store = await tally_of(sqlite_rows.dump(into / "state"))
     # Opening an older format has just brought it up to date, so its rows may differ.
     if header.store_version == tables.FORMAT_VERSION and store.digest.hex() != header.rows:
@@ -67,10 +73,10 @@ async def restore(backup: Path, home: Home, *, replace: bool) -> Restored:
         os.close(lock)
 
 
-def _unpack(backup: Path, into: Path) -> Header:
+def _unpack(backup: Path, into: Path, only: str) -> Header:
     found, links, expected = dict[str, str](), dict[Path, str](), None
     with gzip.open(backup) as packed, tarfile.open(fileobj=packed, mode="r|") as archive:
-        entries = iter(archive)
+        entries = _entries(archive)
         header = _header(backup, _text(archive, next(entries, None), HEADER))
         for entry in entries:
             if entry.name == CHECKSUMS:
@@ -83,8 +89,14 @@ def _unpack(backup: Path, into: Path) -> Header:
                 (into / name).mkdir(0o700, parents=True, exist_ok=True)
             elif entry.issym():
                 found[name], links[into / name] = f"link {entry.linkname}", entry.linkname
+            elif not (entry.isfile() and (source := archive.extractfile(entry))):
+                raise ValueError
+            elif name.startswith(only):
+                found[name] = _write(source, entry, into / name)
             else:
-                found[name] = _write(archive, entry, into / name)
+                found[name] = hashlib.file_digest(
+                    cast(BufferedReader, source), "sha256"
+                ).hexdigest()
         packed.read(1 << 20)  # gzip's own checksum comes last
     if found != expected or not links.keys().isdisjoint(p for x in links for p in x.parents):
         raise ValueError
@@ -96,6 +108,12 @@ def _unpack(backup: Path, into: Path) -> Header:
     ):
         raise ValueError
     return header
+
+
+def _entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
+    while entry := archive.next():
+        archive.members.clear()  # type: ignore[attr-defined]  # or it remembers each file
+        yield entry
 
 
 def _header(backup: Path, text: bytes) -> Header:
@@ -114,9 +132,7 @@ def _text(archive: tarfile.TarFile, entry: tarfile.TarInfo | None, name: str) ->
     return file.read()
 
 
-def _write(archive: tarfile.TarFile, entry: tarfile.TarInfo, path: Path) -> str:
-    if not (entry.isfile() and (source := archive.extractfile(entry))):
-        raise ValueError
+def _write(source: IO[bytes], entry: tarfile.TarInfo, path: Path) -> str:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     digest = hashlib.sha256()
     with path.open("xb") as file:
@@ -135,7 +151,7 @@ def _contents(home: Home) -> list[Path]:
         found += sorted(path.iterdir()) if path in fixed and path.is_dir() else [path]
     kept = {*(home.state / name for name in _STAYING), home.cache, home.worktrees}
     kept |= {*home.state.glob("restoring-*"), *home.state.glob("replaced-*")}
-    return [path for path in found if path not in kept and path.name != ".roost-volume"]
+    return [path for path in found if path not in kept and not FOREIGN.fullmatch(path.name)]
 
 
 def _swap(new: Home, home: Home, theirs: list[Path]) -> Path | None:

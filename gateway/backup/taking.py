@@ -11,15 +11,14 @@ import stat
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import suppress
-from fnmatch import fnmatch
+from contextlib import contextmanager
 from pathlib import Path
 
 from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import StoreSettings
-from gateway.backup import CHECKSUMS, FILES, HEADER, Header
+from gateway.backup import CHECKSUMS, FILES, FOREIGN, HEADER, Header
 from gateway.store import sqlite_rows, tables
 from gateway.store.opening import dump_of
 from gateway.store.rows import Tally
@@ -27,7 +26,7 @@ from gateway.store.rows import Tally
 # The rest of state/ is the store, or can be made again, or is a browser's profile.
 _OF_STATE = ("token", "chat-history", "mcp", "runtimes", "node-*.json")
 _LEFT_OUT = ("cache", "worktrees", "state/runtimes/running", "media/.transcripts")
-_LEFT_OUT_ANYWHERE = (".roost-volume",)
+_MAX_DEPTH = 200
 
 
 async def take(
@@ -61,7 +60,7 @@ def _pack(home: Home, store: Path, header: Header, target: Path) -> int:
                 packer = _Packer(archive, store.parent)
                 packer.add_text(HEADER, header.model_dump_json())
                 packer.add_tree(store, "state")
-                for path in _parts_of(home, but=Path(draft).resolve()):
+                for path in _parts_of(home):
                     packer.add_tree(path.resolve(), str(path.relative_to(home.root)))
                 packer.add_text(CHECKSUMS, json.dumps(packer.checksums))
             file.flush()
@@ -72,15 +71,28 @@ def _pack(home: Home, store: Path, header: Header, target: Path) -> int:
     return len(packer.checksums)
 
 
-def _parts_of(home: Home, but: Path) -> Iterator[Path]:
+def _parts_of(home: Home) -> Iterator[Path]:
     """Links are followed this far, where only an owner can have made them."""
     for path in sorted(home.root.iterdir()):
         if path == home.state:
             yield from (each for pattern in _OF_STATE for each in sorted(path.glob(pattern)))
         elif path.name == "agents":
             yield from sorted(path.iterdir())
-        elif path != but and not fnmatch(path.name, "roost-backup-*.tar.gz"):
+        else:
             yield path
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        pass  # it has gone since it was listed
+    except PermissionError:
+        raise SetupError(
+            f"No backup was made: {name} in Roost's home cannot be read. "
+            "Make it yours, or move it away."
+        ) from None
 
 
 class _Packer:
@@ -98,9 +110,13 @@ class _Packer:
         self._add(None, str(path), name)
 
     def _add(self, folder: int | None, own: str, name: str) -> None:
-        if name in _LEFT_OUT or name.rpartition("/")[2] in _LEFT_OUT_ANYWHERE:
+        if name in _LEFT_OUT or FOREIGN.fullmatch(name.rpartition("/")[2]):
             return
-        with suppress(FileNotFoundError):  # it has gone since it was listed
+        if name.count("/") > _MAX_DEPTH:
+            raise SetupError(
+                f"No backup was made: folders in {name[:80]}… are nested over {_MAX_DEPTH} deep."
+            )
+        with _reading(name):
             status = os.lstat(own, dir_fd=folder)
             entry = tarfile.TarInfo(FILES + name)
             entry.mode, entry.mtime = stat.S_IMODE(status.st_mode), int(status.st_mtime)
@@ -135,3 +151,4 @@ class _Packer:
             copy.seek(0)
             self.checksums[name] = digest.hexdigest()
             self._archive.addfile(entry, copy)
+        self._archive.members.clear()  # type: ignore[attr-defined]  # or it remembers each file

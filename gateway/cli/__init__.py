@@ -142,4 +142,7 @@ def completion(shell: str) -> None:
 
     kind = get_completion_class(shell)
     assert kind
-    click.echo(kind(main, {}, "roost", "_ROOST_COMPLETE").source())
+    script = kind(main, {}, "roost", "_ROOST_COMPLETE").source()
+    # In zsh, completion is off until something turns it on.
+    turn_on = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }"
+    click.echo(script.replace("    compdef ", f"    {turn_on}\n    compdef "))

@@ -25,6 +25,11 @@ def backup(file: Path, as_json: bool) -> None:
     if not (home := Home.from_environment()).root.is_dir():
         raise SetupError(f"There is nothing to save: {home.root} does not exist.")
     home.create()
+    if not (file.suffix or file.exists()):
+        try:
+            file.mkdir(0o700)
+        except OSError as error:
+            raise SetupError(f"Cannot create {file}: {error.strerror}.") from None
     if file.is_dir():
         file /= time.strftime("roost-backup-%Y%m%d-%H%M%S.tar.gz")
     store, files = asyncio.run(take(home, read_settings(home).store, file, Clock()))
@@ -50,7 +55,7 @@ def restore(file: Path, replace: bool, check: bool) -> None:
     home = Home.from_environment()
     if check:
         with tempfile.TemporaryDirectory(prefix="roost-") as scratch:
-            done = asyncio.run(restoring.verify(file, Path(scratch)))
+            done = asyncio.run(restoring.verify(file, Path(scratch), only="state/"))
     else:
         done = asyncio.run(restoring.restore(file, home, replace=replace))
     taken = time.strftime("%Y-%m-%d %H:%M", time.localtime(done.header.at))

@@ -13,6 +13,7 @@ from config.paths import Home
 from gateway.cli.common import input_lines, json_option
 
 _HIDDEN = "(hidden)"
+_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\$\{\w+\}@)[^/\s]+@")  # in an address
 
 
 @click.group()
@@ -60,13 +61,10 @@ def get(key: str, as_json: bool) -> None:
     """Print a setting like gateway.port, or a table, as it is written. Secrets are hidden."""
     import tomlkit
 
-    from config import editing, toml
-    from config.environment import read_if_present
     from config.schema import described
 
-    file, whole, keys = Home.from_environment().config_file, _schema(), _keys(key)
-    value = editing.value_at(toml.parse(read_if_present(file), file), keys)
-    if value is None:
+    whole, keys = _schema(), _keys(key)
+    if (value := _written(keys)) is None:
         forms = described(whole, keys)
         if not forms:
             raise SetupError(_no_such_key(whole, keys))
@@ -80,7 +78,9 @@ def get(key: str, as_json: bool) -> None:
         if isinstance(part, list):
             return [hidden(each, [*at, "0"]) for each in part]
         forms = described(whole, at)
-        return _HIDDEN if (not forms or _is_secret(forms)) and not _is_reference(part) else part
+        if (not forms or _is_secret(forms)) and not _is_reference(part):
+            return _HIDDEN
+        return _PASSWORD.sub(rf"\1{_HIDDEN}@", part) if isinstance(part, str) else part
 
     value = hidden(value, keys)
     if as_json:
@@ -102,6 +102,8 @@ def set_value(key: str, value: str) -> None:
     if not (keys and (forms := described(whole, keys))):
         raise SetupError(_no_such_key(whole, keys))
     text = next(input_lines(), "").strip() if value == "-" else value
+    if _is_secret(forms) and not text:
+        raise SetupError(f"No secret was given. To remove it, run `roost config unset {key}`.")
     if _is_secret(forms) and not _is_reference(text):
         variable = re.sub(r"\W", "_", "_".join(["roost", *keys]), flags=re.ASCII).upper()
         _edit(keys, f"${{{variable}}}", {variable: text})
@@ -113,9 +115,21 @@ def set_value(key: str, value: str) -> None:
 @click.argument("key")
 def unset(key: str) -> None:
     """Remove a setting or a table, so that its default applies."""
+    from config.schema import described
+
     if not (keys := _keys(key)):
         raise SetupError("Name a key, like gateway.port.")
+    if _written(keys) is None and not described(whole := _schema(), keys):
+        raise SetupError(_no_such_key(whole, keys))
     _edit(keys, None, {})
+
+
+def _written(keys: list[str]) -> object:
+    from config import editing, toml
+    from config.environment import read_if_present
+
+    file = Home.from_environment().config_file
+    return editing.value_at(toml.parse(read_if_present(file), file), keys)
 
 
 def _edit(keys: list[str], value: object, secrets: dict[str, str]) -> None:
@@ -125,6 +139,11 @@ def _edit(keys: list[str], value: object, secrets: dict[str, str]) -> None:
     from gateway import plugins
 
     home = Home.from_environment()
+
+    if shadowed := secrets.keys() & os.environ.keys():
+        raise SetupError(
+            f"{min(shadowed)} is set in this shell, which would win over .env. Unset it first."
+        )
 
     def check_draft(draft: str) -> None:
         try:

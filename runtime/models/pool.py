@@ -32,6 +32,11 @@ class Models:
         remote = [key for key in self._links if key[0] != "local"]
         self._retired += map(self._links.pop, remote)
 
+    def take_retired(self) -> list[Link]:
+        """The caller closes them, once no turn can be using one."""
+        retired, self._retired = self._retired, []
+        return retired
+
     def _link(self, endpoint: Endpoint) -> Link:
         key = tuple(getattr(endpoint, name) for name in Endpoint.model_fields)
         if key not in self._links:

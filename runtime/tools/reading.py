@@ -8,6 +8,7 @@ from typing import Annotated, BinaryIO
 
 from pydantic import Field
 
+from config.extras import install_command
 from config.rights import Rights
 from runtime.documents import DOCUMENTS
 from runtime.documents.converter import has_markitdown
@@ -42,7 +43,8 @@ async def read(context: Context, path: str, offset: Line = 1, limit: Line = 2_00
             return Output(f"The image {shown(context, cleared(context))}:", images=(image,))
         if start.startswith(b"%PDF-") or text.is_binary(start):
             known = cleared(context).suffix.lower() in DOCUMENTS
-            raise ToolError(f"That is not a text file.{' Use file_to_markdown.' * known}")
+            advice = await asyncio.to_thread(_how_to_convert) if known else ""
+            raise ToolError(f"That is not a text file.{advice}")
         seen = {str(cleared(context)): stamp(os.fstat(file.fileno()))}
         return Output(await asyncio.to_thread(_numbered, file, offset, limit), stamps=seen)
 
@@ -53,6 +55,12 @@ async def file_to_markdown(context: Context, path: str, offset: Offset = 0) -> s
     with await asyncio.to_thread(open_cleared, context) as file:
         markdown = await context.kit.documents.markdown(file, cleared(context).suffix.lower())
     return page(markdown, offset) or "It has no text. Perhaps it holds only pictures or scans."
+
+
+def _how_to_convert() -> str:
+    if has_markitdown():
+        return " Use file_to_markdown."
+    return f" To read it, the owner has to run `{install_command('documents')}`, and restart."
 
 
 def _numbered(file: BinaryIO, offset: int, limit: int) -> str:

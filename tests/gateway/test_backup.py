@@ -102,6 +102,17 @@ async def test_files_come_back_as_they_were_and_nothing_is_overwritten(backup, h
     assert not (home.agent("main") / "NEW.md").exists()
 
 
+async def test_a_folder_is_made_and_backups_in_the_home_are_not_saved_again(home):
+    home.create()
+    (home.root / "lost+found").mkdir()
+    await cli(home, "backup", folder := home.root / "backups")
+    (first,) = folder.iterdir()
+    await cli(home, "backup", second := folder / "second.tar.gz")
+    with tarfile.open(second) as archive:
+        assert [n for n in archive.getnames() if "backups" in n or "lost" in n] == ["home/backups"]
+    assert "Verified" in await cli(home, "restore", first, "--check")
+
+
 def repacked(backup, change):
     packed = io.BytesIO()
     with tarfile.open(backup) as old, tarfile.open(fileobj=packed, mode="w:gz") as new:
@@ -126,6 +137,7 @@ async def test_what_is_damaged_or_newer_is_refused_and_changes_nothing(backup, t
         (repacked(backup, lambda n, data: (n, data.replace(b'n":1,"at', b'n":9,"at'))), "newer"),
     ):
         bad.write_bytes(data)
+        assert told in await cli(target, "restore", bad, "--check", fails=True)
         assert told in await cli(target, "restore", bad, fails=True)
         assert [each.name for each in target.root.rglob("*") if each.is_file()] == ["lock"]
         shutil.rmtree(target.root)

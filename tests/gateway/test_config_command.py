@@ -86,3 +86,11 @@ def test_the_schema_takes_every_example_in_the_manual_and_refuses_mistakes(confi
         validator.validate(tomllib.loads(example))
     for mistake in ("gateway.prot = 1", "heartbeat.every = 5", "channels.slack.token = 'x'"):
         assert not validator.is_valid(tomllib.loads(mistake))
+
+
+def test_tables_in_lists_passwords_in_addresses_and_slips(config, home):
+    config("set", "model.fallbacks.0.base_url", "http://me:p@ss@127.0.0.1/v1")
+    assert config("get", "model.fallbacks.0.base_url") == "http://me:(hidden)@127.0.0.1/v1"
+    assert "as a whole" in config("set", "model.fallbacks.1.name", "other", fails=True)
+    assert '"port"' in config("unset", "gateway.prot", fails=True)
+    assert "No secret" in config("set", "model.api_key", "-", input="", fails=True)

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import pytest
 
+from config.extras import install_command
 from tests import harness
 from tests.checkout import PROJECT, copy_to
 from tests.fakes.clock import until
+from tests.fakes.model import Call
 from tests.harness import OWNER, get, write_config
 
 pytestmark = [pytest.mark.needs("git"), pytest.mark.timeout(600)]
@@ -32,7 +34,9 @@ def installed(source, folder):
     folder.mkdir()
     (folder / "pins.txt").write_text(pins)
     places = {"UV_TOOL_DIR": str(folder), "UV_TOOL_BIN_DIR": str(folder / "bin")}
+    places["UV_COMPILE_BYTECODE"] = "0"
     options = "--python", sys.executable, "--constraints", str(folder / "pins.txt")
+    options += "--with", "click>=8"  # as a plugin would be
     run(UV, "tool", "install", *options, source, env=os.environ | places, cwd=folder)
     return folder / "roost-gateway"
 
@@ -56,9 +60,9 @@ async def test_it_runs_from_a_wheel_and_from_git(
     run(UV, "build", "--wheel", "--out-dir", str(tmp_path / "dist"), cwd=source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     origins = wheel.as_uri(), f"git+{source.as_uri()}"
-    tools = [
-        await asyncio.to_thread(installed, o, tmp_path / str(n)) for n, o in enumerate(origins)
-    ]
+    tools = await asyncio.gather(
+        *(asyncio.to_thread(installed, o, tmp_path / str(n)) for n, o in enumerate(origins))
+    )
     shutil.rmtree(source)
     manual = "skills/bundled/roost-manual/docs"
     assert (
@@ -72,12 +76,35 @@ async def test_it_runs_from_a_wheel_and_from_git(
         skills = json.loads((await command("skills", "list", "--json"))[1])
         assert "roost-manual" in [skill["name"] for skill in skills]
         advice = re.search("`(uv tool .*?)`", (await command("login", "codex"))[2])[1]
-        assert shlex.split(advice)[-1] == f"roost-gateway[codex] @ {origin}"
+        assert shlex.split(advice)[-3:] == [
+            "--with",
+            "click>=8",
+            f"roost-gateway[codex] @ {origin}",
+        ]
 
     await command.serve()
     telegram.say(OWNER, "hello")
     await until(lambda: telegram.texts(OWNER) == ["re: hello"])
+    (home.agent("main") / "a.pdf").write_bytes(b"%PDF-1.4")
+    model.replies(Call("read", {"path": "a.pdf"}))
+    model.says("No luck.")
+    telegram.say(OWNER, "read it")
+    await until(lambda: "No luck." in telegram.texts(OWNER))
+    assert "roost-gateway[documents] @" in repr(model.requests[-1])
     assert (home.agent("main") / "SOUL.md").read_text().split("\n")[1] in model.requests[0].system
     assert [(await get(home, path))[0] for path in ("/", "/static/app.js", "/canvas")] == [200] * 3
     extension = re.search(rf"{re.escape(str(tools[1]))}\S+", (await command("browser"))[1])[0]
     assert (Path(extension) / "manifest.json").is_file()
+
+
+def test_the_image_is_built_with_the_extras_that_roost_names(monkeypatch):
+    recipe = (PROJECT / "Dockerfile").read_text()
+    monkeypatch.setenv(*re.search(r"(ROOST_IMAGE)=(\S+)", recipe).groups())
+    wanted = re.search(r"EXTRAS=(\S+)", install_command("audio"))[1]
+    flags = run(
+        "sh",
+        "-c",
+        "echo " + re.search(r"\$\(.*EXTRAS.*\)", recipe)[0],
+        env=os.environ | {"EXTRAS": wanted},
+    )
+    assert flags.split() == [word for name in wanted.split(",") for word in ("--extra", name)]

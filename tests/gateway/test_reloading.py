@@ -1,4 +1,6 @@
+import gc
 import os
+import weakref
 
 import pytest
 
@@ -63,7 +65,9 @@ async def test_rights_are_taken_from_a_turn_that_is_under_way(edits, roost, coll
     assert not list(roost.home.root.glob("rooms/**/a"))
 
 
-async def test_a_bad_edit_keeps_the_last_good_settings_and_the_owner_is_told(edits, owner, home):
+async def test_a_bad_edit_keeps_the_last_good_settings_and_the_owner_is_told(
+    edits, roost, owner, home
+):
     good = home.config_file.read_text()
     for text, told in (
         (good.replace("port", "prot"), 'Did you mean "port"'),
@@ -74,6 +78,9 @@ async def test_a_bad_edit_keeps_the_last_good_settings_and_the_owner_is_told(edi
         assert await owner.asks("still you?") == "re: still you?"
     await edits(lambda: home.config_file.write_bytes(good.encode("utf-16")), applies=False)
     await owner.hears("fine again")
+    await edits(lambda: home.config_file.write_text(""), applies=False)
+    await roost.clock.until(lambda: sum("gone or empty" in text for text in owner.sees) == 2)
+    home.config_file.write_text(good)
     await edits({"gateway.port": 1})
     await owner.hears("takes a restart to change port")
 
@@ -95,3 +102,14 @@ async def test_channels_come_and_go_and_secrets_are_replaced(
         await edits(lambda s=secrets, v=values: editing.set_values(home, v, secrets=s))
         assert await owner.asks(key) == f"re: {key}"
         assert (await get(home, "/status"))[0] == 200 and roost.gateway.contact.token != earlier
+
+
+async def test_a_replaced_bot_is_let_go_once_its_turns_have_ended(edits, roost, guest, home):
+    gate = await guest.keeps_busy()
+    replaced = weakref.ref(roost.gateway.couriers["telegram"].channel)
+    announced = (home.state / "gateway.json").stat().st_ino
+    await edits({"channels.telegram.trusted": []})
+    gate.open()
+    await roost.settle()
+    await roost.clock.until(lambda: gc.collect() is not None and not replaced(), step=5)
+    assert guest.sees == ["too late"] and (home.state / "gateway.json").stat().st_ino == announced

@@ -6,11 +6,13 @@ import plistlib
 import socket
 import subprocess
 import sys
+from itertools import product
 
 import pytest
 from click.testing import CliRunner
 
 from config.paths import Home
+from gateway import managers
 from gateway.cli import main
 from tests.harness import ROOST, write_config
 
@@ -52,6 +54,27 @@ def test_systemd_is_set_up_asked_and_undone(service, tmp_path):
 
     odd = service("install", "--dry-run", *systemd, ROOST_HOME=str(tmp_path / 'a "b" 5%'))[0]
     assert r'a \"b\" 5%%"' in odd and "roost.service" not in odd
+
+
+@pytest.mark.needs("systemd-analyze")
+def test_systemd_accepts_the_units_whatever_the_paths(tmp_path, monkeypatch):
+    for user, name in product((0, 1000), ("plain", "a b é 5% $X", 'o\'b "c" \\')):
+        (folder := tmp_path / f"{user}{name}").mkdir()
+        (folder / ("python" if name == "plain" else "roost")).touch(0o700)
+        monkeypatch.setattr(sys, "executable", str(folder / "python"))
+        monkeypatch.setattr(os, "geteuid", lambda user=user: user)
+        plan = managers.systemd(Home(folder))
+        (tmp_path / plan.file.name).write_text(plan.text)
+    verify = ["systemd-analyze", "verify", *tmp_path.glob("*.service")]
+    done = subprocess.run(verify, capture_output=True, text=True, check=False)
+    assert not done.returncode and "roost-" not in done.stderr, done.stderr
+
+
+@pytest.mark.needs("zsh")
+def test_completion_loads_in_a_zsh_that_has_none_yet(tmp_path):
+    script = f'eval "$({ROOST} completion zsh)"; echo $_comps[roost]'
+    said = subprocess.check_output(["zsh", "-fc", script], env=os.environ | {"ZDOTDIR": tmp_path})
+    assert said == b"_roost_completion\n"
 
 
 def test_launchd_gets_a_property_list(service, tmp_path):
