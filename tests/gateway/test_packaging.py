@@ -34,7 +34,6 @@ def installed(source, folder):
     folder.mkdir()
     (folder / "pins.txt").write_text(pins)
     places = {"UV_TOOL_DIR": str(folder), "UV_TOOL_BIN_DIR": str(folder / "bin")}
-    places["UV_COMPILE_BYTECODE"] = "0"
     options = "--python", sys.executable, "--constraints", str(folder / "pins.txt")
     options += "--with", "click>=8"  # as a plugin would be
     run(UV, "tool", "install", *options, source, env=os.environ | places, cwd=folder)
@@ -57,6 +56,8 @@ async def test_it_runs_from_a_wheel_and_from_git(
     tracked = {name for name in copy_to(source) if name.startswith(PACKAGES)}
     for step in (["init"], ["add", "."], ["commit", "-m", "All"]):
         run(*git, *step, cwd=source)
+    for_docker = re.findall("^!(.*)", (source / ".dockerignore").read_text(), re.MULTILINE)
+    run(*git, "rm", "-r", ".", *(f":!{name}" for name in for_docker), cwd=source)
     run(UV, "build", "--wheel", "--out-dir", str(tmp_path / "dist"), cwd=source)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     origins = wheel.as_uri(), f"git+{source.as_uri()}"
