@@ -44,7 +44,7 @@ def set_values(
             keys = dotted.split(".")
             references = anywhere | _references(value_at(expected, keys), variables)
             changes.append((keys, _with_references(value, references)))
-            _put(expected, *changes[-1])
+            put(expected, *changes[-1])
         edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
         if edited is None:
             raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
@@ -131,11 +131,11 @@ def _drafts(text: str, changes: list[tuple[list[str], object]]) -> Iterator[str]
     for new_table in (dict, tomlkit.inline_table):
         document = tomlkit.parse(text)
         for keys, value in changes:
-            _put(document, keys, value, new_table)
+            put(document, keys, value, new_table)
         yield tomlkit.dumps(document)
 
 
-def _put(
+def put(
     table: MutableMapping[str, Any],
     keys: list[str],
     value: object,
@@ -143,9 +143,9 @@ def _put(
 ) -> None:
     key, rest = _as_written(table, keys[0]), keys[1:]
     if rest and isinstance(table.get(key), MutableMapping):
-        _put(table[key], rest, value, new_table)
+        put(table[key], rest, value, new_table)
     elif rest[1:] and isinstance(entry := value_at(table, keys[:2]), MutableMapping):
-        _put(entry, rest[1:], value, new_table)  # a table in a list, by its number
+        put(entry, rest[1:], value, new_table)  # a table in a list, by its number
     elif rest and isinstance(table.get(key), list):
         raise SetupError(f"In roost.toml, {key} is a list. Set it as a whole.")
     elif rest and key in table:
@@ -153,7 +153,7 @@ def _put(
     elif value is None:
         table.pop(key, None)
     elif rest:
-        _put(inner := new_table(), rest, value, new_table)
+        put(inner := new_table(), rest, value, new_table)
         table[key] = inner
     else:
         table[key] = value

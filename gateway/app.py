@@ -26,6 +26,7 @@ from gateway.health import Monitor
 from gateway.items import INBOX
 from gateway.links import Lineup
 from gateway.mcp import McpDesk
+from gateway.observing.telemetry import Telemetry
 from gateway.people import Roster
 from gateway.recovery import clear_up, keep_clearing_up
 from gateway.scheduling.scheduler import keep_time
@@ -74,7 +75,10 @@ async def _lasting(
     basics, switchboard = Basics(store, clock, Roster(settings, store)), Switchboard(store, clock)
     media = Media(home.all_media, settings.media, clock)
     in_the_web, by_api = WebChannel(store, clock, home, media), ApiChannel(switchboard)
-    lineup = Lineup(store, clock, {TERMINAL: Terminals(switchboard), WEB: in_the_web, API: by_api})
+    own: dict[str, Channel] = {TERMINAL: Terminals(switchboard), WEB: in_the_web, API: by_api}
+    telemetry = Telemetry()
+    stack.push_async_callback(telemetry.close)
+    lineup = Lineup(store, clock, own, telemetry)
     parts = Lasting(
         home=home,
         basics=basics,
@@ -91,6 +95,7 @@ async def _lasting(
         media=media,
         in_the_web=in_the_web,
         by_api=by_api,
+        telemetry=telemetry,
     )
     for part in (parts.shell, parts.index, parts.budgets, parts.voices, parts.browsers, parts.mcp):
         stack.push_async_callback(part.close)
@@ -163,6 +168,7 @@ class Gateway:
         self.roster.follow(settings)
         parts.budgets.follow(settings)
         parts.media.follow(settings.media)
+        await parts.telemetry.follow(settings.otel)
         await parts.mcp.pool.watch(agent.folder for agent in agents.values())
         return token
 

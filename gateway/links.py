@@ -13,6 +13,7 @@ from config.clock import Clock, backoff
 from config.settings import TERMINAL, ChannelSettings, Settings
 from gateway import plugins
 from gateway.courier import Courier
+from gateway.observing.telemetry import Telemetry
 from gateway.stations import DELIVERY_GRACE, Station, senders_for
 from gateway.store import Put, Store, StoreUnavailable
 from gateway.workers import Workers
@@ -39,9 +40,12 @@ class _Notes:
 class Lineup:
     """The channels that run, by `Address.via`. A change of settings restarts only those it hits."""
 
-    def __init__(self, store: Store, clock: Clock, own: Mapping[str, Channel]) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, own: Mapping[str, Channel], telemetry: Telemetry
+    ) -> None:
         self._store, self._clock, self._own = store, clock, own
-        self.couriers = {name: Courier(channel, store, clock) for name, channel in own.items()}
+        self._courier_for = partial(Courier, store=store, clock=clock, telemetry=telemetry)
+        self.couriers = {name: self._courier_for(channel) for name, channel in own.items()}
         self.watched = {TERMINAL: own[TERMINAL]}
         self.stations: dict[str, Station] = {}
         self.broken: dict[str, Health] = {}  # why any could not be built
@@ -61,7 +65,7 @@ class Lineup:
                     self._wanted[link] = earlier[link]
                 elif channel := await self._build(name, link, own):
                     self._wanted[link] = own, channel
-                    self.couriers.setdefault(link, Courier(channel, self._store, self._clock))
+                    self.couriers.setdefault(link, self._courier_for(channel))
         channels = {**self._own, **{link: each for link, (_, each) in self._wanted.items()}}
         return {link: channel.can for link, channel in channels.items()}
 
@@ -86,7 +90,7 @@ class Lineup:
             del self.couriers[link]
         for link, channel in wanted.items():
             if link not in self.stations:
-                courier = Courier(channel, self._store, self._clock)
+                courier = self._courier_for(channel)
                 courier.pacer = self.couriers[link].pacer
                 self.couriers[link], self.watched[link] = courier, channel
                 self.stations[link] = Station(link, courier)

@@ -15,6 +15,7 @@ from config.ids import derived_id, new_id
 from config.paths import Home
 from config.settings import Settings
 from gateway import plugins
+from gateway.observing.logs import Logs
 from gateway.store import StoreUnavailable, once
 
 if TYPE_CHECKING:
@@ -40,10 +41,10 @@ def stamps_of(home: Home) -> list[object]:
 
 @asynccontextmanager
 async def reloading(
-    gateway: "Gateway", environ: Mapping[str, str], stamps: list[object]
+    gateway: "Gateway", environ: Mapping[str, str], stamps: list[object], logs: Logs
 ) -> AsyncIterator[None]:
     """`environ` is the process's own, without what .env has added to it."""
-    following = asyncio.create_task(_Reloader(gateway, environ).follow(stamps))
+    following = asyncio.create_task(_Reloader(gateway, environ, logs).follow(stamps))
     try:
         yield
     finally:
@@ -52,12 +53,12 @@ async def reloading(
 
 
 class _Reloader:
-    def __init__(self, gateway: "Gateway", environ: Mapping[str, str]) -> None:
-        self._gateway, self._environ = gateway, environ
+    def __init__(self, gateway: "Gateway", environ: Mapping[str, str], logs: Logs) -> None:
+        self._gateway, self._environ, self._logs = gateway, environ, logs
         self._home, self._basics = gateway.parts.home, gateway.parts.basics
         self._first = gateway.wiring.settings
         self._exported = {k: v for k, v in os.environ.items() if k not in environ}
-        self._mistake = ""
+        self._is_broken, self._mended = False, 0  # a mistake that comes back is told again
 
     async def follow(self, seen: list[object]) -> None:
         had_a_file, clock = seen[0] is not None, self._basics.clock
@@ -79,6 +80,7 @@ class _Reloader:
         try:
             settings, variables = await asyncio.to_thread(self._read, needs_a_file)
             settings = settings.model_copy(update={"model": settings.model or before.model})
+            await asyncio.to_thread(self._logs.apply, settings)
             if self._export(variables) or settings != before:
                 await self._gateway.reload(settings)
                 log.info("The changed config is in use")
@@ -86,11 +88,11 @@ class _Reloader:
             from channels.markdown import code
 
             self._export(exported)
+            self._is_broken = True
             log.error("The config has a mistake, so the last good one stays in use. %s", error)
             told = "The config has a mistake, so I go on with the last good one."
-            if str(error) != self._mistake:
-                self._mistake = str(error)
-                await self._tell(f"{told}\n\n{code(self._mistake[:_MAX_TOLD], block=True)}", edit)
+            told += f"\n\n{code(str(error)[:_MAX_TOLD], block=True)}"
+            await self._tell(told, f"{self._mended} {error}")
             return
         waiting = _needing_a_restart(self._first, settings)
         if waiting and _needing_a_restart(before, settings):
@@ -98,9 +100,9 @@ class _Reloader:
             await self._tell(
                 f"The config is in use, but it takes a restart to change {waiting}.", edit
             )
-        elif self._mistake:
+        elif self._is_broken:
             await self._tell("The config is fine again, and in use.", edit)
-        self._mistake = ""
+        self._is_broken, self._mended = False, self._mended + self._is_broken
 
     def _read(self, needs_a_file: bool) -> tuple[Settings, dict[str, str]]:
         text = read_if_present(self._home.config_file)

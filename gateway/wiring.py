@@ -41,6 +41,8 @@ from gateway.links import Lineup
 from gateway.mcp import McpDesk
 from gateway.nodes import frames
 from gateway.nodes.link import Links
+from gateway.observing.routes import Observatory
+from gateway.observing.telemetry import Telemetry
 from gateway.pairing import Pairing
 from gateway.routing import Router
 from gateway.scheduling.cleaning import Cleaner
@@ -103,6 +105,7 @@ class Lasting:
     media: Media
     in_the_web: WebChannel
     by_api: ApiChannel
+    telemetry: Telemetry
 
 
 @dataclass(frozen=True)
@@ -139,8 +142,10 @@ async def wire(
         parts.voices,
         parts.media,
         parts.browsers,
+        parts.telemetry,
     )
     tools, notes = plugins.tools(), NoteSearch(parts.index, meaning)
+    parts.telemetry.tools = {tool.name for tool in tools}
     toolkits = toolkits_of(settings, tools, parts.shell, notes, clock, mcp.shelves_for(agents))
     heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
     commands = Commands(
@@ -178,6 +183,7 @@ async def wire(
         *Chats(services, admission, parts.in_the_web, parts.access).routes,
         *Console(services, admission, budgets, list(heartbeats.values())).routes,
         *History(services).routes,
+        *Observatory(settings, services, parts.monitor, pairing).routes,
         *Equipment(services, mcp).routes,
         *Completions(services, admission, parts.by_api).routes,
         web.get("/commands", partial(_listing, menu)),
