@@ -154,7 +154,8 @@ class Gateway:
         await self._carry_on(await self._rewire(settings))
         self.parts.mcp.serve_at(self.access.url)
         links = (link for models in self.parts.models.values() for link in models.take_retired())
-        if replaced := [*self.parts.lineup.take_replaced(), *links]:
+        replaced: list[Channel | Link] = [*self.parts.lineup.take_replaced(), *links]
+        if replaced:
             task = asyncio.create_task(_close_after(set(self._under_way), replaced))
             self._retiring.add(task)
             task.add_done_callback(self._retiring.discard)
