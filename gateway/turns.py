@@ -95,7 +95,7 @@ class _Run:
         )
         self._meter = turns.budgets.meter(tab_of(self._head), origin if hears_of_caps else None)
         courier = services.couriers.get(blank.chat.address.via) if is_seen else None
-        self._presence = Presence(courier, batch.agent, self._id, blank)
+        self._presence = Presence(courier, batch, self._id, blank)
         self._tracer = Tracer(services.clock, session.id, self._id)
         self._workspace = batch.agent.workspace(self._head.origin, self._key)
         self._files = Attachments(
@@ -283,6 +283,8 @@ class _Run:
 
     async def _put_back(self) -> None:
         """An orderly shutdown is no fault of the items', so it does not count as a try."""
+        if self._services.store.is_away:
+            return
         with contextlib.suppress(TimeoutError):
             async with self._services.clock.timeout(_PUTTING_BACK):
                 await self._take_without_counting()
@@ -312,7 +314,8 @@ class _Run:
             self._services,
         )
         assert ending
-        final = {"turn": self._id, "afresh": self._presence.edit_in_doubt}
+        afresh = self._presence.edit_in_doubt or self._batch.lease.seized
+        final = {"turn": self._id, "afresh": afresh}
         final |= {"reply_to": self._items[-1].message_id} if self._blank.reply_to else {}
         changes: list[Change] = [Finish(item.id) for item in self._items]
         root = None if self._head.origin.errand else self._head.origin.root
