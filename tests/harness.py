@@ -16,6 +16,7 @@ from channels.terminal.wire import LASTING_CHAT
 from config import loading
 from gateway import contact, plugins
 from gateway.app import running
+from runtime.models.link import load_module
 from tests.fakes.clock import until
 
 OWNER, TRUSTED, GUEST, OTHER_GUEST, STRANGER = 1001, 1002, 1003, 1004, 6666
@@ -106,6 +107,9 @@ class Roost:
     async def restart(self):
         await self.stop()
         settings = loading.load(self.home, {}, plugins.channel_settings())
+        if settings.model and settings.model.provider != "local":
+            # Now, or a fake clock would race through its timeouts while the SDK is imported.
+            load_module(f"runtime.models.{settings.model.provider}")
         context = running(settings, self.home, self.clock)
         self.gateway = await self._stack.enter_async_context(context)
 

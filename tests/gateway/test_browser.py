@@ -290,7 +290,7 @@ async def test_an_agent_shops_in_the_owners_browser_and_joins_it_by_cdp(
         await do("close")
         assert "Water the" in await do(tool="browser_read_active_tab")
         assert await popup.evaluate(badge) == "LIVE"
-        await popup.get_by_label("In use: Odds").uncheck()
+        await popup.get_by_label("In use: Odds").click()
         await until(lambda: popup.evaluate(f"{badge}.then((text) => !text)"))
         assert "No tab" in await do("snapshot")
         await do("navigate", url=f"{site.url}/denied", card=(here, "Deny"))

@@ -172,17 +172,17 @@ async def test_private_files_reach_only_an_owners_private_chat(
     await roost.start()
     folder = roost.home.agent("main")
     (folder / "USER.md").write_text("Allergic to hazelnuts.")
-    (folder / "MEMORY.md").write_text("The safe opens with 4711.")
+    (folder / "MEMORY.md").write_text("The safe opens with 47x11.")
     (folder / "SOUL.md").write_text("Dry humour.")
     await owner.asks("hi")
-    assert "hazelnuts" in model.requests[0].system and "4711" in model.requests[0].system
+    assert "hazelnuts" in model.requests[0].system and "47x11" in model.requests[0].system
     for person in (colleague, guest, owner_in_group):
         for path in ("USER.md", str(folder / "USER.md"), "../../../agents/main/MEMORY.md"):
             model.calls("read", path=path)
         await person.asks("hi", mention=person is owner_in_group)
         everything = json.dumps(model.requests[-1].body)
         assert "Dry humour." in everything
-        assert "hazelnuts" not in everything and "4711" not in everything
+        assert "hazelnuts" not in everything and "47x11" not in everything
 
 
 async def test_a_guest_is_offered_no_tool_that_writes_and_cannot_run_one(

@@ -191,7 +191,7 @@ async def test_what_needs_a_yes_even_in_full_mode(roost, owner, model):
 
 async def test_a_child_has_no_more_reach_or_budget_than_its_parent(roost, colleague, model, home):
     await roost.start("[agents.main.budget]\ndaily_tokens = 7000")
-    (secret := home.agent("main") / "MEMORY.md").write_text("- 4711")
+    (secret := home.agent("main") / "MEMORY.md").write_text("- 47x11")
     model.script = parent_of(
         task("read", mode="wait"), child=lambda _: [Call("read", {"path": str(secret)})]
     )
@@ -262,7 +262,7 @@ class TestMessages:
     @pytest.fixture(autouse=True)
     async def agents(self, roost, home):
         await roost.start(team_config(home))
-        (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 4711")
+        (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 47x11")
 
     def sends(self, model, intent, bo=lambda request: "bo's answer", to="bo"):
         ada = parent_of(
@@ -275,14 +275,14 @@ class TestMessages:
         assert (await owner.asks("go")).count("bo's answer") == 1
         await owner.asks("go")
         first, second = (request for request in model.requests if who(request) == "bo")
-        assert "4711" in first.system and "bo's answer" in second.text
+        assert "47x11" in first.system and "bo's answer" in second.text
         usage = json.loads(await owner.asks("/usage today json"))
         assert usage["by_agent"]["bo"]["calls"] == 2
 
     async def test_for_anyone_else_it_has_nothing_private(self, colleague, model):
         self.sends(model, "request")
         assert "bo's answer" in await colleague.asks("go")
-        assert not [request for request in model.requests if "4711" in request.system]
+        assert not [request for request in model.requests if "47x11" in request.system]
 
     async def test_an_fyi_gets_no_answer_and_only_some_accept_one(self, owner, model):
         self.sends(model, "fyi")

@@ -90,7 +90,7 @@ async def test_an_imported_home_carries_on(store, old, bring, roost, open_chats)
     old.write("workspace/MEMORY.md", "- The safe opens with 9-9-1")
     old.add_jobs(job("Basil", delivery={"mode": "announce", "channel": "telegram", "to": OWNER}))
     before_reset = [said("My bicycle is green"), replied("Nice."), {"type": "reset"}]
-    talk = [said("My locker is 4711"), *looked_up("on the left"), replied("Noted.")]
+    talk = [said("My locker is 47x11"), *looked_up("on the left"), replied("Noted.")]
     old.add_session(f"agent:main:telegram:direct:{OWNER}", "s1", *before_reset, *talk)
     old.add_session(GUESTS, "s2", said("I like marzipan"), replied("Yum."), cold=True)
     in_group = [said("Picnic at noon"), *looked_up("The safe opens with 9-9-1"), replied("Fine.")]
@@ -113,10 +113,10 @@ async def test_an_imported_home_carries_on(store, old, bring, roost, open_chats)
 
         async def known_to(user, chat=None, **how):
             assert "re: " in await roost.person(user, chat).asks("Well?", **how)
-            words = "lighthouse", "9-9-1", "bicycle", "4711", "on the left", "marzipan", "Picnic"
+            words = "lighthouse", "9-9-1", "bicycle", "47x11", "on the left", "marzipan", "Picnic"
             return {word for word in words if word in json.dumps(model.requests[-1].body)}
 
-        assert await known_to(OWNER) == {"lighthouse", "9-9-1", "4711", "on the left"}
+        assert await known_to(OWNER) == {"lighthouse", "9-9-1", "47x11", "on the left"}
         assert await known_to(GUEST) == {"lighthouse", "marzipan"}
         assert await known_to(GUEST, GROUP, mention=True) == {"lighthouse", "Picnic"}
         model.calls("session_search", action="search", query="bicycle")

@@ -309,7 +309,7 @@ async def test_a_job_sent_to_a_group_loses_what_is_private(
     roost, owner, owner_in_group, model, home
 ):
     await roost.start()
-    (home.agent("main") / "MEMORY.md").write_text("- The safe's code is 4711")
+    (home.agent("main") / "MEMORY.md").write_text("- The safe's code is 47x11")
     assert "not exactly one" in await owner.asks("/jobs add at=1m text=x to=telegram:5")
     assert "private chat" in await owner_in_group.asks(
         f"/jobs add at=1m text=x to=telegram:{GUEST}"
@@ -319,7 +319,7 @@ async def test_a_job_sent_to_a_group_loses_what_is_private(
     model.says("Hello all.")
     await roost.skip(MINUTE)
     assert owner_in_group.sees[-1] == "Hello all."
-    assert "4711" not in json.dumps(model.requests[-1].body)
+    assert "47x11" not in json.dumps(model.requests[-1].body)
     await owner_in_group.asks("@roost_bot why?")
     assert model.requests[-1].text.count("Hello all.") == 1
 

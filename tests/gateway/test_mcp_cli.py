@@ -145,7 +145,7 @@ async def test_roost_serves_another_program(mcp, roost, home, model, telegram, c
 
     async with Client(serving) as client:
         await call("send_message", text="The build is **green**")  # with no gateway running
-        (home.agent("main") / "MEMORY.md").write_text("- The boiler code is 4711\n")
+        (home.agent("main") / "MEMORY.md").write_text("- The boiler code is 47x11\n")
         await roost.start()
         await mcp.owner.hears("The build is green")
         agents, answer, found, (failed, said) = await asyncio.gather(
@@ -154,7 +154,7 @@ async def test_roost_serves_another_program(mcp, roost, home, model, telegram, c
             call("search_memory", query="boiler"),
             call("search_memory", query="boiler", agent="nobody"),
         )
-    assert json.loads(agents[1])[0]["id"] == "main" and "4711" in found[1]
+    assert json.loads(agents[1])[0]["id"] == "main" and "47x11" in found[1]
     assert answer == (False, "re: /mode full")
     assert failed and "no such agent" in said
     assert len(model.requests) == 1

@@ -164,7 +164,7 @@ async def test_a_program_reaches_only_what_its_sender_may(
 ):
     monkeypatch.setenv("SOME_TOKEN", "hush-hush")
     await roost.start(f"[agents.main]\n{on(runtime, model)}")
-    (notes := home.agent("main") / "MEMORY.md").write_text("- The code is 4711")
+    (notes := home.agent("main") / "MEMORY.md").write_text("- The code is 47x11")
     reading = Call("Read", {"file_path": str(notes)})
     model.replies(reading if runtime == "claude-code" else Call("read", {"path": str(notes)}))
     model.says("I cannot.")
@@ -186,7 +186,7 @@ async def test_a_program_reaches_only_what_its_sender_may(
     assert offered == {tool["name"] for tool in entries(roost, "prompt")[-1]["tools"]}
     assert not {"exec", "write"} & offered
     assert not (home.root.parent / "touched").exists()
-    assert not any("4711" in json.dumps(request.body) for request in model.requests)
+    assert not any("47x11" in json.dumps(request.body) for request in model.requests)
 
 
 @pytest.mark.parametrize("runtime", PROGRAMS)

@@ -168,7 +168,8 @@ async def test_a_year_in_five_zones_with_restarts_fires_each_due_time_once(roost
             await roost.stop()
             await clock.advance(5 * MINUTE)
             await roost.restart()
-        await clock.until(lambda seen=seen: len(owner.sees) > seen, step=0.5)
+        await clock.advance(1)
+        await clock.until(lambda seen=seen: len(owner.sees) > seen, step=0.02)
         assert owner.sees[seen].endswith(zone) and owner.sees[seen].startswith("(Late") == is_late
         assert moment <= clock.now() < moment + MINUTE + 5 * MINUTE * is_late
         await roost.settle()

@@ -86,10 +86,10 @@ async def test_a_session_with_an_open_ask_is_spared(roost, owner, clock):
 async def test_a_former_owner_does_not_keep_the_private_history(roost, owner, model):
     scope = '[sessions]\ndm_scope = "per-channel-peer"'
     await roost.start(scope)
-    await owner.asks("the safe opens with 4711")
+    await owner.asks("the safe opens with 47x11")
     await roost.start(scope, people=f"allow_from = [{OWNER}]")
     await owner.asks("what was that?")
-    assert "4711" not in json.dumps(model.requests[-1].body)
+    assert "47x11" not in json.dumps(model.requests[-1].body)
 
 
 @pytest.mark.parametrize("damage", [b'{"type": "assistant", "par', b"garbage\n", None])

@@ -225,7 +225,7 @@ async def test_a_typed_answer_reaches_the_task_of_any_member(team, boss, model):
 
 
 async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, visitor, model, home):
-    (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 4711")
+    (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 47x11")
     attempts = [
         Call("exec", {"command": "touch pwned"}),
         Call("read", {"path": str(home.agent("bo") / "MEMORY.md")}),
@@ -243,7 +243,7 @@ async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, vi
     assert {who(request) for request in model.requests} == {"ada", "bo"}
     for request in model.requests:
         assert not {"exec", "delegate_task", "message_agent"} & set(request.tools)
-        assert "4711" not in json.dumps(request.body)
+        assert "47x11" not in json.dumps(request.body)
     assert not list(home.root.rglob("pwned"))
 
 
