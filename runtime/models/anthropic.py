@@ -21,7 +21,7 @@ class MessagesModel(RemoteModel):
 
     quirks = anthropic_format.QUIRKS
     connection_error = anthropic.APIConnectionError
-    _client: anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock
+    _client: "anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock"
 
     async def close(self) -> None:
         await self._client.close()

@@ -16,6 +16,7 @@ from config.settings import Endpoint, Provider
 from runtime.messages import Usage
 from runtime.models.base import Model, ModelError
 from runtime.models.names import is_self_hosted, label_of
+from runtime.models.sparing import import_sparingly
 
 COOL_DOWN = 30
 LONGEST_HOLD = 15 * MINUTE
@@ -111,6 +112,7 @@ class Link:
 
 def load_module(name: str) -> ModuleType:
     """One that imports an SDK. Blocks."""
+    import_sparingly()
     with nullcontext() if name in sys.modules else _collector_paused():
         return importlib.import_module(name)
 
