@@ -23,11 +23,11 @@ JOBS, FIRING, A_SECOND = 10_000, 200, 20  # Telegram takes 30 messages a second
 STARTING, IDLE = 20, 65  # seconds; the idle time includes one of the scheduler's sweeps
 
 
-async def store_jobs(home, chats):
+async def store_jobs(home, chats, count=JOBS, first_in=STARTING + IDLE + 1):
     """Returns when each of the chats is due its reminder. The other jobs are due tomorrow."""
     store, now = await SqliteStore.open(home.state, Clock()), time.time()
-    due = {chat: now + STARTING + IDLE + 1 + n / A_SECOND for n, chat in enumerate(chats)}
-    times = [*due.items(), *((chats[0], now + DAY + n) for n in range(JOBS - len(chats)))]
+    due = {chat: now + first_in + n / A_SECOND for n, chat in enumerate(chats)}
+    times = [*due.items(), *((chats[0], now + DAY + n) for n in range(count - len(chats)))]
     changes = []
     for number, (chat, moment) in enumerate(times):
         job = Job(

@@ -10,8 +10,10 @@ class Rights(StrEnum):
 
     def covers(self, other: "Rights") -> bool:
         """Whether these rights allow all that `other` allows."""
-        order = list(Rights)
-        return order.index(self) >= order.index(other)
+        return _RANKS[self] >= _RANKS[other]
 
     def narrowed_to(self, other: "Rights") -> "Rights":
         return other if self.covers(other) else self
+
+
+_RANKS = {rights: rank for rank, rights in enumerate(Rights)}

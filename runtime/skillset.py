@@ -14,7 +14,8 @@ def agents_skills(workspace: Workspace) -> Path:
 
 def skills_of(workspace: Workspace) -> list[Skill]:
     shared = [BUNDLED, workspace.home.skills, agents_skills(workspace)]
-    skills = catalog.find(shared, os.environ, lambda file: may_read(workspace, file))
+    skills = catalog.find(shared[:1], os.environ)  # judging paths is half of the cost
+    skills += catalog.find(shared[1:], os.environ, lambda file: may_read(workspace, file))
     own = [] if workspace.root / "skills" in shared else [workspace.root / "skills"]
     # Others can write in a workspace, so there a link may lead nowhere else.
     skills += catalog.find(
