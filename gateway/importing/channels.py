@@ -112,11 +112,13 @@ def bots_in(source: Source) -> list[Bot]:
     return [bot for bot in bots if bot.channel != "defaults"]
 
 
-def connect(source: Source, draft: Draft, bot: Bot) -> None:
+def connect(source: Source, draft: Draft, bot: Bot) -> bool:
+    """Whether it is this bot that Roost now has under its name."""
     if not (bot.is_on and bot.channel in _SECRETS):
         bot.own.take()
         raise Unfit("Roost has no such channel" if bot.is_on else "it is switched off")
     values: dict[str, object] = {}
+    tokens = []
     for key, (theirs, variable) in _SECRETS[bot.channel].items():
         secret = source.secret(bot.at(theirs) if bot.is_default else bot.own[theirs])
         if not secret and (file := bot.own["tokenFile"].text):
@@ -125,6 +127,7 @@ def connect(source: Source, draft: Draft, bot: Bot) -> None:
             secret = secret or source.variables.get(variable, "")
         name = variable if bot.is_default else f"{variable}_{bot.account}"
         values[key] = draft.secret(name, secret)
+        tokens.append((key, secret))
     if not any(values.values()):
         raise Unfit("no token was found for it")
     values["api_url"] = bot.at("apiRoot").text or None
@@ -133,3 +136,9 @@ def connect(source: Source, draft: Draft, bot: Bot) -> None:
     if is_new and not bot.is_default and draft.get(bot.key):
         # Or it would take over the people of the channel's first bot.
         draft.write({f"{bot.key}.{name}": [] for name in LISTS})
+    key, token = tokens[0]
+    present = getattr(draft.settings.accounts_on(bot.channel).get(bot.account), key, None)
+    if is_new or not present or draft.ledger.knows("setting", bot.key):
+        return True
+    # A Telegram token begins with the bot's id, which outlasts the rest.
+    return bool(present.get_secret_value().partition(":")[0] == token.partition(":")[0])

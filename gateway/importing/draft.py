@@ -101,11 +101,14 @@ class Draft:
     def variables(self) -> dict[str, str]:
         return self._secrets | self._env
 
-    def save(self) -> None:
-        for name in self._unsaved:
-            editing.set_secret(self.home, name, self._secrets[name])
-        if self._values:
-            editing.set_values(self.home, self._values)
+    async def save(self) -> None:
+        if not self.report.dry_run:
+            for name in self._unsaved:
+                editing.set_secret(self.home, name, self._secrets[name])
+            if self._values:
+                editing.set_values(self.home, self._values)
+        self._unsaved, self._values = [], {}
+        await self.ledger.commit()
 
     def _is_free(self, name: str, value: str) -> bool:
         own = value if self.ledger.knows("secret", name) else self._env.get(name, value)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from sqlite3 import Row
 from urllib.parse import quote
 
 import zstandard
@@ -14,7 +13,7 @@ import zstandard
 from config.text import decode, read_text
 from gateway.importing.agents import OldAgent
 from gateway.importing.report import Unfit
-from gateway.importing.source import Source
+from gateway.importing.source import Row, Source
 from gateway.importing.tree import Tree
 
 _MAX_BYTES = 256_000_000  # of one transcript, unpacked
@@ -42,7 +41,7 @@ def in_database(source: Source, agent: OldAgent) -> Iterator[History]:
 def in_files(source: Source, agent: OldAgent) -> Iterator[History]:
     folders = [agent.folder / "sessions", *[source.root / "sessions"] * (agent.id == "main")]
     for folder in folders:
-        source.used.add(folder)
+        source.used.add(folder / "cold")  # which is read by way of the database
         listed: dict[str, tuple[str, Tree]] = {}
         for key, about in source.json(folder / "sessions.json").entries().items():
             own_file = re.split(r"[/\\]", about["sessionFile"].text)[-1]
@@ -53,6 +52,7 @@ def in_files(source: Source, agent: OldAgent) -> Iterator[History]:
                 key, about = listed.get(file.name) or listed.get(found[1]) or ("", Tree())
                 name, is_current = found[1] + (found[3] or ""), bool(key and not found[3])
                 missing.pop(key, None)
+                source.used.add(file)
                 yield History(name, key, about, is_current, partial(_lines, file))
         for key, about in missing.items():
             name = about["sessionId"].text
@@ -65,9 +65,9 @@ def _rows(source: Source, agent: OldAgent, session: str) -> list[Tree]:
         return source.rows(agent.database, table, f"WHERE session_id = ? {order}", session)
 
     events, size = [], 0
-    for archive in map(dict, rows("session_transcript_cold_archives")):
+    for archive in rows("session_transcript_cold_archives"):
         file = agent.folder / "sessions" / "cold" / Path(archive["archive_name"]).name
-        for line in _parsed(decode(_unpacked(archive.get("archive_blob") or file))):
+        for line in _parsed(decode(_unpacked(dict(archive).get("archive_blob") or file))):
             if line["kind"].text in ("event", ""):
                 events.append(Tree.parse(line.at("row.event_json").text) if line["kind"] else line)
     for row in rows("transcript_events", "ORDER BY seq"):

@@ -67,11 +67,14 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
     everyone, bots = agents_in(source), channels.bots_in(source)
     settings.offer_agents(source, draft, everyone)
     settings.offer_sessions(source, draft)
+    displaced = set()
     for bot in bots:
         with draft.trying(bot.key):
-            channels.connect(source, draft, bot)
-    await People(source, draft, bots).admit(owners)
+            if not channels.connect(source, draft, bot):
+                displaced.add(bot.name)
+    await People(source, draft, bots, displaced).admit(owners)
     settings.offer_the_rest(source, draft)
+    await draft.save()  # or after a cut, the folders below would pass for agents of Roost's own
 
     agents = [agent for agent in everyone if agent.id in draft.settings.agents]
     files, checklists = Files(source, draft, agents), dict[str, str]()
@@ -80,9 +83,7 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
     for agent in agents:
         files.copy_workspace(agent, checklists.get(agent.id))
     files.copy_skills()
-    if not report.dry_run:
-        draft.save()
-    await ledger.commit()
+    await draft.save()
 
     main_key = source.config.at("session.mainKey").text.lower() or "main"
     places = Places(draft.settings, Roster(draft.settings, ledger.store), main_key)
@@ -109,6 +110,12 @@ def _state_folder(given: Path, home: Home) -> Path:
             f"Roost's home lies inside {root}, which an import must not change. "
             "Give OpenClaw's state folder, like ~/.openclaw, or move ROOST_HOME."
         )
+    for own in (home.config_file, home.env_file, home.state):
+        if Path(os.path.realpath(own)).is_relative_to(root):
+            raise SetupError(
+                f"{own} is a link into {root}, which an import must not change. "
+                "Put a copy in its place."
+            )
     return root
 
 

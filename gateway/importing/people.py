@@ -1,6 +1,6 @@
 """Who gets which rights. In doubt, somebody is a guest."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from config.errors import SetupError
@@ -15,6 +15,10 @@ _NO_OWNER = (
     "Nobody was made an owner, since OpenClaw's settings do not show who you are. Import again "
     "with --owner CHANNEL:ID, or run `roost pair --owner`."
 )
+_ANOTHER_BOT = (
+    "Roost has another bot there, which they could never write to. Pair them, or set `token` to "
+    "OpenClaw's and import again"
+)
 _GUESTS = (
     "Other approved senders are guests: they can chat and use the web, but have no files, "
     "commands or skills. To give somebody those, move them from `allow_from` to `trusted`."
@@ -26,6 +30,7 @@ class People:
     source: Source
     draft: Draft
     bots: Sequence[Bot]
+    displaced: Collection[str]  # bots whose place in roost.toml another bot has
     _senders: dict[str, list[str]] = field(default_factory=dict)  # by bot
     _is_complete: bool = True
 
@@ -44,14 +49,19 @@ class People:
         for bot in self.bots:
             if not (bot.is_on and bot.account in self.draft.settings.accounts_on(bot.channel)):
                 continue
+            if bot.name in self.displaced:
+                report.leave("person", f"all who were let in on {bot.name}", _ANOTHER_BOT)
+                own = (who for who in named if who.startswith(f"{bot.channel}:"))
+                with self.draft.trying(f"on {bot.name}", "person"):
+                    self._write(bot, dict.fromkeys(own, "owners"), insisted=named)
+                continue
             wanted = dict.fromkeys(self._guests(bot), "allow_from")
             wanted |= {who: "trusted" for who in wanted if who in trusted}
             here = {who for who in owners if who.startswith(f"{bot.channel}:")}
             wanted |= dict.fromkeys(sorted(here - (existing - {*wanted, *named})), "owners")
             wanted |= dict.fromkeys(self._groups(bot), "chats")
             with self.draft.trying(f"on {bot.name}", "person"):
-                mine = {who: role for who, role in wanted.items() if who not in paired}
-                self._write(bot, mine, insisted=named)
+                self._write(bot, wanted, insisted=named, paired=paired)
         now = await Roster(self.draft.settings, self.draft.ledger.store).owners()
         reasons = dict.fromkeys(sorted(existing), "already an owner in Roost") | owners
         report.owners = {who: why for who, why in reasons.items() if who in now}
@@ -64,11 +74,7 @@ class People:
         for who in owners:
             if who.partition(":")[0] not in self.draft.settings.channels:
                 raise SetupError(f"--owner {who}: that channel is not among those imported.")
-        everyone = {
-            f"{bot.channel}:{id_on(bot.channel, each) or each}"
-            for bot in self.bots
-            for each in self._senders.get(bot.name, ())
-        }
+        everyone = self._senders_to(self.bots)
         trusted, declared = set(), self.source.config.at("commands.ownerAllowFrom").texts
         for written in declared:
             channel, _, name = written.partition(":")
@@ -78,6 +84,8 @@ class People:
                 self.draft.report.leave("person", written, "this owner is no id on a channel here")
                 continue
             who = f"{channel.lower()}:{exact}" if exact else bare[0]
+            if who.partition(":")[0] in self.displaced:
+                continue
             rivals = (each for each in {*owners, *existing} - {who} if who not in existing)
             if who not in owners and any(e.split(":")[0] == who.split(":")[0] for e in rivals):
                 trusted.add(who)
@@ -92,10 +100,18 @@ class People:
         is_alone = len({linked.get(who.lower(), who) for who in everyone}) == 1
         is_closed = self._is_complete and not any(who.endswith(":*") for who in everyone)
         if is_alone and is_closed and not (declared or named or existing - everyone):
-            ids = (who for who in sorted(everyone) if id_on(*who.split(":", 1)))
+            heard = self._senders_to([bot for bot in self.bots if bot.is_on])
+            ids = (who for who in sorted(heard) if id_on(*who.split(":", 1)))
             owners = dict.fromkeys(ids, "the only person who could write to OpenClaw")
         known = dict.fromkeys(existing & everyone, "already an owner in Roost")
         return known | owners, trusted
+
+    def _senders_to(self, bots: Sequence[Bot]) -> set[str]:
+        return {
+            f"{bot.channel}:{id_on(bot.channel, each) or each}"
+            for bot in bots
+            for each in self._senders.get(bot.name, ())
+        }
 
     def _guests(self, bot: Bot) -> list[str]:
         found = []
@@ -126,7 +142,13 @@ class People:
                 )
         return found
 
-    def _write(self, bot: Bot, wanted: dict[str, str], insisted: Sequence[str]) -> None:
+    def _write(
+        self,
+        bot: Bot,
+        wanted: dict[str, str],
+        insisted: Sequence[str],
+        paired: Collection[str] = (),
+    ) -> None:
         """Each person by themselves, so that one who was moved or removed in Roost stays so."""
         table, ledger = self.draft.settings.accounts_on(bot.channel)[bot.account], self.draft.ledger
         before = {name: list(getattr(table, name)) for name in LISTS}
@@ -137,18 +159,32 @@ class People:
             present = next((name for name in LISTS if their_id in lists[name]), None)
             kind: Kind = "chat" if role == "chats" else "person"
             outcome = ledger.judge(kind, name := f"{bot.name}:{their_id}", role, present)
-            if outcome == "imported" or (outcome == "kept" and who in insisted):
+            if who in paired:  # recorded all the same, so that a repeat undoes no `pair remove`
+                outcome = "unchanged"
+            elif outcome == "imported" or (outcome == "kept" and who in insisted):
                 outcome = "imported"
                 if present:
                     lists[present].remove(their_id)
                 lists[role].append(their_id)
             judged.append((kind, name, role, outcome, f"{name} ({role})"))
         changed = {name: ids for name, ids in lists.items() if ids != before[name]}
-        self.draft.write({f"{bot.key}.{name}": ids for name, ids in changed.items()})
+        values = {f"{bot.key}.{name}": ids for name, ids in changed.items()}
+        self.draft.write(values | self._shielding(bot, changed.keys() - {"owners"}))
         for each in judged:
             ledger.record(*each)
         if set(lists["allow_from"]) - set(before["allow_from"]):
             ledger.report.note(_GUESTS)
+
+    def _shielding(self, bot: Bot, lists: Collection[str]) -> dict[str, list[str]]:
+        """The channel's other bots take from the first each list that they do not spell out."""
+        others = self.draft.settings.accounts_on(bot.channel) if bot.is_default else {}
+        return {
+            key: list(getattr(table, name))
+            for account, table in others.items()
+            for name in sorted(lists)
+            if account != bot.account
+            and self.draft.get(key := f"{bot.key}.accounts.{account}.{name}") is None
+        }
 
 
 def _account(written: str) -> str:

@@ -8,7 +8,6 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from sqlite3 import Row
 from typing import Any
 
 from config.environment import bindings
@@ -25,6 +24,16 @@ _MAX_JSON5 = 2_000_000  # OpenClaw's own limit; the parser is slow
 _MAX_JSON = 200_000_000
 _MAX_INCLUDES, _MAX_DEPTH = 100, 64
 _COPY_TRIES = 5
+
+
+class Row(sqlite3.Row):
+    def __getitem__(self, column: Any) -> Any:
+        try:
+            return super().__getitem__(column)
+        except IndexError:
+            raise Unfit(
+                f"its database has a layout that Roost does not know: no {column}"
+            ) from None
 
 
 class Source:

@@ -1,7 +1,8 @@
 import asyncio
 import json
+import sqlite3
 import tomllib
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, closing
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,13 +13,16 @@ from hypothesis import strategies as st
 from config import editing, loading
 from config.environment import read_env
 from config.errors import SetupError
+from config.rights import Rights
 from gateway import plugins
 from gateway.cli import main
 from gateway.importing.openclaw import import_openclaw
 from gateway.importing.transcripts import Retelling
 from gateway.importing.tree import Tree
+from gateway.people import Member, add_member
 from gateway.scheduling.jobs import all_jobs
 from gateway.sessions import Sessions
+from gateway.store import Delete
 from gateway.store.opening import open_store
 from runtime import history
 from runtime.transcript import Transcript, parse
@@ -227,6 +231,13 @@ async def test_an_older_layout_of_a_fork_from_another_machine(tmp_path, home, cl
         ({"allowFrom": [OWNER, "@ines"]}, [], [], [], []),
         ({"allowFrom": [OWNER, "*"], "dmPolicy": "open"}, ["*"], [], [], []),
         ({"dmPolicy": "disabled"}, [], [], [], []),
+        (
+            {"allowFrom": [], "accounts": {"a": {"enabled": False, "allowFrom": [7]}}},
+            [],
+            [],
+            [],
+            [],
+        ),
         ({"allowFrom": [GUEST]}, ["whatsapp:+1555"], [], [], []),
         ({"allowFrom": [f"tg:{OWNER}", GUEST]}, [OWNER, f"telegram:{GUEST}"], [], [OWNER], [GUEST]),
         ({"allowFrom": [OWNER, GUEST]}, [GUEST], [f"Telegram:{OWNER}"], [OWNER], [GUEST]),
@@ -247,13 +258,16 @@ async def test_an_owner_can_be_named_later_and_other_bots_keep_their_own_people(
     shop = {"botToken": "456:shop", "allowFrom": [OTHER_GUEST], "groups": {}}
     configure(old, {"allowFrom": [OWNER, GUEST], "groups": {"-5": {}}, "accounts": {"Shop": shop}})
     old.add_session(f"agent:main:telegram:direct:{OWNER}", "s1", said("Hello"))
+    home.create()
+    home.config_file.write_text('[channels.telegram.accounts.Mine]\ntoken = "789:mine"')
     await bring()
     assert set((await stored(home, clock))[1]) == {
         (f"agent:main:telegram:dm:{OWNER}", f"telegram-dm-{OWNER}", True)
     }
     await bring(owners=[f"telegram:{OWNER}"])
     assert not named(await bring(), "imported")
-    first, second = loaded(home).accounts_on("telegram").values()
+    first, mine, second = loaded(home).accounts_on("telegram").values()
+    assert (mine.allow_from, mine.chats) == ((), ())
     assert (first.owners, first.allow_from, first.chats) == (("1001",), ("1003",), ("-5",))
     assert (second.allow_from, second.chats) == (("1004",), ())
     assert set((await stored(home, clock))[1]) == {(MAIN, "", True)}
@@ -313,9 +327,32 @@ async def test_a_repeat_brings_what_is_new_and_keeps_what_was_changed_here(old, 
     assert "Three" in shown[MAIN, "", True]
 
     other = OpenClawState(old.root.with_name(".openclaw-work"))
-    configure(other, agents={"defaults": {"model": "openai/other"}})
+    configure(
+        other,
+        {"allowFrom": [OTHER_GUEST], "groups": {"-5": {}}},
+        agents={"defaults": {"model": "openai/other"}},
+        commands={"ownerAllowFrom": [OTHER_GUEST]},
+    )
     other.write("workspace/USER.md", "Another profile")
-    assert not named(await import_openclaw(other.root, home, clock), "imported")
+    report = await import_openclaw(other.root, home, clock)
+    assert not named(report, "imported") and "trusted" not in report.as_text()
+    assert "another bot" in named(report, "left")["all who were let in on telegram"]
+
+
+async def test_a_repeat_lets_nobody_back_in_who_was_paired_and_removed(old, bring, home, clock):
+    async def commit(change):
+        store = await open_store(loaded(home).store, home, clock)
+        await store.commit(change)
+        await store.close()
+
+    configure(old, {"allowFrom": [OWNER, GUEST]})
+    home.create()
+    home.config_file.write_text('[channels.telegram]\ntoken = "123:the-same-bot"')
+    await commit(paired := add_member(f"telegram:{GUEST}", Member(name="", rights=Rights.GUEST)))
+    await bring()
+    await commit(Delete(paired.key))
+    await bring()
+    assert loaded(home).channels["telegram"].allow_from == (str(OWNER),)
 
 
 async def test_files_skills_and_secrets(old, bring, home):
@@ -337,6 +374,8 @@ async def test_files_skills_and_secrets(old, bring, home):
         old.skill(folder)
     old.write("skills/broken/SKILL.md", "No front matter")
     old.write("workspace/skills/maps/run.sh", "true").chmod(0o755)
+    for stray in ("workspace/skills/_lib/x", "workspace/.agents/rules", "agents/main/sessions/bak"):
+        old.write(stray, "Not a skill, nor a transcript")
     old.write("workspace/drafts/.env", "KEY=1")
     old.write("workspace/drafts/plan.txt", "A plan")
     (old.root / "workspace/SOUL.md").symlink_to(old.root / "openclaw.json")
@@ -364,6 +403,12 @@ async def test_files_skills_and_secrets(old, bring, home):
     }
     left = {name.rpartition("/")[2] for name in named(report, "left")}
     assert left >= {"SOUL.md", ".env", "maps", "off", "broken", "of the skill greedy"}
+    assert left >= {"_lib", "rules", "bak"} and not left & {"skills", "greedy"}
+
+    home.env_file.unlink()
+    home.env_file.symlink_to(old.write(".env", ""))
+    with pytest.raises(SetupError, match="is a link into"):
+        await bring()
 
 
 async def test_jobs_that_could_reach_too_far_are_paused_or_left(old, bring, home, clock):
@@ -506,6 +551,24 @@ async def test_damage_costs_only_what_is_damaged(old, bring, home):
     assert MAIN in named(report, "imported")
     assert list(loaded(home).channels) == ["telegram"]
     assert not report.owners  # the list that cannot be read may have held others
+
+    (old.root / "state/openclaw.sqlite").unlink()
+    with closing(sqlite3.connect(old.root / "state/openclaw.sqlite")) as forks:
+        forks.executescript("CREATE TABLE cron_jobs (job_id); INSERT INTO cron_jobs VALUES (1)")
+    assert "no job_json" in named(await bring(), "left")["list"]
+
+
+async def test_an_import_that_was_cut_off_keeps_the_default_agent(old, bring, home):
+    configure(old, agents={"list": [{"id": "main"}, {"id": "ada", "default": True}]})
+    old.write("workspace-main/SOUL.md", "Calm.")
+    old.skill("skills/one")
+    home.create()
+    home.skills.touch()
+    with pytest.raises(SetupError, match="The import stopped"):
+        await bring()
+    home.skills.unlink()
+    assert list(named(await bring(), "imported")) == ["skills/one"]
+    assert loaded(home).default_agent == "ada"
 
 
 async def test_a_model_stays_with_its_own_provider(old, bring, home, clock):
