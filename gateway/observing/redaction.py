@@ -2,10 +2,10 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import quote, quote_plus, unquote
+from urllib.parse import quote, quote_plus
 
 from pydantic import BaseModel, SecretStr
 
@@ -13,12 +13,17 @@ from config import mcp
 from config.environment import parse_env
 from config.errors import SetupError
 from config.paths import Home
+from config.secrets import (
+    DISTINCT,
+    IN_AN_ADDRESS,
+    could_be_a_key,
+    in_address,
+    in_arguments,
+    telling,
+)
 from config.settings import Settings
 
 MARK = "[redacted]"
-_DISTINCT = 8  # characters; anything shorter may well be a part of an ordinary word
-_TELLING = r"(?:key|token|secret|passw(?:or)?d|credential|authorization|cookie|signature)s?"
-_IN_AN_ADDRESS = rf"(?i)://[^/@:\s]*:([^/\s]+)@|[?&][\w-]*{_TELLING}=([^&\s\"']+)"
 # For those that are in no file, like a token that a server has issued.
 _SHAPES = (
     r"(?<!\d)\d{6,}(?::|%3A)[\w-]{30,}|\b(?:xox[a-z]|xapp|sk)-[\w-]{16,}"
@@ -40,8 +45,8 @@ class Redactor:
         values = list(_values_in(settings))
         self._public = {value for value in values if isinstance(value, str)}
         self._add(*(each.get_secret_value() for each in values if isinstance(each, SecretStr)))
-        self._add(*(part for value in self._public for part in _in_address(value)))
-        self._add(*_telling(os.environ))
+        self._add(*(part for value in self._public for part in in_address(value)))
+        self._add(*telling(os.environ))
         folders = (own.workspace or self._home.agent(name) for name, own in settings.agents.items())
         self._mcp_files = [self._home.mcp_file, *map(mcp.project_file, folders)]
         self._catch_up()
@@ -49,11 +54,11 @@ class Redactor:
     def __call__(self, text: str) -> str:
         self._catch_up()
         for secret in self._secrets:
-            if len(secret) >= _DISTINCT:
+            if len(secret) >= DISTINCT:
                 text = text.replace(secret, MARK)
             elif secret in text:
                 text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", MARK, text)
-        text = re.sub(_IN_AN_ADDRESS, lambda m: m[0].replace(m[1] or m[2], MARK), text)
+        text = re.sub(IN_AN_ADDRESS, lambda m: m[0].replace(m[1] or m[2], MARK), text)
         return re.sub(_SHAPES, MARK, text)
 
     def _catch_up(self) -> None:
@@ -65,7 +70,7 @@ class Redactor:
                     self._add(file.read_text().strip())
                 elif file == self._home.env_file:
                     values = set(parse_env(self._home)[0].values()) - self._public
-                    self._add(*(value for value in values if _could_be_a_key(value)))
+                    self._add(*(value for value in values if could_be_a_key(value)))
                 else:
                     self._add(*_in_servers(mcp.read_entries(file)))
 
@@ -95,36 +100,16 @@ def _values_in(value: object) -> Iterator[object]:
 def _spellings(secret: str) -> Iterator[str]:
     """Whole, in the parts that are used by themselves, and as addresses and reprs escape them."""
     last_part = re.split(r"[ :]", secret)[-1]  # of "Bearer …", or of a Telegram token
-    is_alone = _could_be_a_key(last_part) and "://" not in secret
-    for each in (secret, *_in_address(secret), *[last_part] * is_alone):
+    is_alone = could_be_a_key(last_part) and "://" not in secret
+    for each in (secret, *in_address(secret), *[last_part] * is_alone):
         yield from (each, repr(each)[1:-1], quote(each, errors="replace"))
         yield quote_plus(each, errors="replace")
 
 
-def _in_address(text: str) -> Iterator[str]:
-    for password, parameter in re.findall(_IN_AN_ADDRESS, text):
-        yield from (password or parameter, unquote(password or parameter))
-
-
-def _could_be_a_key(value: str) -> bool:
-    return len(value) >= _DISTINCT and not value.lstrip("-").isdecimal()  # which is a chat's id
-
-
-def _telling(named: Mapping[str, object]) -> Iterator[str]:
-    """The values whose names say that they are secret."""
-    for name, value in named.items():
-        is_named = re.search(rf"(?i){_TELLING}(?![a-z])", name)
-        if isinstance(value, str) and is_named and _could_be_a_key(value):
-            yield value
-        elif isinstance(value, str):
-            yield from _in_address(value)
-
-
 def _in_servers(entries: mcp.Entries) -> Iterator[str]:
     for entry in (each for each in entries.values() if isinstance(each, dict)):
-        yield from _telling(entry)
+        yield from telling(entry)
         for part in ("env", "oauth", "auth"):
-            yield from _telling(entry[part]) if isinstance(entry.get(part), dict) else ()
-        yield from filter(_could_be_a_key, map(str, _values_in(entry.get("headers"))))
-        words = [w for arg in _values_in(entry.get("args")) for w in str(arg).split("=", 1)]
-        yield from _telling(dict(zip(["", *words], words, strict=False)))  # as in --api-key VALUE
+            yield from telling(entry[part]) if isinstance(entry.get(part), dict) else ()
+        yield from filter(could_be_a_key, map(str, _values_in(entry.get("headers"))))
+        yield from in_arguments(map(str, _values_in(entry.get("args"))))

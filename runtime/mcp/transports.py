@@ -1,6 +1,7 @@
 """The three ways to reach a server."""
 
 import asyncio
+import json
 import os
 import shlex
 import shutil
@@ -18,6 +19,7 @@ from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from config.names import shown
+from config.secrets import could_be_a_key, in_arguments, telling
 from runtime import shell
 from runtime.mcp import MAX_MESSAGE, Unavailable
 from runtime.mcp.definitions import Definition
@@ -103,6 +105,9 @@ class Transport:
             )
         self._log.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         log = os.fdopen(os.open(self._log, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "a")
+        named = {*telling(settings.env), *in_arguments([*argv, *settings.args])}
+        secrets = filter(could_be_a_key, named)
+        env["ROOST_REDACT"] = json.dumps(sorted(secrets, key=len, reverse=True))  # for the tether
         args = [*_TETHER[1:], str(MAX_MESSAGE), program, *argv[1:], *settings.args]
         return StdioServerParameters(command=_TETHER[0], args=args, env=env, cwd=folder), log
 

@@ -1,10 +1,12 @@
 """Runs a server that speaks JSON lines, and ends it and all that it started when the gateway ends.
 
 Like the supervisor, this is a program of its own. The server reads our standard input directly;
-we only watch for its other end to close. Our standard error is a file, which is kept small.
+we only watch for its other end to close. Our standard error is a file, which is kept small
+and free of the secrets that the server was given.
 """
 
 import ctypes
+import json
 import os
 import select
 import signal
@@ -24,6 +26,17 @@ _LOOK_EVERY = 2_000  # milliseconds; for systems that do not report a closed pip
 _GRACE = 500  # milliseconds for the server to end by itself
 
 
+class _RedactedLog(Log):
+    def __init__(self, secrets: list[str]) -> None:
+        super().__init__(2, _MAX_LOG)
+        self._secrets = [os.fsencode(secret) for secret in secrets]
+
+    def add(self, data: bytes) -> None:
+        for secret in self._secrets:
+            data = data.replace(secret, b"[redacted]")
+        super().add(data[: _MAX_LOG // 16])
+
+
 def _pass_on(output: IO[bytes], limit: int, log: Log) -> None:
     """Banners and stray prints go to the log. A message over the limit ends the server."""
     with suppress(OSError), open(1, "wb", closefd=False) as gateway:
@@ -35,13 +48,13 @@ def _pass_on(output: IO[bytes], limit: int, log: Log) -> None:
                 gateway.write(line)
                 gateway.flush()
             else:
-                log.add(line[: _MAX_LOG // 16])
+                log.add(line)
     os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _keep(errors: IO[bytes], log: Log) -> None:
-    while data := os.read(errors.fileno(), _MAX_LOG // 16):
-        log.add(data)
+    while line := errors.readline(_MAX_LOG // 16):  # so that no secret comes in two pieces
+        log.add(line)
 
 
 def main() -> None:
@@ -53,7 +66,7 @@ def main() -> None:
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    pipe, log = subprocess.PIPE, Log(2, _MAX_LOG)
+    pipe, log = subprocess.PIPE, _RedactedLog(json.loads(os.environ.pop("ROOST_REDACT", "[]")))
     log.add(b"Roost: starting it.\n")
     server = subprocess.Popen(argv, stdout=pipe, stderr=pipe, start_new_session=True)
     family, watch = Family(server.pid), select.poll()

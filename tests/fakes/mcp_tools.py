@@ -102,7 +102,7 @@ class Tools:
             case "hang":
                 await asyncio.Future()
             case "exit":
-                print("out of soup", file=sys.stderr, flush=True)
+                print("out of soup", os.environ.get("SOUP_KEY", ""), file=sys.stderr, flush=True)
                 os._exit(3)
         return text(f"{name}: {arguments.get('text')}")
 

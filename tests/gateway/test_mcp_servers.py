@@ -73,13 +73,14 @@ async def test_a_server_gets_only_the_variables_that_are_named_for_it(mcp, home,
 
 
 async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
-    await mcp.start(local=STDIO)
+    await mcp.start(local=STDIO | {"env": {"SOUP_KEY": "minestrone"}})
     first = psutil.Process(json.loads(await mcp.call("local__about"))["pid"])
+    assert "ROOST_REDACT" not in first.environ()
     first.kill()
     await until(lambda: not servers_under())
     assert await mcp.call("local__echo", text="back") == "echo: back"
     assert "its process has ended" in await mcp.call("local__exit")
-    assert "out of soup" in (home.logs / "mcp-local.log").read_text()
+    assert "out of soup [redacted]\n" in (home.logs / "mcp-local.log").read_text()
     assert "its process has ended" in await mcp.call("local__give", size=17_000_000)
     assert "over the limit" in (home.logs / "mcp-local.log").read_text()
     assert await mcp.call("local__echo", text="again") == "echo: again"
