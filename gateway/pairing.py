@@ -6,14 +6,14 @@ import secrets
 
 from channels.markdown import escape
 from channels.messages import Button, Chat, Inbound, Sender
-from config.clock import HOUR
+from config.clock import HOUR, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.items import account_of
 from gateway.outbox import Post
 from gateway.people import Member, Roster, add_member, note_owner_chat, remove_member
-from gateway.store import Change, Delete, Expect, Put, Store
+from gateway.store import Change, Delete, Expect, Put, Store, once
 
 log = logging.getLogger(__name__)
 
@@ -136,7 +136,9 @@ class Pairing:
         if f"pairing:{account}" in pending:
             return None
         if len(pending) >= _MAX_PENDING:
-            log.warning("Ignored %s: %d pairing requests are open already", account, len(pending))
+            # Seldom, or strangers could push everything else out of the log.
+            if await self._store.commit(*once(f"logged:{channel} crowded", 10 * MINUTE)):
+                log.warning("Ignored %s: %d pairing requests are open", account, len(pending))
             return None
         return Request(code=new_code(), chat=message.chat, sender=message.sender)
 

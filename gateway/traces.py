@@ -83,7 +83,10 @@ class Tracer:
         unfinished = [Span(tool=tool, start=self._mark, end=now) for tool in self._running.values()]
         unfinished += [Span(start=self._mark, end=now)] * model_failed
         spans = (*self._spans, *unfinished)[-_MAX_SPANS:]
-        facts |= {"reason": ending.reason, "detail": ending.detail[:_MAX_DETAIL]}
+        detail = ending.detail[:_MAX_DETAIL]
+        if ending.reason == "going_in_circles":  # the tool's name, without what it has printed
+            detail = detail.partition(": ")[0]
+        facts |= {"reason": ending.reason, "detail": detail}
         return Trace.model_validate(
             facts | {"started": self._started, "ended": now, "spans": spans}
         )

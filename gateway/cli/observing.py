@@ -47,6 +47,7 @@ def status(as_json: bool) -> None:
     from gateway import contact
     from gateway.cli import joining
     from gateway.health import Report
+    from gateway.observing.logs import printable
     from gateway.observing.overview import Overview
 
     home = Home.from_environment()
@@ -66,7 +67,8 @@ def status(as_json: bool) -> None:
     errands = f" and {report.errands} scheduled to run" * bool(report.errands)
     click.echo(f"Running, with {report.unanswered} to answer{errands}")
     click.echo(f"At {found.url}, from {home.root}")
-    click.echo("\n".join([*(overview.lines() if overview else ()), *report.lines(even_alone=True)]))
+    for line in (*(overview.lines() if overview else ()), *report.lines(even_alone=True)):
+        click.echo(printable(line))
     if (installed := version("roost-gateway")) != (overview and overview.version):
         click.echo(f"Another release is installed, {installed}. Restart Roost to use it.")
 

@@ -36,7 +36,7 @@ _MEANINGS: dict[Verdict, str] = {
     "command": "carried out as a command",
     "listening": "a voice note, queued to hear whom it is for",
     "noted": "a reaction, which the agent learns of with the next message",
-    "paired": "a pairing code, which has made its sender an owner",
+    "paired": "taken as an owner's pairing code",
     "stranger": "the sender has not been let in. See `roost pair`, or add {sender} to "
     "`allow_from` under [{table}]",
     "chat_not_admitted": "the chat is not admitted. Add {chat} to `chats` under [{table}], or "
@@ -73,8 +73,8 @@ class Arrival(Frozen):
     def of(cls, message: Inbound, verdict: Verdict, **facts: object) -> "Arrival":
         chat, sender = message.chat, message.sender
         return cls.model_validate(
-            {"verdict": verdict, "address": chat.address, "title": chat.title[:_MAX_NAME]}
-            | {"sender": sender.id, "name": sender.name[:_MAX_NAME], "message_id": message.id}
+            {"verdict": verdict, "address": chat.address, "title": _short(chat.title)}
+            | {"sender": sender.id, "name": _short(sender.name), "message_id": message.id}
             | {"event": message.event, "sent_at": message.sent_at, **facts}
         )
 
@@ -110,6 +110,11 @@ class Allowance:
             return False
         self._used.update((reason, chat))
         return True
+
+
+def _short(name: str) -> str:
+    """On one line, or a name could pass for a step of the way."""
+    return " ".join(name.split())[:_MAX_NAME]
 
 
 def lanes_in(changes: Sequence[Change]) -> tuple[Lane, ...]:

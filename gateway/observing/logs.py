@@ -22,6 +22,8 @@ MESSAGES = "roost.messages"  # the one logger that is given what people and agen
 _OURS = ("config", "workspaces", "skills", "runtime", "channels", "gateway")
 _FIELDS = ("chat", "sender", "session", "trace", "verdict")  # that a record may have as `extra`
 _MAX_TEXT = 16_000
+_MAX_WAITING = 10_000  # records, while the disk or the console's reader stands still
+_STEERING = r"[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _QUOTED_INPUT = r"(?<=input_value=).*(?=, input_type=)"  # pydantic's errors quote what they refuse
 
 
@@ -80,6 +82,19 @@ class Logs(logging.Handler):
 
 
 class _Queueing(logging.handlers.QueueHandler):
+    queue: "queue.SimpleQueue[logging.LogRecord]"
+    _dropped = 0
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        if self.queue.qsize() >= _MAX_WAITING:
+            self._dropped += 1
+            return
+        if dropped := self._dropped:
+            self._dropped = 0
+            gap = f"{dropped:,} entries were dropped, since the log could not be written in time"
+            super().enqueue(logging.LogRecord(__name__, logging.WARNING, "", 0, gap, None, None))
+        super().enqueue(record)
+
     def filter(self, record: logging.LogRecord) -> bool:
         """Below a warning, libraries log whole requests."""
         is_ours = record.name == MESSAGES or record.name.partition(".")[0] in _OURS
@@ -123,5 +138,4 @@ def logging_to(home: Home, settings: Settings, *, console: bool) -> Iterator[Log
 
 def printable(text: str) -> str:
     """So that nobody's words can steer a terminal, or pass for a line of the log."""
-    shown = re.sub(r"[\0-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda m: ascii(m[0])[1:-1], text)
-    return shown.replace("\n", "\n    ")
+    return re.sub(_STEERING, lambda m: ascii(m[0])[1:-1], text).replace("\n", "\n    ")

@@ -68,12 +68,13 @@ async def test_a_code_expires(roost, stranger, owner, clock):
     assert "may have expired" in await owner.asks(f"/pair {code}")
 
 
-async def test_a_crowd_of_strangers_gets_only_so_many_codes(roost, telegram):
+async def test_a_crowd_of_strangers_gets_only_so_many_codes(roost, telegram, caplog):
     await roost.start()
     for user in range(1, 31):
         telegram.say(user, "hello")
     await roost.settle()
     assert sum(bool(telegram.shown(user)) for user in range(1, 31)) == 20
+    assert caplog.text.count("pairing requests are open") == 1
 
 
 async def test_the_first_owner_pairs_with_a_code_that_works_once(roost, owner, stranger):

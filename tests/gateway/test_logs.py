@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+import threading
 import warnings
 from contextlib import closing, contextmanager
 from urllib.parse import quote
@@ -172,6 +174,20 @@ def test_the_log_is_bounded_and_followed_across_rotations(home):
         assert next(following)["message"].startswith("7 ")
     sizes = [file.stat().st_size for file in home.logs.iterdir()]
     assert len(sizes) == 4 and max(sizes) <= 5_000_000
+
+
+def test_entries_do_not_pile_up_while_the_log_stands_still(home):
+    with logged(home) as logs:
+        with logs.lock:
+            for _ in range(10_100):
+                log.info("")
+            logs.addFilter(lambda record: record.msg)  # writing them all would take seconds
+        last = threading.Event()
+        logs.addFilter(lambda record: last.set() or True)
+        while not last.wait(0.01):
+            log.info("again")
+    gap = next(entry for entry in entries(home) if entry["message"])
+    assert re.match(r"(99|1\d\d) entries were dropped", gap["message"])
 
 
 def test_roost_logs_filters_old_lines_and_new(home):

@@ -12,9 +12,10 @@ from aiohttp.test_utils import TestServer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from prometheus_client.parser import text_string_to_metric_families
 
+from channels.messages import Address, Chat, Inbound, Sender
 from tests.browsing import RunningClock
 from tests.fakes.clock import until
-from tests.harness import GROUP, GUEST, OWNER, STRANGER, Roost, get, write_config
+from tests.harness import GROUP, GUEST, OWNER, STRANGER, Roost, get, is_idle, write_config
 from tests.redis_server import machine
 from tests.teamwork import team_config
 
@@ -129,6 +130,24 @@ async def test_each_ignored_message_has_its_reason(roost, guest, telegram, slack
         f"{ELSEWHERE}: the chat is not admitted" in unlisted and "[channels.telegram]" in unlisted
     )
     assert f"{GROUP}: it is from a bot" in of_a_bot and "77 to `allow_bots`" in of_a_bot
+
+
+async def test_an_unknown_agent_and_a_lost_race_have_their_reasons(roost):
+    def from_(user, text, **more):
+        chat = Chat(address=Address(channel="telegram", chat=str(user)), kind="dm")
+        sender = Sender(id=str(user), name="")
+        return Inbound(id="1", chat=chat, sender=sender, text=text, sent_at=0, **more)
+
+    await roost.start()
+    admission = roost.gateway.wiring.admission
+    await admission.accept(from_(OWNER, "hello", agent="zed"))
+    code = await admission.pairing.invite_owner()
+    await asyncio.gather(*(admission.accept(from_(user, code)) for user in (7001, 7002)))
+    assert sorted(await outcomes(roost)) == [
+        "ignored: no such agent",
+        "ignored: overtaken",
+        "paired",
+    ]
 
 
 async def test_strangers_fill_neither_the_store_nor_the_metrics(roost, owner, telegram):
@@ -259,7 +278,9 @@ async def test_any_process_of_a_cluster_knows_the_way(tmp_path, redis, telegram,
     assert names == {"message", "invoke_agent main", "chat", "deliver"}
 
 
-async def test_words_are_logged_only_to_the_logger_that_is_off_by_default(roost, owner, caplog):
+async def test_words_are_logged_only_to_the_logger_that_is_off_by_default(
+    roost, owner, model, caplog
+):
     caplog.set_level(logging.DEBUG, "gateway")
     caplog.set_level(logging.INFO, "roost.messages")
     await roost.start()
@@ -268,6 +289,13 @@ async def test_words_are_logged_only_to_the_logger_that_is_off_by_default(roost,
     wordy = [record for record in caplog.records if "parsnips" in record.getMessage()]
     assert [record.name for record in wordy] == ["roost.messages"] * 2
 
+    for _ in range(3):
+        model.calls("read", path="leeks.txt")
+    await owner.asks("read it")
+    assert await outcomes(roost, "limit=1") == ["going in circles"]
+    told = [record.getMessage() for record in caplog.records if record.name != "roost.messages"]
+    assert "leeks" not in str([told, await traced(roost)])
+
 
 async def test_the_commands_as_an_operator_uses_them(home, telegram, model, command):
     write_config(home, telegram, model, '[logs]\nlevel = "debug"')
@@ -275,17 +303,21 @@ async def test_the_commands_as_an_operator_uses_them(home, telegram, model, comm
     server = await command.serve()
     del command.environment["PYTHONPROFILEIMPORTTIME"]
     following = await command.begin("logs", "-f", "--json", "--chat", str(OWNER), "ended")
-    telegram.say(GUEST, "parsnips", chat=ELSEWHERE, mention=True, name="Eve\x1b[2J")
+    telegram.say(GUEST, "parsnips", chat=ELSEWHERE, mention=True, name="Eve\n\u202e\x1b[2J")
     telegram.say(OWNER, "parsnips")
     entry = json.loads(await following.stdout.readline())
     assert "turn ended" in entry["message"]
     following.send_signal(signal.SIGINT)
     await until(lambda: "re: parsnips" in telegram.texts(OWNER))
+    telegram.fail("sendMessage", 403, "Forbidden: \x1b]0;title\a", times=None)
+    telegram.say(GUEST, "/whoami")
+    await until(lambda: is_idle(home, telegram))
 
     (_, status, _), (_, listed, _) = await asyncio.gather(command("status"), command("trace"))
     assert "on SQLite, up 0:0" in status and "Agents: main (openai/claude-opus-4-6)" in status
-    assert "Messages since the start: 2; ignored: 1 chat not admitted" in status
-    assert f"Eve\\x1b[2J in telegram {ELSEWHERE}" in listed and entry["trace"][:8] in listed
+    assert "Messages since the start: 3; ignored: 1 chat not admitted" in status
+    assert "Forbidden: \\x1b]0;title\\x07" in status
+    assert f"Eve \\u202e\\x1b[2J in telegram {ELSEWHERE}" in listed and entry["trace"][:8] in listed
     server.terminate()
     assert await server.wait() == await following.wait() == 0
     imported = command.log.read_text()

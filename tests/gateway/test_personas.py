@@ -4,7 +4,7 @@ import pytest
 
 from tests.fakes.model import Call
 from tests.fakes.telegram import FakeTelegram
-from tests.harness import GROUP, OWNER
+from tests.harness import GROUP, OWNER, get
 from tests.teamwork import has_called, team_config, who
 
 PERMISSION = {"slack": "chat:write.customize", "discord": "Manage Webhooks"}
@@ -123,4 +123,6 @@ async def test_telegram_has_a_name_line_unless_the_member_has_a_bot(
         await owner_in_group.asks("@all hello")
         assert owner_in_group.sees == ["🔎 Ada\nada here", "🧐 Cy\ncy here"]
         assert second.texts(GROUP) == ["bo here"] and len(model.requests) == 3
+        _, (ignored,) = await get(home, "/traces?ignored=1")
+        assert ignored["outcome"] == "ignored: other bot"
         await roost.stop()

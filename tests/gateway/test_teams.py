@@ -10,7 +10,7 @@ from config.errors import SetupError
 from gateway.teams.naming import called
 from tests.fakes.clock import until
 from tests.fakes.model import Call
-from tests.harness import GUEST, OWNER, is_idle, write_config
+from tests.harness import GUEST, OWNER, get, is_idle, write_config
 from tests.teamwork import STEPS, handoff, has_called, pipeline, team_config, who
 from workspaces.identity import Identity
 
@@ -265,6 +265,13 @@ async def test_another_bot_is_ignored_unless_allowed_and_then_counts_hops(
         await roost.settle()
     assert len(model.requests) == 2 and "".join(boss.sees).count("have stopped") == 1
     assert '"CI" (a bot)' in model.requests[0].latest and "exec" not in model.requests[0].tools
+    _, ignored = await get(home, "/traces?ignored=1")
+    assert [each["arrival"]["verdict"] for each in ignored] == [
+        "bot",
+        "not_addressed",
+        "hop_limit",
+        "hop_limit",
+    ]
     await boss.asks("back from lunch")
     bot_says(77, "Bo, again")
     await roost.settle()
