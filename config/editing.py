@@ -61,6 +61,11 @@ def drafted(home: Home, values: Mapping[str, object]) -> str:
     return edited
 
 
+def variable_for(key: str) -> str:
+    """A name in .env that is this one setting's alone."""
+    return re.sub(r"\W", "_", f"roost_{key}", flags=re.ASCII).upper()
+
+
 def set_secret(home: Home, name: str, value: str) -> None:
     """Set one variable in .env, which only its owner can read afterwards."""
     with _editing(home, home.env_file):

@@ -96,6 +96,17 @@ def get(key: str, as_json: bool) -> None:
 @click.argument("value")
 def set_value(key: str, value: str) -> None:
     """Change a setting, if the result is valid. A secret goes to .env; - reads it from input."""
+    from config.editing import variable_for
+
+    key, meant, is_secret = assignment(key, value)
+    if is_secret:
+        _edit(key, f"${{{variable_for(key)}}}", {variable_for(key): str(meant)})
+    else:
+        _edit(key, meant, {})
+
+
+def assignment(key: str, value: str) -> tuple[str, object, bool]:
+    """From what was typed: the dotted key, the value that is meant, and whether it is a secret."""
     from config.schema import described
 
     whole, keys = _schema(), _keys(key)
@@ -104,11 +115,8 @@ def set_value(key: str, value: str) -> None:
     text = next(input_lines(), "").strip() if value == "-" else value
     if _is_secret(forms) and not text:
         raise SetupError(f"No secret was given. To remove it, run `roost config unset {key}`.")
-    if _is_secret(forms) and not _is_reference(text):
-        variable = re.sub(r"\W", "_", "_".join(["roost", *keys]), flags=re.ASCII).upper()
-        _edit(keys, f"${{{variable}}}", {variable: text})
-    else:
-        _edit(keys, _as_meant(text, forms), {})
+    is_secret = _is_secret(forms) and not _is_reference(text)
+    return ".".join(keys), text if is_secret else _as_meant(text, forms), is_secret
 
 
 @config.command()
@@ -121,7 +129,7 @@ def unset(key: str) -> None:
         raise SetupError("Name a key, like gateway.port.")
     if _written(keys) is None and not described(whole := _schema(), keys):
         raise SetupError(_no_such_key(whole, keys))
-    _edit(keys, None, {})
+    _edit(".".join(keys), None, {})
 
 
 def _written(keys: list[str]) -> object:
@@ -132,7 +140,7 @@ def _written(keys: list[str]) -> object:
     return editing.value_at(toml.parse(read_if_present(file), file), keys)
 
 
-def _edit(keys: list[str], value: object, secrets: dict[str, str]) -> None:
+def _edit(key: str, value: object, secrets: dict[str, str]) -> None:
     import os
 
     from config import editing, loading
@@ -153,7 +161,7 @@ def _edit(keys: list[str], value: object, secrets: dict[str, str]) -> None:
                 f"Nothing was changed, since the result has a mistake:\n{error}"
             ) from None
 
-    editing.set_values(home, {".".join(keys): value}, check_draft, secrets)
+    editing.set_values(home, {key: value}, check_draft, secrets)
     click.echo(f"Saved in {home.env_file if secrets else home.config_file}.", err=True)
 
 

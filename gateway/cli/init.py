@@ -6,9 +6,10 @@ from typing import Any
 import click
 
 from config.paths import Home
+from gateway.cli.config import assignment
 
 
-def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, object]:
+def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
     pairs = [each.partition("=") for each in given]
     if not all(key and equals for key, equals, _ in pairs):
         raise click.BadParameter("write it as KEY=VALUE, like gateway.port=8800.")
@@ -43,14 +44,19 @@ def _pairs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> dic
     help="Any other setting, like gateway.port=8800.",
 )
 @click.option("-y", "--yes", is_flag=True, help="Ask nothing, as when not in a terminal.")
-def init(parts: tuple[str, ...], yes: bool, **flags: Any) -> None:
+def init(parts: tuple[str, ...], yes: bool, settings: dict[str, str], **flags: Any) -> None:
     """Set Roost up: a model, a bot, and you as its owner.
 
     To do only some of it, name the PARTs: model, channel (or a platform, like telegram), timezone,
     search, voice, owner.
     """
+    from config.editing import variable_for
     from gateway.wizard.parts import run
-    from gateway.wizard.session import Flags, Session
+    from gateway.wizard.session import Flags, Secret, Session
 
+    values = {
+        key: Secret(variable_for(key), str(value)) if is_secret else value
+        for key, value, is_secret in (assignment(*pair) for pair in settings.items())
+    }
     interactive = sys.stdin.isatty() and sys.stderr.isatty() and not yes
-    run(Session(Home.from_environment(), Flags(**flags), interactive), parts)
+    run(Session(Home.from_environment(), Flags(**flags, settings=values), interactive), parts)

@@ -11,7 +11,10 @@ from config.paths import Home
 if TYPE_CHECKING:
     from gateway.managers import Argv, Service
 
-_KEYS = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "AWS_BEARER_TOKEN_BEDROCK", "BRAVE_API_KEY")
+_KEYS = (
+    *("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "BRAVE_API_KEY"),
+    *("AWS_BEARER_TOKEN_BEDROCK", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"),
+)
 
 
 @click.command()

@@ -12,7 +12,7 @@ from config import loading
 from config.environment import read_env
 from config.errors import SetupError
 from config.paths import Home
-from config.settings import Endpoint, ModelSettings, Settings
+from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
 from gateway import plugins
 from runtime.models.names import label_of
 
@@ -32,24 +32,30 @@ def settings_with_model(home: Home, *, may_ask: bool) -> Settings:
     """Settings in which every agent has a model, downloaded already if it is a local one."""
     settings = read_settings(home)
     home.create()
-    needy = [agent for agent in settings.agents.values() if agent.runtime == "roost"]
-    if settings.model is None and not all(agent.model for agent in needy):
+    tried = None
+    if settings.model is None and not all(agent.model for agent in _needy(settings)):
         from runtime.models.discovery import discover
 
         if found := asyncio.run(discover(os.environ)):
             say(f"Using {label_of(found)}, which was found on this machine.")
         elif may_ask and sys.stdin.isatty() and sys.stderr.isatty():
             _ask_for_model(home)
-            return settings_with_model(home, may_ask=False)
+            settings = read_settings(home)  # agents' own tables build on the new one
+            found = tried = settings.model
         else:
             say("No model is set up, so Roost will run a small one on this machine.")
         settings = settings.model_copy(update={"model": found or ModelSettings(provider="local")})
 
-    used = filter(None, (agent.model or settings.model for agent in needy))
+    used = filter(None, (agent.model or settings.model for agent in _needy(settings)))
     endpoints: list[Endpoint] = [each for model in used for each in (model, *model.fallbacks)]
     for endpoint in {e.name: e for e in endpoints if e.provider == "local"}.values():
-        prepare_local(endpoint, home)
+        if endpoint is not tried:
+            prepare_local(endpoint, home)
     return settings
+
+
+def _needy(settings: Settings) -> list[AgentSettings]:
+    return [agent for agent in settings.agents.values() if agent.runtime == "roost"]
 
 
 def _ask_for_model(home: Home) -> None:
@@ -57,8 +63,7 @@ def _ask_for_model(home: Home) -> None:
     from gateway.wizard.session import Session
 
     say("Roost found no model to use. Which would you like?")
-    session = Session(home)
-    session.save(session.until_it_works(lambda: ask_for_model(session)))
+    ask_for_model(Session(home, saves_untried=True))
     say(f"Saved in {home.config_file}.")
 
 

@@ -14,6 +14,7 @@ from gateway.agents import agents_of
 from gateway.doctor import equipment, machine, platforms, risks
 from gateway.doctor.findings import Finding, Patient, explained
 from gateway.doctor.models import check_models
+from gateway.doctor.variables import check_variables
 from gateway.nodes.registry import PREFIX as NODE
 from gateway.people import MEMBER, members_in
 from gateway.store.peeking import Peek, peek
@@ -42,6 +43,7 @@ async def examine(home: Home, environ: Mapping[str, str], clock: Clock) -> list[
     )
     return [
         *_check_config(home, settings),
+        *check_variables(home, environ),
         *(finding for findings in slow for finding in findings),
         *equipment.check_extras(settings),
         *store,
@@ -57,10 +59,9 @@ def repaired(finding: Finding) -> Finding:
         return finding
     try:
         finding.repair()
-    except OSError as error:
-        return replace(
-            finding, fix=f"{finding.fix} (Roost could not: {error.strerror}.)", repair=None
-        )
+    except (OSError, SetupError) as error:
+        reason = f"{error.strerror}." if isinstance(error, OSError) else error
+        return replace(finding, fix=f"{finding.fix} (Roost could not: {reason})", repair=None)
     return replace(finding, status="fixed", repair=None)
 
 

@@ -15,6 +15,7 @@ from config.paths import Home
 from gateway.doctor.findings import Finding, Patient, Status, explained
 from runtime.shell import Shell
 
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _NEARLY_FULL, _TIGHT = 100, 1000  # MB
 _DRIFT, _SKEW = 30, 5 * MINUTE  # beyond the second, signed requests are refused
 
@@ -28,8 +29,7 @@ def check_disk(home: Home) -> Iterator[Finding]:
             tempfile.TemporaryFile(dir=folder).close()
             device, free = folder.stat().st_dev, shutil.disk_usage(folder).free // 10**6
         except OSError as error:
-            fix = "Give it to the user that runs Roost, on a disk that is writable and has room."
-            yield Finding("disk", "failure", f"Cannot write in {folder}: {error.strerror}.", fix)
+            yield _unwritable(folder, error, is_ours=folder.is_relative_to(home.root))
             continue
         if device in seen:
             continue
@@ -42,18 +42,32 @@ def check_disk(home: Home) -> Iterator[Finding]:
             yield Finding("disk", status, f"Only {free} MB free for {folder}.", fix)
 
 
+def _unwritable(folder: Path, error: OSError, *, is_ours: bool) -> Finding:
+    text, status = f"Cannot write in {folder}: {error.strerror}.", folder.stat()
+    if is_ours and status.st_uid == os.getuid() and ~status.st_mode & stat.S_IRWXU:
+        fix = f"Run `chmod u+rwx {shlex.quote(str(folder))}`."
+        return Finding("disk", "failure", text, fix, partial(_chmod, folder, add=stat.S_IRWXU))
+    fix = "Give it to the user that runs Roost, on a disk that is writable and has room."
+    return Finding("disk", "failure", text, fix)
+
+
+def _chmod(path: Path, *, add: int = 0, remove: int = 0) -> None:
+    """From the mode that it has by now, since two findings may be about one folder."""
+    path.chmod(stat.S_IMODE(path.stat().st_mode) & ~remove | add)
+
+
 def check_modes(home: Home) -> list[Finding]:
     keys = home.env_file, home.state / "token", home.state / "gateway.json"
     paths = home.root, home.config_file, home.mcp_file, home.state, *keys
     modes = {path: path.stat().st_mode for path in filter(os.path.exists, paths)}
     found = []
     for path, mode in modes.items():
-        if mode & (stat.S_IRWXG | stat.S_IRWXO):
+        if mode & _OTHERS:
             text = f"{path} is not private: its mode is {stat.S_IMODE(mode):o}."
             wanted = mode & stat.S_IRWXU
             fix = f"Run `chmod {wanted:o} {shlex.quote(str(path))}`."
             status: Status = "failure" if path in keys else "warning"
-            found.append(Finding("files", status, text, fix, partial(path.chmod, wanted)))
+            found.append(Finding("files", status, text, fix, partial(_chmod, path, remove=_OTHERS)))
     return found or [Finding("files", "ok", "Only you can read the keys and the conversations.")]
 
 

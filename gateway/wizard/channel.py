@@ -13,13 +13,23 @@ from config.errors import SetupError
 from config.settings import ChannelSettings
 from gateway import plugins
 from gateway.doctor.platforms import checkup, groups_of, sentence, unreached
-from gateway.wizard.session import Change, Session, Unusable, choose, done, heading, say, warn
+from gateway.wizard.session import (
+    Change,
+    Secret,
+    Session,
+    Unusable,
+    choose,
+    done,
+    heading,
+    say,
+    warn,
+)
 
 
 def set_up(session: Session, *, afresh: bool) -> str | None:
     """The channel that has been connected, if any."""
     heading("Chat platform")
-    configured = session.settings_if_sound().channels
+    configured = _configured(session)
     name = session.flags.channel
     if not name and configured and not afresh:
         done(f"Keeping {' and '.join(map(str.title, configured))}. `roost init channel` adds one.")
@@ -32,42 +42,56 @@ def set_up(session: Session, *, afresh: bool) -> str | None:
     if not name:
         say("None for now. `roost init channel` adds one.")
         return None
-    _connect(session, name)
+    guide = guide_of(name)
+    if session.interactive and len(session.flags.tokens) < len(guide.secrets):
+        say(guide.steps + (f"\n\n{guide.handout()}\n" if guide.handout else "\n"))
+    connect(session, name)
     return name
 
 
+def _configured(session: Session) -> Mapping[str, ChannelSettings]:
+    try:
+        return session.settings().channels
+    except SetupError:  # perhaps for lack of the token that is about to come
+        return {}
+
+
 def _effort(name: str) -> int:
-    return len(_guide(name).steps)
+    return len(guide_of(name).steps)
 
 
-def _guide(name: str) -> Guide:
+def guide_of(name: str) -> Guide:
     if not (guide := plugins.channel_plugin(name).guide):
         raise SetupError(f"That channel has no guide. Give it a [channels.{name}] table yourself.")
     return guide
 
 
-def _connect(session: Session, name: str) -> None:
-    guide, table = _guide(name), f"channels.{name}"
+def connect(session: Session, name: str) -> None:
+    guide, table = guide_of(name), f"channels.{name}"
     given = _by_key(session.flags.tokens, list(guide.secrets))
-    if session.interactive and len(given) < len(guide.secrets):
-        say(guide.steps + (f"\n\n{guide.handout()}\n" if guide.handout else ""))
     change, secrets = Change(session.flags.under(table)), dict[str, str]()
+
+    before = _configured(session).get(name)
+    if before and before.accounts:
+        before = before.accounts.get("default")
 
     def take(key: str) -> Checkup | None:
         variable = f"{name}_{key}".upper()
-        if not (value := session.secret(guide.secrets[key], variable, given.get(key))):
+        current = getattr(before, key, None)
+        value = session.secret(guide.secrets[key], variable, given.get(key), current=current)
+        if not value:
             where = "Paste it, then press Enter" if session.interactive else "Give it with --token"
             raise Unusable(f"{guide.secrets[key]} is missing. {where}, or set {variable}.")
         secrets[key] = value
-        change.add_secret(f"{table}.{key}", variable, value)
-        return _tried(name, *_settings(session, name, secrets, change))
+        change.values[f"{table}.{key}"] = Secret(variable, value)
+        return _tried(session, name, *_settings(session, name, secrets, change))
 
     for key in guide.secrets:
         result = session.until_it_works(partial(take, key), given=key in given)
         if result:
             done(f"Signed in as {result.bot_name}." if result.bot_name else "That token works.")
     session.save(change)
-    if not result:
+    if not plugins.channel_plugin(name).check:
         done("Saved. This channel has no way to try it.")
     for flaw in result.flaws if result else ():
         warn(f"{flaw.text} {flaw.fix}")
@@ -88,8 +112,8 @@ def _settings(
 ) -> tuple[ChannelSettings, list[str]]:
     """The bot's, with the secrets so far, and its groups."""
     model = plugins.channel_plugin(name).settings
-    if awaited := [key for key in _guide(name).secrets if key not in secrets]:
-        known = dict(session.settings_if_sound().channels.get(name) or {})
+    if awaited := [key for key in guide_of(name).secrets if key not in secrets]:
+        known = dict(_configured(session).get(name) or {})
         known |= {k.rpartition(".")[2]: v for k, v in change.values.items()}
         known |= {key: SecretStr(value) for key, value in secrets.items()}
         known |= dict.fromkeys(awaited)
@@ -102,11 +126,14 @@ def _settings(
     return settings.accounts_on(name)["default"], groups_of(name, "default", settings, {})
 
 
-def _tried(name: str, own: ChannelSettings, groups: Sequence[str]) -> Checkup | None:
+def _tried(
+    session: Session, name: str, own: ChannelSettings, groups: Sequence[str]
+) -> Checkup | None:
     try:
         return asyncio.run(checkup(name, own, groups, Clock()))
     except BadSecret as error:
         raise Unusable(sentence(error)) from None
     except SendError as error:
         found = unreached(name, error)
-        raise Unusable(f"{found.text} {found.fix}") from None
+        session.out_of_reach(f"{found.text} {found.fix}")
+        return None

@@ -3,14 +3,26 @@
 import asyncio
 import os
 from typing import cast
+from urllib.parse import urlsplit
 
 import click
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
 
 from config.clock import Clock
+from config.errors import SetupError
 from config.settings import Endpoint, ModelSettings, Provider
 from gateway.cli.starting import prepare_local
-from gateway.wizard.session import Change, Session, Unusable, ask, choose, done, heading, say
+from gateway.wizard.session import (
+    Change,
+    Secret,
+    Session,
+    Unusable,
+    ask,
+    choose,
+    done,
+    heading,
+    say,
+)
 from runtime.models.access import VARIABLES
 from runtime.models.base import ModelError
 from runtime.models.discovery import discover
@@ -22,17 +34,23 @@ _MENU = {
     "anthropic": "Claude, with an Anthropic API key",
     "openai": "GPT, with an OpenAI API key",
     "other": "One on another server with OpenAI's API, such as OpenRouter, LM Studio or vLLM",
+    "bedrock": "Claude on Amazon Bedrock",
 }
 _KEY_PAGES = {
     "anthropic": "https://console.anthropic.com/settings/keys",
     "openai": "https://platform.openai.com/api-keys",
 }
+_KEY_PROMPTS = {
+    "other": "Paste the key, if it needs one",
+    "bedrock": "Paste a Bedrock API key, unless you are signed in to AWS here",
+}
+_KEY = "model.api_key"
 _OTHER_SERVERS_KEY = "MODEL_API_KEY"  # under a provider's own name, its SDK would send it there
 
 
 def set_up(session: Session, *, afresh: bool) -> None:
     heading("Model")
-    flags, current = session.flags, session.settings_if_sound().model
+    flags, current = session.flags, session.settings_despite(_KEY).model
     if flags.provider or flags.model or flags.base_url or flags.api_key:
         session.until_it_works(lambda: _adopt(session, _from_flags(session, current)), given=True)
         return
@@ -51,28 +69,39 @@ def set_up(session: Session, *, afresh: bool) -> None:
             "or run `roost init` in a terminal."
         )
     say("Which model would you like?")
-    session.until_it_works(lambda: _adopt(session, ask_for_model(session, current)))
+    ask_for_model(session, current)
 
 
-def ask_for_model(session: Session, current: ModelSettings | None = None) -> Change:
+def ask_for_model(session: Session, current: ModelSettings | None = None) -> None:
+    session.until_it_works(lambda: _adopt(session, _from_answers(session, current)))
+
+
+def _from_answers(session: Session, current: ModelSettings | None) -> Change:
     choice = choose(_MENU)
     provider = cast(Provider, "openai" if choice == "other" else choice)
-    url = current.base_url if current and current.provider == choice == "anthropic" else None
+    if provider == "local":
+        return _moving(current, provider, None, None)
+    url = current.base_url if current and current.provider == choice != "openai" else None
     name = None
     if choice == "other":
         url = _address(ask("Its address, like http://127.0.0.1:1234/v1"))
         if not (name := ask("The model's name there")):
             raise Unusable("That server needs to be told a model's name.")
-    elif choice in _KEY_PAGES and not url:
+    elif elsewhere := url or _exported_address(provider):
+        setting = "`base_url` under [model]" if url else VARIABLES[provider].url
+        say(f"The key will go to {urlsplit(elsewhere).hostname}, as {setting} says.")
+    elif choice in _KEY_PAGES:
         say(f"You can make a key at {_KEY_PAGES[choice]}")
     change = _moving(current, provider, url, name)
-    if provider != "local":
-        variable = _variable(provider, url)
-        prompt = "Paste the key" + ", if it needs one" * (choice == "other")
-        if key := session.secret(prompt, variable, saved=_stays(current, url)):
-            change.add_secret("model.api_key", variable, key)
-        elif not url:
-            raise Unusable("No key came. Paste it, then press Enter.")
+    if provider == "bedrock":
+        usual = (current and current.region) or _exported_region() or "us-east-1"
+        change.values["model.region"] = ask("The AWS region", usual)
+    variable, own = _variable(provider, url), _key_that_stays(current, change)
+    prompt = _KEY_PROMPTS.get(choice, "Paste the key")
+    if key := session.secret(prompt, variable, current=own, saved=not url):
+        change.values[_KEY] = Secret(variable, key)
+    elif choice in _KEY_PAGES and not url:
+        raise Unusable("No key came. Paste it, then press Enter.")
     return change
 
 
@@ -83,19 +112,16 @@ def _from_flags(session: Session, current: ModelSettings | None) -> Change:
     url = current.base_url if current and current.provider == provider else None
     url = _address(flags.base_url) if flags.base_url else url
     change = _moving(current, provider, url, flags.model)
-    if provider != "local":
+    if provider != "local" and (flags.api_key or not _key_that_stays(current, change)):
         variable = _variable(provider, url)
-        keeps_its_key = current and current.api_key and "model.api_key" not in change.values
-        known = os.environ if _stays(current, url) else session.exported
-        key = flags.api_key or ("" if keeps_its_key else known.get(variable, ""))
-        if key := session.secret("", variable, key):
-            change.add_secret("model.api_key", variable, key)
+        known = (session.exported if url else os.environ).get(variable, "")
+        if key := session.secret("", variable, flags.api_key or known):
+            change.values[_KEY] = Secret(variable, key)
     return change
 
 
-def _stays(current: ModelSettings | None, url: str | None) -> bool:
-    """Whether a key in .env was meant for this server."""
-    return url is None or bool(current and current.base_url == url)
+def _key_that_stays(current: ModelSettings | None, change: Change) -> SecretStr | None:
+    return current.api_key if current and _KEY not in change.values else None
 
 
 def _moving(
@@ -120,7 +146,7 @@ def _keeping(found: ModelSettings) -> Change:
     if found.api_key:
         key, names = found.api_key.get_secret_value(), VARIABLES[found.provider].keys
         variable = next(name for name in names if os.environ.get(name, "").strip() == key)
-        change.add_secret("model.api_key", variable, key)
+        change.values[_KEY] = Secret(variable, key)
     return change
 
 
@@ -135,21 +161,45 @@ def _address(text: str) -> str | None:
         raise Unusable("That is not an address. Begin it with http:// or https://.") from None
 
 
+def _exported_address(provider: Provider) -> str | None:
+    url = os.environ.get(VARIABLES[provider].url, "").strip() if provider in VARIABLES else ""
+    return _address(url) if url else None
+
+
+def _exported_region() -> str | None:
+    return os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+
+
 def _adopt(session: Session, change: Change) -> None:
     change.values |= session.flags.under("model")
     model = session.settings(change).model
     assert model
-    variables = VARIABLES.get(model.provider)
-    if variables and not model.base_url and (url := os.environ.get(variables.url, "").strip()):
-        change.values["model.base_url"] = _address(url)  # or a service would go elsewhere
-    if model.provider == "local":
-        session.home.create()
-        prepare_local(model, session.home)
-    say(f"Asking {label_of(model)} to say hello …")
+    # A service would go elsewhere, without what this shell says.
+    if not (url := model.base_url) and (url := _exported_address(model.provider)):
+        change.values["model.base_url"] = url
+    if model.provider == "bedrock" and not model.region and (region := _exported_region()):
+        change.values["model.region"] = region
+    if url and isinstance(key := change.values.get(_KEY), Secret):
+        change.values[_KEY] = Secret(_OTHER_SERVERS_KEY, key.value)
+    reply = _reply_of(session.settings(change).model or model, session)
+    session.save(change)
+    if reply:
+        done(f"It replied: {reply}")
+
+
+def _reply_of(model: ModelSettings, session: Session) -> str | None:
     try:
-        reply = asyncio.run(try_model(model, session.home, Clock()))
+        if model.provider == "local":
+            session.home.create()
+            prepare_local(model, session.home)
+        say(f"Asking {label_of(model)} to say hello …")
+        return asyncio.run(try_model(model, session.home, Clock()))
+    except SetupError as error:
+        raise Unusable(str(error)) from None
     except ModelError as error:
         # Its advice on a key names settings, and here the person has only just pasted it.
-        raise Unusable(str(error).partition(": check `api_key`")[0].rstrip(".") + ".") from None
-    session.save(change)
-    done(f"It replied: {reply}")
+        problem = str(error).partition(": check `api_key`")[0].rstrip(".") + "."
+        if error.fault != "unavailable":
+            raise Unusable(problem) from None
+        session.out_of_reach(problem)
+        return None

@@ -10,17 +10,31 @@ from config.clock import MINUTE
 from config.settings import SearchSettings, VoiceSettings
 from config.values import zone_named
 from gateway.doctor.platforms import sentence
-from gateway.wizard.session import Change, Session, Unusable, ask, choose, done, heading, say
+from gateway.wizard.session import (
+    Change,
+    Secret,
+    Session,
+    Unusable,
+    ask,
+    choose,
+    done,
+    heading,
+    say,
+)
 from runtime.tools.base import ToolError
 from runtime.voice import TERMS, Provider, VoiceError
 from runtime.web import search
 
+_SEARCH_KEY, _VOICE_KEY = "tools.web_search.api_key", "voice.api_key"
 _VOICES = {"": "Not now", "elevenlabs": "ElevenLabs", "openai": "OpenAI"}
 
 
 def set_up_timezone(session: Session) -> None:
     heading("Time zone")
-    given, usual = session.flags.timezone, session.settings_if_sound().gateway.zone.key
+    given, usual = (
+        session.flags.timezone,
+        session.settings_despite("gateway.timezone").gateway.zone.key,
+    )
 
     def attempt() -> None:
         asks = session.interactive and not given
@@ -36,7 +50,8 @@ def set_up_timezone(session: Session) -> None:
 
 
 def set_up_search(session: Session, *, afresh: bool) -> None:
-    given, current = session.flags.search_key, session.settings_if_sound().tools.web_search
+    given = session.flags.search_key
+    current = session.settings_despite(_SEARCH_KEY).tools.web_search
     is_set_up = current.api_key or current.provider != "brave"
     if not (given or afresh) and (is_set_up or not session.interactive):
         return
@@ -44,16 +59,23 @@ def set_up_search(session: Session, *, afresh: bool) -> None:
     if not given:
         say("Agents can search with a Brave key, from https://brave.com/search/api/")
 
+    known = current.api_key or os.environ.get("BRAVE_API_KEY")
+
     def attempt() -> None:
-        skipping = "" if os.environ.get("BRAVE_API_KEY") else ", or press Enter to skip"
-        if not (key := session.secret(f"Paste it{skipping}", "BRAVE_API_KEY", given)):
+        nonlocal known
+        offered, known = known, None  # once it has failed, Enter must lead out
+        if offered or given:
+            key = session.secret("Paste it", "BRAVE_API_KEY", given, current=current.api_key)
+        else:
+            key = session.secret("Paste it, or press Enter to skip", "")
+        if not key:
             say("Skipped. `roost init search` adds it.")
             return
         change = Change(session.flags.under("tools.web_search"))
         if current.provider != "brave":
             stale = dict.fromkeys(("tools.web_search.provider", "tools.web_search.base_url"))
             change.values = stale | change.values
-        change.add_secret("tools.web_search.api_key", "BRAVE_API_KEY", key)
+        change.values[_SEARCH_KEY] = Secret("BRAVE_API_KEY", key)
         asyncio.run(_try_searching(session.settings(change).tools.web_search, key))
         session.save(change)
         done("Search works.")
@@ -70,7 +92,7 @@ async def _try_searching(settings: SearchSettings, key: str) -> None:
 
 
 def set_up_voice(session: Session, *, afresh: bool) -> None:
-    flags, current = session.flags, session.settings_if_sound().voice
+    flags, current = session.flags, session.settings_despite(_VOICE_KEY).voice
     given = flags.voice or flags.voice_key
     if not (given or afresh) and (current.provider or not session.interactive):
         return
@@ -86,15 +108,19 @@ def set_up_voice(session: Session, *, afresh: bool) -> None:
                 raise Unusable("Say whose key that is, with --voice elevenlabs or --voice openai.")
             say("Skipped. `roost init voice` adds it.")
             return
-        variable = f"{provider.upper()}_API_KEY"
-        if not (key := session.secret("Paste the key", variable, flags.voice_key)):
-            raise Unusable(f"{_VOICES[provider]} needs a key.")
-        stale = ("base_url", "model", "price", "voice") if provider != current.provider else ()
+        stays = provider == current.provider
+        stale = () if stays else ("base_url", "api_key", "model", "price", "voice")
         change = Change({f"voice.{each}": None for each in stale})
         change.values |= {"voice.provider": provider, **flags.under("voice")}
-        if variable in os.environ and os.environ[variable] != key and provider == "openai":
-            variable = "VOICE_API_KEY"  # the model may be using the other
-        change.add_secret("voice.api_key", variable, key)
+        elsewhere = change.values.get("voice.base_url", current.base_url)
+        variable = "VOICE_API_KEY" if elsewhere else f"{provider.upper()}_API_KEY"
+        own = current.api_key if stays and elsewhere == current.base_url else None
+        key = session.secret(
+            "Paste the key", variable, flags.voice_key, current=own, saved=not elsewhere
+        )
+        if not key:
+            raise Unusable(f"{_VOICES[provider]} needs a key.")
+        change.values[_VOICE_KEY] = Secret(variable, key)
         asyncio.run(_try_speaking(session.settings(change).voice, key))
         session.save(change)
         done(f"{_VOICES[provider]} speaks.")

@@ -55,7 +55,7 @@ def set_up(session: Session, channel: str | None) -> None:
             await _pair(patient, unpaired, gateway.wiring.admission.pairing.invite_owner)
             say(
                 "\nRoost is running in this terminal. Say hello to your bot!\n"
-                f"Ctrl-C stops it. After that, {_TO_START}\n"
+                "Ctrl-C stops it; `roost service install` then keeps it running for good.\n"
                 "If anything seems wrong, `roost doctor` finds out why."
             )
 
@@ -63,6 +63,7 @@ def set_up(session: Session, channel: str | None) -> None:
         os.environ.clear()  # what came from .env would hide later edits of that file
         os.environ.update(session.exported)
         hosting.run(session.home, with_chat=False, guide=pair)
+        say(f"\nRoost has stopped. {_TO_START}")
         return
     if session.interactive:
         asyncio.run(_pair(patient, unpaired, _invite_through_the_command))

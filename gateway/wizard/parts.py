@@ -1,11 +1,8 @@
 """The wizard's parts, in their order."""
 
-import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 
-from config.environment import read_env
 from config.errors import SetupError
 from config.names import suggest
 from gateway import plugins
@@ -18,9 +15,6 @@ _PARTS = ("model", "channel", "timezone", "search", "voice", "owner")
 def run(session: Session, named: Sequence[str]) -> None:
     """A part that is named asks afresh; with none named, what is set up already is kept."""
     wanted = _wanted(session, [name.lower() for name in named])
-    logging.root.addHandler(logging.NullHandler())  # whatever fails is said in plain words
-    for variable, value in read_env(session.home).items():
-        os.environ.setdefault(variable, value)
     afresh = bool(named)
     if not named:
         session.settings()

@@ -1,6 +1,7 @@
 """Several bots on a platform, Telegram's webhook, and a channel from outside the project."""
 
 import re
+import socket
 from pathlib import Path
 
 import aiohttp
@@ -88,12 +89,17 @@ async def test_what_is_shared_on_telegram_reaches_the_agent(roost, owner, fields
 
 
 async def test_tokens_are_asked_for_and_saved_apart_from_the_config(home, command):
-    child = pexpect.spawn(ROOST, ["channels", "add", "slack"], env=command.environment)
-    for prompt, token in (("xapp-", "xapp-1"), ("xoxb-", "xoxb-2")):
-        await expect(child, f"{prompt}.*hidden")
-        child.waitnoecho()
-        child.sendline(token)
-    await expect(child, "Saved")
+    with socket.socket() as dead_end:  # as the proxy, so that Slack is out of reach
+        dead_end.bind(("127.0.0.1", 0))
+        offline = {"https_proxy": f"http://127.0.0.1:{dead_end.getsockname()[1]}", "no_proxy": "x"}
+        child = pexpect.spawn(
+            ROOST, ["channels", "add", "slack"], env=command.environment | offline
+        )
+        for prompt, token in (("xapp-", "xapp-1"), ("xoxb-", "xoxb-2")):
+            await expect(child, f"{prompt}.*hidden")
+            child.waitnoecho()
+            child.sendline(token)
+        await expect(child, "(?s)saved untried.*Saved")
     assert "SLACK_BOT_TOKEN=xoxb-2" in home.env_file.read_text()
     assert 'bot_token = "${SLACK_BOT_TOKEN}"' in home.config_file.read_text()
 

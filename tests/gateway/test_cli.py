@@ -121,12 +121,15 @@ async def test_in_a_terminal_run_asks_for_a_model_and_opens_a_chat(command, mode
     environment = command.environment | {"TERM": "xterm"}
     with pexpect.spawn(ROOST, ["run"], env=environment, encoding="utf-8") as child:
         await expect(child, "A small one on this machine.*Choose")
-        child.sendline("2")
-        await expect(child, "Paste the key")
-        child.sendline(model.api_key)
+        for key, verdict in (("sk-mistaken", "refused the key"), (model.api_key, "It replied")):
+            for text in ("4", model.url, "house-model"):
+                child.sendline(text)
+            await expect(child, "Paste the key")
+            child.sendline(key)
+            await expect(child, verdict)
         await expect(child, "/help")
         child.send("/model\r")
-        await expect(child, "anthropic/claude-opus-4-6")
+        await expect(child, "openai/house-model")
         child.send("/exit\r")
         await expect(child, pexpect.EOF)
     assert child.exitstatus == 0

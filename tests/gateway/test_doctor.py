@@ -13,7 +13,9 @@ from datetime import UTC, datetime
 import pytest
 
 from config.clock import Clock
-from gateway.doctor import examine
+from config.environment import read_env
+from gateway import managers
+from gateway.doctor import examine, repaired
 from tests.fakes.clock import FakeClock
 from tests.harness import GROUP, OWNER, ROOST, STRANGER, write_config
 
@@ -137,6 +139,25 @@ async def test_faults_of_the_machine(home, configure, faults, monkeypatch, tmp_p
     )
 
 
+async def test_what_a_service_would_lack_is_mended(home, configure, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)  # root's would be the machine's own
+    assert (unit := managers.systemd(home).file).is_relative_to(tmp_path)
+    unit.parent.mkdir(parents=True)
+    unit.touch()
+    configure(gateway_keys='token = "${ONLY_HERE}"')
+    home.env_file.write_text("BOTH=saved\n")
+    home.env_file.chmod(0o600)
+    shell = os.environ | {"ONLY_HERE": "dummy-gateway-token", "BOTH": "exported"}
+    found = [repaired(each) for each in await examine(home, shell, Clock()) if each.fix]
+    assert_exactly(
+        [f"{each.status} {each.text} {each.fix}" for each in found],
+        ("warning", "unset BOTH"),
+        ("fixed", "ONLY_HERE"),
+    )
+    assert read_env(home) == {"BOTH": "saved", "ONLY_HERE": "dummy-gateway-token"}
+
+
 async def test_newer_data_is_named_and_left_alone(home, configure, faults):
     with closing(sqlite3.connect(file := home.state / "roost.db")) as db:
         db.execute("PRAGMA user_version = 99")
@@ -238,6 +259,9 @@ async def test_the_command_reports_fixes_and_fails(home, configure, command):
     )
 
     configure()
+    home.all_media.chmod(0o500)
+    mended = 2 if os.access(home.all_media, os.W_OK) else 3  # root writes anywhere
     status, out, _ = await command("doctor", "--fix")
-    assert status == 0 and out.count("fixed") == 2 and out.endswith("Nothing is wrong.\n")
+    assert os.access(home.all_media, os.W_OK)
+    assert status == 0 and out.count("fixed") == mended and out.endswith("Nothing is wrong.\n")
     assert [stat.S_IMODE(x.stat().st_mode) for x in (home.root, home.env_file)] == [0o700, 0o600]

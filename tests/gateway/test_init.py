@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 
-from config import loading
+from config import editing, loading
 from gateway import plugins
 from tests.fakes.clock import until
 from tests.fakes.voice import FakeVoice
@@ -57,6 +57,7 @@ async def test_from_nothing_to_the_first_answer(home, command, telegram, model, 
         tools__web_search__base_url=brave,
     )
     model.says("Hello there!")
+    command.environment |= {"TELEGRAM_TOKEN": "43:of-another-bot", "BRAVE_API_KEY": "revoked"}
     with in_a_terminal(command, *addresses) as child:
         for key, verdict in (("sk-mistaken", "refused the key"), (model.api_key, "Hello there!")):
             await answer(child, "Choose", "4")
@@ -75,8 +76,8 @@ async def test_from_nothing_to_the_first_answer(home, command, telegram, model, 
             await expect(child, verdict)
         await answer(child, "Yours", "Auckland")
         await answer(child, '(?s)Did you mean "Pacific/Auckland".*Yours', "pacific/auckland")
-        await answer(child, "Paste it", "mistaken")
-        await answer(child, "(?s)key is wrong.*Paste it", BRAVE_KEY)
+        await answer(child, "Paste it.*Enter takes BRAVE_API_KEY")
+        await answer(child, "(?s)key is wrong.*Enter to skip", BRAVE_KEY)
         await answer(child, "(?s)1  Not now.*Choose")
 
         telegram.fail("getUpdates", 409, "Conflict: terminated by other getUpdates", times=None)
@@ -103,14 +104,16 @@ async def test_from_nothing_to_the_first_answer(home, command, telegram, model, 
 
 
 async def test_from_flags_and_variables(home, command, telegram, model, open_chats):
-    command.environment |= {"TELEGRAM_TOKEN": telegram.token, "ANTHROPIC_API_KEY": model.api_key}
-    command.environment["ANTHROPIC_BASE_URL"] = model.url
+    command.environment |= {"TELEGRAM_TOKEN": telegram.token, "AWS_REGION": "eu-west-1"}
+    command.environment["ANTHROPIC_BEDROCK_BASE_URL"] = model.url
+    command.environment["AWS_BEARER_TOKEN_BEDROCK"] = model.api_key
     async with FakeVoice() as voice:
         status, _, said = await command(
             "init",
             *("--channel", "Telegram", "--owner", str(OWNER), "--timezone", "Europe/Berlin"),
-            *("--voice", "openai", "--voice-key", voice.api_key),
-            *setting(channels__telegram__api_url=telegram.url, voice__base_url=f"{voice.url}/v1"),
+            *("--provider", "bedrock", "--voice", "elevenlabs", "--voice-key", voice.api_key),
+            *setting(channels__telegram__api_url=telegram.url, voice__base_url=voice.url),
+            *setting(gateway__port=8800, gateway__token="dummy-gateway-token"),
         )
     assert status == 0, said
     assert len(model.requests) == len(voice.spoken) == 1
@@ -119,6 +122,10 @@ async def test_from_flags_and_variables(home, command, telegram, model, open_cha
     assert settings.model.api_key.get_secret_value() == model.api_key
     assert settings.voice.api_key.get_secret_value() == voice.api_key
     assert settings.channels["telegram"].owners == (str(OWNER),)
+    assert (settings.model.region, settings.model.base_url) == ("eu-west-1", model.url)
+    assert "port = 8800" in (text := home.config_file.read_text()) and "dummy" not in text
+    usual = {"AWS_BEARER_TOKEN_BEDROCK", "ELEVENLABS_API_KEY"}  # the providers would get these
+    assert not usual & loading.read_env(home).keys()
 
 
 async def test_a_part_alone_changes_only_what_has_worked(
@@ -146,6 +153,22 @@ async def test_a_key_does_not_follow_a_change_of_server(home, command, telegram,
     status, _, said = await command("init", "model", "--base-url", f"{model.url}/other")
     assert status == 0, said
     assert key not in str(dict(model.requests[0].headers)) and not saved(home).model.api_key
+
+    # Nor later, nor does a new key reach a fallback, nor a lost one make it forget the server.
+    spare = {"provider": "openai", "name": "spare", "api_key": "${MODEL_API_KEY}"}
+    editing.set_values(home, {"model.api_key": "${LOST}", "model.fallbacks": [spare]})
+    with in_a_terminal(command, "model") as child:
+        await answer(child, "Choose", "4")
+        await answer(child, "Its address", f"{model.url}/other")
+        await answer(child, "name there", "house-model")
+        await expect(child, r"needs one \(it stays hidden\): ")
+        child.sendline("sk-new")
+        await expect(child, pexpect.EOF)
+    after = saved(home).model
+    assert [each.api_key.get_secret_value() for each in (after, *after.fallbacks)] == [
+        "sk-new",
+        key,
+    ]
 
 
 async def test_each_slack_token_is_tried_as_it_is_pasted(home, command, slack):
