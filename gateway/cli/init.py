@@ -52,11 +52,15 @@ def init(parts: tuple[str, ...], yes: bool, settings: dict[str, str], **flags: A
     """
     from config.editing import variable_for
     from gateway.wizard.parts import run
-    from gateway.wizard.session import Flags, Secret, Session
+    from gateway.wizard.session import Flags, Secret, Session, say
 
     values = {
         key: Secret(variable_for(key), str(value)) if is_secret else value
         for key, value, is_secret in (assignment(*pair) for pair in settings.items())
     }
     interactive = sys.stdin.isatty() and sys.stderr.isatty() and not yes
-    run(Session(Home.from_environment(), Flags(**flags, settings=values), interactive), parts)
+    try:
+        run(Session(Home.from_environment(), Flags(**flags, settings=values), interactive), parts)
+    except (click.Abort, KeyboardInterrupt):
+        say("\nStopped. The finished steps are saved, and `roost init` does the rest.")
+        sys.exit(1)

@@ -14,6 +14,7 @@ from runtime.models.trial import try_model
 from runtime.programs.kinds import KINDS
 
 _AGAIN = "`roost init model` takes another key or model, and saves it once it replies."
+_SPARE = "Correct it under `fallbacks` or `vision`, or remove it."
 
 
 async def check_models(patient: Patient) -> list[Finding]:
@@ -33,9 +34,14 @@ async def check_models(patient: Patient) -> list[Finding]:
     models = [model for model in chosen if model]
     spare = [each for model in models for each in (*model.fallbacks, model.vision) if each]
     main = {_identity(model): model for model in models}
+    shared = settings.model and _identity(settings.model)
+    fixes = {_identity(each): _SPARE for each in spare} | dict.fromkeys(main, _AGAIN)
+    for name, agent in settings.agents.items():
+        if agent.model and (key := _identity(agent.model)) in main and key != shared:
+            fixes[key] = f"Correct it under [agents.{name}.model]."
     trials = [
-        _check(endpoint, key in main, patient)
-        for key, endpoint in ({**main} | {_identity(each): each for each in spare}).items()
+        _check(endpoint, "failure" if key in main else "warning", fixes[key], patient)
+        for key, endpoint in (main | {_identity(each): each for each in spare}).items()
     ]
     return [*found, *await asyncio.gather(*trials)]
 
@@ -44,14 +50,12 @@ def _identity(endpoint: Endpoint) -> tuple[object, ...]:
     return label_of(endpoint), endpoint.base_url, endpoint.api_key, endpoint.region
 
 
-async def _check(endpoint: Endpoint, is_main: bool, patient: Patient) -> Finding:
-    bad: Status = "failure" if is_main else "warning"
+async def _check(endpoint: Endpoint, bad: Status, fix: str, patient: Patient) -> Finding:
     if endpoint.provider == "local":
         return _check_local(endpoint, bad, patient)
     try:
         reply = await try_model(endpoint, patient.home, patient.clock)
     except ModelError as error:
-        fix = _AGAIN if is_main else "Correct it under `fallbacks` or `vision`, or remove it."
         return Finding("model", bad, str(error), fix)
     return Finding("model", "ok", f"{label_of(endpoint)} replied: {reply}")
 

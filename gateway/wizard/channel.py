@@ -80,8 +80,12 @@ def connect(session: Session, name: str) -> None:
         current = getattr(before, key, None)
         value = session.secret(guide.secrets[key], variable, given.get(key), current=current)
         if not value:
-            where = "Paste it, then press Enter" if session.interactive else "Give it with --token"
-            raise Unusable(f"{guide.secrets[key]} is missing. {where}, or set {variable}.")
+            how = (
+                "Paste it, then press Enter"
+                if session.interactive
+                else f"Give it with --token, or set {variable}"
+            )
+            raise Unusable(f"{guide.secrets[key]} is missing. {how}.")
         secrets[key] = value
         change.values[f"{table}.{key}"] = Secret(variable, value)
         return _tried(session, name, *_settings(session, name, secrets, change))

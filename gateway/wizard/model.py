@@ -56,7 +56,7 @@ def set_up(session: Session, *, afresh: bool) -> None:
         return
     known = current or asyncio.run(discover(os.environ))
     if known and not (afresh and current and session.interactive):
-        question = f"Keep {label_of(known)}?" if current else f"Found {label_of(known)}. Use it?"
+        question = f"Keep {_called(known)}?" if current else f"Found {label_of(known)}. Use it?"
         if not session.interactive or click.confirm(question, default=True, err=True):
             try:
                 _adopt(session, Change() if current else _keeping(known))
@@ -70,6 +70,10 @@ def set_up(session: Session, *, afresh: bool) -> None:
         )
     say("Which model would you like?")
     ask_for_model(session, current)
+
+
+def _called(model: ModelSettings) -> str:
+    return "the local model" if model.provider == "local" and not model.name else label_of(model)
 
 
 def ask_for_model(session: Session, current: ModelSettings | None = None) -> None:
@@ -192,7 +196,7 @@ def _reply_of(model: ModelSettings, session: Session) -> str | None:
         if model.provider == "local":
             session.home.create()
             prepare_local(model, session.home)
-        say(f"Asking {label_of(model)} to say hello …")
+        say(f"Asking {_called(model)} to say hello …")
         return asyncio.run(try_model(model, session.home, Clock()))
     except SetupError as error:
         raise Unusable(str(error)) from None

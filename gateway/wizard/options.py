@@ -27,6 +27,10 @@ from runtime.web import search
 
 _SEARCH_KEY, _VOICE_KEY = "tools.web_search.api_key", "voice.api_key"
 _VOICES = {"": "Not now", "elevenlabs": "ElevenLabs", "openai": "OpenAI"}
+_VOICE_KEY_PAGES = {
+    "elevenlabs": "https://elevenlabs.io/app/settings/api-keys",
+    "openai": "https://platform.openai.com/api-keys",
+}
 
 
 def set_up_timezone(session: Session) -> None:
@@ -110,11 +114,13 @@ def set_up_voice(session: Session, *, afresh: bool) -> None:
             return
         stays = provider == current.provider
         stale = () if stays else ("base_url", "api_key", "model", "price", "voice")
-        change = Change({f"voice.{each}": None for each in stale})
-        change.values |= {"voice.provider": provider, **flags.under("voice")}
+        dropped = {f"voice.{each}": None for each in stale}
+        change = Change({"voice.provider": provider, **dropped, **flags.under("voice")})
         elsewhere = change.values.get("voice.base_url", current.base_url)
         variable = "VOICE_API_KEY" if elsewhere else f"{provider.upper()}_API_KEY"
         own = current.api_key if stays and elsewhere == current.base_url else None
+        if session.interactive and not (flags.voice_key or elsewhere):
+            say(f"You can make a key at {_VOICE_KEY_PAGES[provider]}")
         key = session.secret(
             "Paste the key", variable, flags.voice_key, current=own, saved=not elsewhere
         )

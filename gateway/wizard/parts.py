@@ -1,5 +1,6 @@
 """The wizard's parts, in their order."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -59,6 +60,10 @@ def _wanted(session: Session, named: Sequence[str]) -> set[str]:
         raise SetupError("Connect one platform at a time.")
     if flags.tokens and not platforms:
         raise SetupError(f"Say whose token that is, with --channel. {suggest('', installed)}")
+    if re.fullmatch(r"@\w+", flags.owner or ""):
+        raise SetupError(
+            "--owner takes an id, not a name. Leave it out, and you get a code to send."
+        )
     session.flags = replace(flags, channel=next(iter(platforms), None))
     flagged = {
         "model": flags.provider or flags.model or flags.base_url or flags.api_key,

@@ -152,7 +152,7 @@ class Session:
     def out_of_reach(self, problem: str) -> None:
         if not self.saves_untried:
             raise Unusable(problem) from None
-        warn(f"{problem} It is saved untried; `roost doctor` tries it.")
+        warn(f"{problem} Going on with it untried; `roost doctor` can try it later.")
 
     def report(self, error: Unusable, *, given: object = False) -> None:
         """Raises, unless the person can be asked again."""

@@ -99,7 +99,7 @@ async def test_tokens_are_asked_for_and_saved_apart_from_the_config(home, comman
             await expect(child, f"{prompt}.*hidden")
             child.waitnoecho()
             child.sendline(token)
-        await expect(child, "(?s)saved untried.*Saved")
+        await expect(child, "(?s)untried.*Saved")
     assert "SLACK_BOT_TOKEN=xoxb-2" in home.env_file.read_text()
     assert 'bot_token = "${SLACK_BOT_TOKEN}"' in home.config_file.read_text()
 

@@ -66,12 +66,14 @@ async def test_a_sound_set_up_has_none_and_is_left_as_it_was(
 
 async def test_refused_keys_and_tokens(configure, faults, telegram, slack, discord, model):
     fallback = f'{{provider = "openai", name = "spare", base_url = "{model.url}"}}'
-    configure(slack.config + discord.config, model_keys=f"fallbacks = [{fallback}]")
+    agents = '\n[agents.ada]\n[agents.bo]\nmodel.name = "own"'
+    configure(slack.config + discord.config + agents, model_keys=f"fallbacks = [{fallback}]")
     model.api_key = discord.token = slack.app_token = "renewed"
     telegram.token = "42:renewed"
     assert_exactly(
         await faults(),
         ("failure model", "refused the key", "roost init model"),
+        ("failure model", "openai/own", "[agents.bo.model]"),
         ("warning model", "openai/spare", "fallbacks"),
         ("failure telegram", "does not know this token", "roost init telegram"),
         ("failure slack", "app-level token", "roost init slack"),
@@ -142,7 +144,8 @@ async def test_faults_of_the_machine(home, configure, faults, monkeypatch, tmp_p
 async def test_what_a_service_would_lack_is_mended(home, configure, monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setattr(os, "geteuid", lambda: 1000)  # root's would be the machine's own
-    assert (unit := managers.systemd(home).file).is_relative_to(tmp_path)
+    unit = managers.systemd(home).file
+    assert unit.is_relative_to(tmp_path)
     unit.parent.mkdir(parents=True)
     unit.touch()
     configure(gateway_keys='token = "${ONLY_HERE}"')

@@ -9,7 +9,10 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from config import editing, loading
+from config.errors import SetupError
 from gateway import plugins
+from gateway.wizard.parts import run
+from gateway.wizard.session import Flags, Session
 from tests.fakes.clock import until
 from tests.fakes.voice import FakeVoice
 from tests.harness import OWNER, ROOST, STRANGER, expect, write_config
@@ -135,6 +138,8 @@ async def test_a_part_alone_changes_only_what_has_worked(
     before = home.config_file.read_text()
     status, _, said = await command("init", "telegram", "--token", "42:revoked")
     assert status == 1 and "does not know this token" in said and "42:revoked" not in said
+    with pytest.raises(SetupError, match="not a name"):
+        run(Session(home, Flags(owner="@ines"), interactive=False), ["owner"])
     assert home.config_file.read_text() == before and not home.env_file.exists()
 
     telegram.privacy_mode = True
