@@ -263,8 +263,12 @@ async def test_the_command_reports_fixes_and_fails(home, configure, command):
 
     configure()
     home.all_media.chmod(0o500)
-    mended = 2 if os.access(home.all_media, os.W_OK) else 3  # root writes anywhere
-    status, out, _ = await command("doctor", "--fix")
-    assert os.access(home.all_media, os.W_OK)
-    assert status == 0 and out.count("fixed") == mended and out.endswith("Nothing is wrong.\n")
-    assert [stat.S_IMODE(x.stat().st_mode) for x in (home.root, home.env_file)] == [0o700, 0o600]
+    bound_by_modes = "bwrap", "--dev-bind", "/", "/", "--cap-drop", "CAP_DAC_OVERRIDE"
+    unprivileged = () if os.getuid() else bound_by_modes
+    process = await asyncio.create_subprocess_exec(
+        *unprivileged, ROOST, "doctor", "--fix", env=command.environment, stdout=-1
+    )
+    out = (await process.communicate())[0].decode()
+    assert process.returncode == 0 and out.count("fixed") == 3, out
+    modes = [stat.S_IMODE(x.stat().st_mode) for x in (home.root, home.all_media, home.env_file)]
+    assert modes == [0o700, 0o700, 0o600] and out.endswith("Nothing is wrong.\n")
