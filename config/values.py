@@ -45,8 +45,8 @@ def seconds_in(value: object) -> float:
     if not 0 < len(text) <= 64 or _SPAN.sub("", text):
         raise ValueError('write a duration with its unit, like "90s", "30m" or "2h"')
     seconds = sum(float(count) * _UNITS[unit] for count, unit in _SPAN.findall(text))
-    if not 0 < seconds <= 3650 * DAY:
-        raise ValueError("a duration must be above zero and at most ten years")
+    if not _UNITS["ms"] <= seconds <= 3650 * DAY:  # less may not even move a timestamp
+        raise ValueError("a duration must be above zero, from 1ms to at most ten years")
     return seconds
 
 

@@ -79,6 +79,7 @@ def test_times_as_people_write_them(words, due):
         ({"at": "2099-01-01"}, "ten years"),
         ({"at": "teatime"}, "write `at` like"),
         ({"every": "30"}, "with its unit"),
+        ({"every": "0.000000000000000000001s"}, "from 1ms"),
         ({"cron": "61 * * * *"}, "bad minute"),
         ({"cron": "0 0 31 2 *"}, "bad day-of-month"),
         ({"cron": "daily"}, "wrong number of fields"),
