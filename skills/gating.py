@@ -43,4 +43,4 @@ def _table(value: object) -> dict[str, Any]:
 
 def _names(value: object) -> list[str]:
     names = value if isinstance(value, list) else str(value or "").replace(",", " ").split()
-    return [str(name).replace("\0", "") for name in names]
+    return [str(name).replace("\0", "").encode(errors="replace").decode() for name in names]

@@ -47,12 +47,11 @@ def _value(key: str, raw: str) -> Any:
         return plain
     if plain.isalnum():  # no need to load the library for a flag
         return plain
-    import yaml
+    from skills import plain_yaml
 
-    if not re.search(r"(^|\s)&\w+\s(.|\n)*\*\w", raw):  # aliases can make a small text huge
-        with suppress(yaml.YAMLError, RecursionError, ValueError):
-            value = yaml.safe_load(f"key: {raw.expandtabs(2)}".replace("\n", "\n "))["key"]
-            return " ".join(str(value or "").split()) if key in _TEXTS else value
+    with suppress(ValueError):
+        value = plain_yaml.load(f"key: {raw.expandtabs(2)}".replace("\n", "\n "))["key"]
+        return " ".join(str(value or "").split()) if key in _TEXTS else value
     if key == "metadata":
         raise Faulty("its `metadata` is neither valid YAML nor JSON")
     return plain

@@ -53,6 +53,14 @@ def test_a_skill_reads_alike_however_it_is_saved(tmp_path, saved):
         ("""metadata:\n  openclaw: '{"requires": {"bins": ["nope"]}}'""", "program nope"),
         ("metadata: {broken", "neither valid YAML"),
         ("metadata: &a [*a]", "neither valid YAML"),
+        ("metadata: {a: [&b-c [1],*b-c]}", "neither valid YAML"),
+        ("metadata: !!bool maybe", "neither valid YAML"),
+        ("metadata: !!timestamp soon", "neither valid YAML"),
+        (r'metadata: "\UFFFFFFFF"', "neither valid YAML"),
+        (f"metadata: {'[' * 40}{']' * 40}", "neither valid YAML"),
+        pytest.param(f"metadata: {{os: 0x{'f' * 5_000}}}", "only on 0xff", id="long number"),
+        (r'metadata: {"os": "\ud83d\ude00\ud800"}', "only on 😀\ufffd"),
+        (r"""metadata: '{"os": "\ud800"}'""", "only on ?"),
     ],
 )
 def test_requirements_gate_a_skill(tmp_path, front, problem):

@@ -1,0 +1,37 @@
+"""YAML without what can make a small text huge, slow or impossible to write down."""
+
+from typing import Any
+
+import yaml
+
+_MAX_DEPTH = 32
+
+
+class _Loader(yaml.SafeLoader):
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        self._depth += 1
+        if self._depth > _MAX_DEPTH or self.check_event(yaml.AliasEvent):
+            raise ValueError("it has an alias, or is nested too deeply")
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+    def construct_scalar(self, node: Any) -> str:
+        """JSON writes an emoji as two escapes, which PyYAML leaves as halves."""
+        text = str(super().construct_scalar(node))
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+_Loader.add_constructor(
+    "tag:yaml.org,2002:int", _Loader.construct_scalar
+)  # str() refuses long ones
+
+
+def load(text: str) -> Any:
+    """Raises only `ValueError`. PyYAML lets built-in errors through, as for `!!bool maybe`."""
+    try:
+        return yaml.load(text, _Loader)
+    except (yaml.YAMLError, LookupError, AttributeError, TypeError, OverflowError) as error:
+        raise ValueError("it is not YAML") from error
