@@ -233,6 +233,21 @@ def test_a_concern_names_its_stage_and_its_words(bench):
     assert not may_be_remembered(action)
 
 
+def test_a_command_that_multiplies_the_work_is_given_up_and_a_merely_long_one_is_not(verdict):
+    costly = {
+        "a broken pipeline": "a|" * 3_000,
+        "mistakes that are read again and again": ")" * 10_000,
+        "a variable of many words": f"a='{'b ' * 2_000}'; echo {'$a ' * 100}",
+        "a variable that doubles": "a=b;" + "a+=$a;" * 1_000,
+        "deep paths": f"a={'a/' * 2_000}; cat {'$a ' * 20}",
+    }
+    for name, line in costly.items():
+        assert any("too long" in each.reason for each in verdict(line).concerns), name
+    table = "| a | b | costs $x |\n" * 500
+    files = " ".join(f"src/part/{n}.py" for n in range(1_000))
+    assert not verdict(f"cat > a.md <<END\n{table}END\nwc {files}").concerns
+
+
 _TOKENS = [*"|&;()<>{}'\"`$\\\n#=*~ é", "&&", "$(", "<<E", "E", "cd ", "sh -c ", "find ", "-exec "]
 _TOKENS += [
     "xargs ",

@@ -5,8 +5,9 @@ This catches what a command line shows. What a program does out of sight is the 
 
 from pathlib import Path
 
-from runtime.permissions.actions import Action, Concern
-from runtime.permissions.commands.findings import Findings, TooComplex
+from runtime.permissions.actions import Action, Concern, Stage
+from runtime.permissions.commands.effort import Effort, TooComplex
+from runtime.permissions.commands.findings import Findings
 from runtime.permissions.commands.script import Script
 from runtime.permissions.commands.syntax import parse, stages_of
 from runtime.permissions.commands.words import Scope, Word
@@ -20,12 +21,13 @@ def command_action(command: str, folder: Path, workspace: Workspace) -> Action:
     if len(command) > MAX_COMMAND:
         return Action(kind="command", subject=command, concerns=(_TOO_COMPLEX,))
     command = command.encode(errors="replace").decode()
-    root, findings = parse(command), Findings(workspace)
-    stages, starts = stages_of(root, command)
     known = {"HOME": str(Path.home()), "TMPDIR": str(workspace.temporary), "!": "%1"}
-    scope = Scope(folder, known)
-    findings.path(Word(str(folder), str(folder)), scope, "read")
+    findings, scope = Findings(workspace), Scope(folder, known, Effort())
+    stages: tuple[Stage, ...] = (Stage(text=command, joiner=""),)
     try:
+        root = parse(command, scope.effort)
+        stages, starts = stages_of(root, command)
+        findings.path(Word(str(folder), str(folder)), scope, "read")
         Script(findings, starts).read(root, command, scope)
     except (TooComplex, RecursionError):
         findings.concerns.append(_TOO_COMPLEX)

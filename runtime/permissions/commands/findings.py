@@ -12,7 +12,6 @@ from workspaces.workspace import Workspace, inside, within
 
 Use = Literal["list", "read", "write"]  # "list" sees names and sizes, and no contents
 
-_MAX_STEPS = 20_000
 _STREAMS = re.compile(r"/dev/(null|zero|full|u?random|std(in|out|err)|tty|fd/\d+)")
 _DISK = re.compile(r"/dev/([shvx]d|xvd|nvme|mmcblk|r?disk|mapper|md|dm-|loop|k?mem)|/proc/sysrq")
 _VITAL = re.compile(
@@ -23,27 +22,17 @@ _VITAL = re.compile(
 _LIKELY_SECRETS = (".env", ".env.local", ".netrc", ".npmrc", ".ssh", "secrets.json", "id_rsa")
 
 
-class TooComplex(Exception):
-    pass
-
-
 class Findings:
     def __init__(self, workspace: Workspace) -> None:
         self.concerns: list[Concern] = []
         self.stage: int | None = None
         self._workspace = workspace
-        self._steps = 0
 
     def add(self, kind: Kind, reason: str, part: str = "") -> None:
         self.concerns.append(Concern(kind=kind, reason=reason, part=part, stage=self.stage))
 
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps > _MAX_STEPS:
-            raise TooComplex
-
     def path(self, word: Word, scope: Scope, use: Use) -> None:
-        self.step()
+        scope.effort.step()
         if word.text in ("", "-") or _STREAMS.fullmatch(word.text):
             return
         if not (resolved := scope.locate(word.text)) or not word.known:

@@ -61,7 +61,7 @@ class Programs:
 
     def judge(self, call: Call) -> None:
         findings = self._findings
-        findings.step()
+        call.scope.effort.step()
         if not call.words:
             return
         head, *words = call.words

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from runtime.permissions.commands.findings import Findings, TooComplex
+from runtime.permissions.commands.effort import TooComplex
+from runtime.permissions.commands.findings import Findings
 from runtime.permissions.commands.programs import Call, Programs
 from runtime.permissions.commands.syntax import parse, text_of
 from runtime.permissions.commands.words import (
@@ -50,7 +51,7 @@ class Script:
         inner = Script(self._findings, depth=self._depth + 1)
         inner._in_bulk = in_bulk
         text = text.replace(UNKNOWN, "${__}")
-        inner.read(parse(text), text, scope)
+        inner.read(parse(text, scope.effort), text, scope)
 
     def _guess(self, text: str, scope: Scope) -> None:
         """A shell may run what the grammar cannot parse, so look at whatever may be a command."""
@@ -64,7 +65,7 @@ class Script:
                 self._programs.judge(Call(words, scope.fork(), in_bulk=True))
 
     def _walk(self, node: Node, scope: Scope, stdin: str | None = None) -> None:
-        self._findings.step()
+        scope.effort.step()
         match node.type:
             case "command":
                 self._command(node, [], scope, stdin)

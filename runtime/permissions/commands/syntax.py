@@ -1,13 +1,16 @@
 """Parses a command line, and cuts it into the stages that an approval shows."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from runtime.permissions.actions import Stage
+from runtime.permissions.commands.effort import Effort, TooComplex
 
+_SHORT, _CHUNK, _A_READ = 1_000, 256, 16
 _JOINERS = frozenset({"|", "|&", "&&", "||", ";", "&"})
 _SEQUENCES = frozenset({"program", "list", "pipeline", "redirected_statement"})
 
@@ -17,8 +20,21 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def parse(command: str) -> Node:
-    return Parser(_bash()).parse(command.encode()).root_node
+def parse(command: str, effort: Effort) -> Node:
+    """The parser holds up every thread, and some mistakes take it quadratic time and memory."""
+    source = command.encode()
+    effort.spend(len(source) + source.count(b"|") ** 2 // 4)  # a long pipeline with a broken end
+
+    def read(at: int, _: object) -> bytes:
+        with suppress(TooComplex):
+            effort.spend(_A_READ)
+            return source[at : at + _CHUNK]
+        return b""
+
+    if len(source) > _SHORT:  # a trial, which ends early if it reads the same text again and again
+        Parser(_bash()).parse(read)
+        effort.spend(0)
+    return Parser(_bash()).parse(source).root_node
 
 
 def text_of(node: Node) -> str:

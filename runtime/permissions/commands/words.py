@@ -4,16 +4,18 @@ import codecs
 import os
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from tree_sitter import Node
 
+from runtime.permissions.commands.effort import Effort
 from runtime.permissions.commands.syntax import text_of
 
 UNKNOWN = "\0"  # stands for text that only running the command would tell
 _MAX_VALUE, _MAX_EXPANSIONS = 4_096, 32
+_A_WORD = 16  # what making one costs, in characters
 _VARIABLE = re.compile(r"\$\{?(\w+|!)(?::?[-?=]([^$`]*))?\}?")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -35,22 +37,24 @@ class Word:
 @dataclass
 class Scope:
     folder: Path | None  # None once a `cd` has gone somewhere unknown
-    variables: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str]
+    effort: Effort
 
     def fork(self) -> Self:
-        return type(self)(self.folder, dict(self.variables))
+        return type(self)(self.folder, dict(self.variables), self.effort)
 
     def locate(self, text: str) -> Path | None:
         """The resolved path, or None if even its beginning is unknown."""
         if text.startswith(UNKNOWN) or not (text.startswith("/") or self.folder):
             return None
         joined = os.path.join(self.folder or "/", text.replace(UNKNOWN, "_"))
+        self.effort.spend(joined.count("/", 0, _MAX_VALUE) ** 2 // 8)  # a look at each folder
         return Path(os.path.realpath(joined[:_MAX_VALUE]))
 
     def value(self, name: str) -> str:
-        if name == "PWD":
-            return str(self.folder or UNKNOWN)
-        return self.variables.get(name, UNKNOWN)
+        value = str(self.folder or UNKNOWN) if name == "PWD" else self.variables.get(name, UNKNOWN)
+        self.effort.spend(len(value))
+        return value
 
 
 def words_of(nodes: Iterable[Node], scope: Scope) -> list[Word]:
@@ -63,6 +67,7 @@ def words_of(nodes: Iterable[Node], scope: Scope) -> list[Word]:
         if node.type in ("simple_expansion", "expansion"):
             texts = text.split()  # unquoted, a value falls into words
             bare = text
+        scope.effort.spend(sum(len(each) + _A_WORD for each in texts))
         glob = not set(bare).isdisjoint("*?[")
         tilde = source.startswith(("~", "{"))
         words += (Word(_at_home(each, scope) if tilde else each, source, glob) for each in texts)
