@@ -10,6 +10,7 @@ from config.frozen import Frozen
 PROTOCOL = 1
 PATH = "/nodes/connect"
 MAX_FRAME = 16 << 20
+MAX_UNPAIRED = 256 << 10  # bytes in all. The longest hello, fully escaped, has under 200 KB
 MAX_EVENT = 20_000  # characters
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from aiohttp import WSMsgType, web
 
 from config.ids import new_id
-from gateway.nodes import canvas, frames
+from gateway.nodes import canvas, frames, ration
 from gateway.nodes.registry import PAIRING_TIME, Node, digest_of
 from gateway.pairing import new_code
 from gateway.services import Services
@@ -46,9 +46,7 @@ class Links:
         )
         await socket.prepare(request)
         try:
-            hello = await self._hello(socket)
-            token = hello.token or secrets.token_urlsafe(32)
-            await _Link(self.services, socket, await self._enrol(hello, token), token).serve()
+            await self._serve(request.transport, socket)
         except* _Refused as refusals:
             refusal = refusals.exceptions[0]
             assert isinstance(refusal, _Refused)
@@ -58,6 +56,21 @@ class Links:
             pass  # a device that is still there connects again
         await socket.close()
         return socket
+
+    async def _serve(
+        self, transport: asyncio.Transport | None, socket: web.WebSocketResponse
+    ) -> None:
+        if not transport:
+            raise ConnectionError
+        try:
+            async with ration.rationed(transport, frames.MAX_UNPAIRED) as lift:
+                hello = await self._hello(socket)
+                token = hello.token or secrets.token_urlsafe(32)
+                node = await self._enrol(hello, token)
+                await _Link(self.services, socket, node, token).serve(when_paired=lift)
+        except ration.Exceeded:
+            most = f"{frames.MAX_UNPAIRED >> 10} KB"
+            raise _Refused("malformed", f"Send at most {most} before the welcome.") from None
 
     async def _hello(self, socket: web.WebSocketResponse) -> frames.Hello:
         """The oldest silent socket makes room, so idle ones cannot keep a device out."""
@@ -103,12 +116,12 @@ class _Link:
         self._services, self._socket, self._node, self._token = services, socket, node, token
         self._calls: dict[str, asyncio.Future[Json]] = {}
 
-    async def serve(self) -> None:
+    async def serve(self, when_paired: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch())
+            tasks.create_task(self._watch(when_paired))
             tasks.create_task(self._read())
 
-    async def _watch(self) -> None:
+    async def _watch(self, when_paired: Callable[[], None]) -> None:
         """Follows the device's record, which any process may change."""
         services, changed, is_welcome = self._services, asyncio.Event(), False
         once_only = {"token": self._token} if self._node.code else {}
@@ -120,6 +133,7 @@ class _Link:
                 changed.clear()
                 node = self._node = await self._current()
                 if not (node.code or is_welcome):
+                    when_paired()
                     switchboard, is_welcome = services.nodes.switchboard, True
                     await stack.enter_async_context(switchboard.serving(node.link, self._invoke))
                     welcome = {"type": "welcome", "id": node.id, "name": node.name}

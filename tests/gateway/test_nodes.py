@@ -104,6 +104,20 @@ async def test_codes_expire_and_strangers_are_limited(new_device, roost, clock):
         await session.ws_connect(url, origin="http://a.example", headers={"Host": "a.example"})
 
 
+async def test_only_a_paired_device_may_send_much(new_device, paired):
+    much = "x" * frames.MAX_UNPAIRED
+    assert "256 KB" in (await new_device().connect(padding=much))["message"]
+    waiting = new_device()
+    longest = {f"{'a' * 30}.b{n:029}": "😀" * 300 for n in range(50)}
+    assert "code" in await waiting.connect(list(longest), about=longest)
+    await waiting.send("ping", padding=much)
+    assert "256 KB" in (await waiting.gets("refused"))["message"]
+
+    device = await paired("system.notify")
+    await device.send("ping", padding=much * 4)
+    await device.gets("pong")
+
+
 async def test_a_revoked_device_is_cut_off_in_mid_call(paired, owner, model, roost):
     device = await paired("system.notify")
     model.calls("nodes", action="invoke", command="system.notify", arguments={"text": "Tea"})
