@@ -1,0 +1,1 @@
+"""Fuzzes what Roost itself parses: `uv run --with atheris python -m benchmarks.fuzz TARGET`."""
