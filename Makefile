@@ -1,4 +1,4 @@
-.PHONY: init run test bench check dev
+.PHONY: init run test bench docs check dev
 
 # Where uv is not installed, a private copy is put in .tools.
 UV := $(or $(shell command -v uv 2>/dev/null),.tools/bin/uv)
@@ -16,6 +16,9 @@ test: dev
 bench: dev
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.growth
+
+docs: dev
+	$(BIN)/python -m tests.reference
 
 check: dev
 	$(BIN)/ruff check
