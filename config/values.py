@@ -161,7 +161,8 @@ def local_zone() -> ZoneInfo:
         return ZoneInfo("UTC")
 
 
-_TEXT = WithJsonSchema({"type": "string"})
+def _written_as(form: str) -> WithJsonSchema:
+    return WithJsonSchema({"type": "string", "description": form})
 
 
 @dataclass(frozen=True)
@@ -181,9 +182,11 @@ OffOr = Annotated[T | None, BeforeValidator(_off), _OrFalse()]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Amount = Annotated[float, BeforeValidator(_not_boolean)]
 Name = Annotated[str, AfterValidator(_composed)]
-Duration = Annotated[float, BeforeValidator(seconds_in), _TEXT]
-Hours = Annotated[tuple[time, time], BeforeValidator(_hours), _TEXT]  # the end is not included
-TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), _TEXT]
+Duration = Annotated[float, BeforeValidator(seconds_in), _written_as("a duration")]
+Hours = Annotated[
+    tuple[time, time], BeforeValidator(_hours), _written_as("hours, without their end")
+]
+TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), _written_as("a time of day")]
 _NUMBER_OR_TEXT = WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string"}]})
 Id = Annotated[str, BeforeValidator(_id), _NUMBER_OR_TEXT]
 AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]

@@ -70,6 +70,7 @@ def settings():
 def _plain(part):
     kinds = {"integer": "a whole number", "number": "a number", "boolean": "true or false"}
     words = "a secret" if part.get("writeOnly") else kinds.get(part.get("type"), "text")
+    words = part.get("description", words)
     limits = {
         "minimum": "from {:,}",
         "maximum": "up to {:,}",
