@@ -303,7 +303,8 @@ class Admission:
         )
         try:
             if not item.origin.rights.covers(command.rights):
-                raise Declined(f"/{command.name} needs {command.rights} rights.")
+                trusted = " or a trusted person" * (command.rights is Rights.TRUSTED)
+                raise Declined(f"Only an owner{trusted} can use /{command.name}.")
             outcome = await command.run(replace(call, tapped=bool(card)))
         except Declined as reason:
             refusal = reply.model_copy(update={"text": str(reason), "tone": "error"})

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import pairwise, takewhile
 
-from channels.markdown import escape
+from channels.markdown import prose
 from config.clock import MINUTE
 from config.rights import Rights
 from config.settings import QueueMode
@@ -122,7 +122,7 @@ class Inbox:
         if self._clock.now() - items[0].at < MINUTE:
             await self._clock.sleep(10)
             return
-        cause = f" ({escape(str(error))})" if items[0].origin.private else ""
+        cause = f" ({prose(str(error))})" if items[0].origin.private else ""
         told = f"I cannot read our conversation's record{cause}. /new starts a fresh one."
         finished = (Finish(item.id) for item in items[:-1])
         await self._store.commit(*finished, *await self._closing(items[-1], told), lease=lease)

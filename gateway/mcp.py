@@ -7,7 +7,7 @@ from typing import Any
 
 from aiohttp import web
 
-from channels.markdown import code, escape
+from channels.markdown import code, prose
 from channels.messages import Button, Chat
 from config.clock import DAY, MINUTE
 from config.ids import derived_id, new_id
@@ -109,7 +109,7 @@ class McpDesk:
             try:
                 text = await step
             except Unavailable as error:
-                text = f"Not signed in: {escape(str(error))}"
+                text = f"Not signed in: {prose(str(error))}"
             to = await self._services.roster.way_to_an_owner() if chat.transient else chat
             await self._services.commit(Post(chat=to, text=text, tone="notice").enqueue(new_id()))
 
@@ -120,7 +120,7 @@ class McpDesk:
             m for each in self.pool.defined.values() for m in each.mistakes
         ):
             log.warning("%s", problem)
-            self._spawn(self._tell(escape(problem), derived_id(problem)))
+            self._spawn(self._tell(prose(problem), derived_id(problem)))
         for each in self.definitions:
             if each.settings and not each.approved:
                 approve = Button(label="Approve", data=f"/mcp approve {each.content_id}")
@@ -146,7 +146,7 @@ class McpDesk:
             await self._report(server, error)
 
     async def _report(self, server: Server, error: Unavailable) -> None:
-        text = f"MCP server {code(server.name)}: {escape(str(error))}"
+        text = f"MCP server {code(server.name)}: {prose(str(error))}"
         await self._tell(text, server.definition.connection_id)
 
     async def _tell(self, text: str, mark: str, *buttons: Button) -> None:

@@ -10,7 +10,8 @@ from config.clock import HOUR, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
-from gateway.items import account_of
+from gateway.commands.hints import hint
+from gateway.items import Origin, account_of
 from gateway.outbox import Post
 from gateway.people import Member, Roster, add_member, note_owner_chat, remove_member
 from gateway.store import Change, Delete, Expect, Put, Store, once
@@ -148,12 +149,13 @@ class Pairing:
         return [request for request in requests if not request.denied]
 
     async def _pair(self, call: Call) -> Outcome:
-        words = call.item.text.split()
-        match [word.lower() for word in words], call.item.origin.private:
-            case [[] | ["owner"], False]:
+        words, origin = call.item.text.split(), call.item.origin
+        usage = hint(origin, _USAGE, flags=("trusted", "deny"))
+        match [word.lower() for word in words], origin.private:
+            case [[] | ["list" | "owner"], False]:
                 raise Declined("Ask me that in our private chat.")
-            case [], _:
-                return Outcome(await self._overview())
+            case [] | ["list"], _:
+                return Outcome(await self._overview(usage))
             case ["owner"], _:
                 code = new_code()
                 return Outcome(
@@ -162,17 +164,18 @@ class Pairing:
                     [_invitation(code)],
                 )
             case ["remove", _], _:
-                return await self._remove(words[1])
-            case [code], _:
-                return await self._decide(code.upper(), "guest")
+                return await self._remove(words[1], origin)
+            case [code], _ if code != "remove":
+                return await self._decide(code.upper(), "guest", origin)
             case [code, "guest" | "trusted" | "deny" as verdict], _:
-                return await self._decide(code.upper(), verdict)
-        raise Declined(_USAGE)
+                return await self._decide(code.upper(), verdict, origin)
+        raise Declined(usage)
 
-    async def _decide(self, code: str, verdict: str) -> Outcome:
+    async def _decide(self, code: str, verdict: str, origin: Origin) -> Outcome:
         request = next((each for each in await self.requests() if each.code == code), None)
         if not request:
-            raise Declined("No request has that code. It may have expired; /pair lists them.")
+            told = "No request has that code. It may have expired; /pair lists them."
+            raise Declined(hint(origin, told))
         name = escape(request.name)
         if verdict == "deny":
             return Outcome(f"{name} stays out.", [_saving(request, denied=True)])
@@ -187,15 +190,13 @@ class Pairing:
         welcome = Post(chat=request.chat, text="You're in. What can I do for you?", tone="notice")
         return Outcome(f"{name} is in, with {rights} rights.", [*changes, welcome.enqueue(code, 1)])
 
-    async def _remove(self, account: str) -> Outcome:
+    async def _remove(self, account: str, origin: Origin) -> Outcome:
         if not (member := (await self._roster.members()).get(account)):
-            raise Declined(
-                "Nobody is paired under that account; /pair lists them. "
-                "Those named in roost.toml are removed there."
-            )
+            told = hint(origin, "Nobody is paired under that account; /pair lists them.")
+            raise Declined(f"{told} Those named in roost.toml are removed there.")
         return Outcome(f"{escape(member.name)} is removed.", [remove_member(account)])
 
-    async def _overview(self) -> str:
+    async def _overview(self, usage: str) -> str:
         waiting = [f"- `{r.code}`: {escape(r.name)}, `{r.account}`" for r in await self.requests()]
         paired = [
             f"- {escape(member.name)}, `{account}`: {member.rights or 'group'}"
@@ -203,7 +204,7 @@ class Pairing:
         ]
         sections = ["\n".join(["Waiting:", *waiting]) if waiting else "Nobody is waiting."]
         sections += ["\n".join(["Paired:", *paired])] if paired else []
-        return "\n\n".join([*sections, _USAGE])
+        return "\n\n".join([*sections, usage])
 
 
 def new_code() -> str:

@@ -14,7 +14,7 @@ from gateway.store import Change, Finish
 from gateway.wording import EDITED
 from runtime.transcript import Asked, Entry, Input, Rewind, TurnStart
 
-_NOTHING = "There is nothing of yours to take back since the last reset or summary."
+_NOTHING = "There is nothing of yours to {} since the last reset or summary."
 _UNDONE = "Undone: I have forgotten that exchange. What it did to files or elsewhere stays done."
 
 
@@ -31,7 +31,8 @@ class Rewinder:
         elif done and head.kind == "redo":
             changes = [head.revise(kind="retry", text=done.said, repeats=done.message)]
         else:
-            told = _UNDONE if done else _NOTHING
+            verb = "answer again" if head.kind == "redo" else "take back"
+            told = _UNDONE if done else _NOTHING.format(verb)
             changes.append(
                 Post(chat=head.origin.chat, text=told, reply_to=head.message_id).enqueue(head.id)
             )

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, TypeVar
 
-from channels.markdown import escape
+from channels.markdown import prose
 from config.clock import DAY, HOUR, MINUTE
 from config.ids import derived_id, new_id
 from gateway.batch import Batch
@@ -179,7 +179,7 @@ class Upkeep:
                 summary, used = await compaction.summarised(entries, model, room, head.id, focus)
         except (ModelError, TimeoutError) as error:
             log.warning("%s: no summary could be made. %s", session.key, error)
-            cause = f" {escape(str(error))}" * head.origin.private
+            cause = f" {prose(str(error))}" * head.origin.private
             later = session.model_copy(update={"compact_after": session.turns + _RETRY_AFTER})
             return later, f"I could not make a summary, so nothing has changed.{cause}"
         await transcript.append(summary)

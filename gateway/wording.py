@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
-from channels.markdown import escape
+from channels.markdown import prose
 from config.rights import Rights
 from gateway.chatlog import Line
 from gateway.items import InboxItem, Received
@@ -116,7 +116,7 @@ def closing_note(
     ending: TurnEnd, replies: Sequence[AssistantMessage], rights: Rights, expects_an_answer: bool
 ) -> str:
     """What the person is told besides the agent's own words; nothing after an ordinary turn."""
-    detail = escape(ending.detail)
+    detail = prose(ending.detail)
     cause = f" {detail}" if rights is Rights.OWNER else ""
     match ending.reason:
         case "done" if replies and replies[-1].stop == "length":
@@ -140,7 +140,9 @@ def closing_note(
         case "going_in_circles":
             return f"I stopped, because the same step failed three times running. {detail}"
         case "model_failed":
-            return f"I could not get an answer from the model. Please try again.{cause}"
+            return (
+                f"I could not get an answer from the model.{cause.rstrip() or ' Please try again.'}"
+            )
         case "rejected":
             return f"The model would not take that, so I left it out of our conversation.{cause}"
         case "set_aside":

@@ -16,6 +16,7 @@ _NEEDS_BACKSLASH = re.compile(r"[\\`*_~\[\]<>&|#]|\A[-+=:(]|!\Z")
 _LIST_NUMBER = re.compile(r"\A(\d+)([.)])")
 _SPACE = r"[ \t\xa0\u1680\u2000-\u200a\u202f\u205f\u3000]"
 _NEEDS_ENTITY = re.compile(rf"[\n\r]|\A{_SPACE}|{_SPACE}\Z")
+_ESCAPED_NAME = re.compile(r"\\`((?:[\w ./=-]|\\[_\[\]])+)\\`")
 
 
 def render(markdown: str, can: Capabilities) -> list[Piece]:
@@ -52,3 +53,23 @@ def escape(text: str) -> str:
     """Make `text` read literally when it is put inside Markdown, anywhere but in code."""
     text = _LIST_NUMBER.sub(r"\1\\\2", _NEEDS_BACKSLASH.sub(r"\\\g<0>", text))
     return _NEEDS_ENTITY.sub(lambda space: f"&#{ord(space[0])};", text)
+
+
+def prose(text: str) -> str:
+    """As `escape`, for an error's text, in which a setting or a command stands in backticks."""
+    return _ESCAPED_NAME.sub(lambda name: code(name[1].replace("\\", "")), escape(text))
+
+
+def unformatted(markdown: str) -> str:
+    """For a shell. Code of several words keeps its backticks, to show where it ends."""
+    text, spans = lay_out(parse(markdown))
+    parts, done = [], 0
+    for span in spans:
+        inner = text[span.start : span.end]
+        if span.style == "code" and " " in inner:
+            parts += [text[done : span.start], f"`{inner}`"]
+            done = span.end
+        elif span.style == "link" and span.detail != inner:
+            parts += [text[done : span.end], f" ({span.detail})"]
+            done = span.end
+    return "".join([*parts, text[done:]]) or markdown

@@ -5,6 +5,7 @@ import contextlib
 import json
 import sys
 
+from channels.markdown import unformatted
 from channels.messages import Outbound
 from channels.terminal.client import Client, Connect
 from channels.terminal.conversation import closes
@@ -18,28 +19,32 @@ _TAKING_BACK = 3  # seconds
 
 
 class _Answer(PlainView):
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, as_json: bool, verbatim: bool) -> None:
+        self._as_json, self._verbatim = as_json, verbatim
         self.question = ""
         self.ok = False
 
     async def show(self, message: Outbound) -> None:
         text = message.piece.text
         if closes(message) != self.question:
-            await write_line(sys.stderr, text)
+            await write_line(sys.stderr, unformatted(text))
             return
         self.ok = message.tone == "answer"
         if self._as_json:
             await write_line(sys.stdout, json.dumps({"ok": self.ok, "text": text}))
+        elif self.ok:
+            await write_line(sys.stdout, text if self._verbatim else unformatted(text))
         else:
-            await write_line(sys.stdout if self.ok else sys.stderr, text)
+            await write_line(sys.stderr, unformatted(text))
 
 
-async def ask(connect: Connect, text: str, *, agent: str | None, as_json: bool) -> int:
+async def ask(
+    connect: Connect, text: str, *, agent: str | None, as_json: bool, verbatim: bool = True
+) -> int:
     """Print the answer, and return the exit code: 1 if the turn failed or was stopped."""
     if not text.strip():
         raise SetupError('There is nothing to ask. Try: roost ask "What can you do?"')
-    answer, clock = _Answer(as_json), Clock()
+    answer, clock = _Answer(as_json, verbatim), Clock()
     client = Client(connect, TRANSIENT_PREFIX + new_id(), answer, clock)
     answer.question = client.say(text, agent)
     try:

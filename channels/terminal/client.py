@@ -126,7 +126,7 @@ class Client:
                 if error.status == 401:
                     raise SetupError(
                         f"The gateway at {url} refused the token. "
-                        "If gateway.token has changed, restart the gateway."
+                        "If gateway.token has just changed, try again."
                     ) from None
                 return f"it answers with status {error.status}", 0
             except (aiohttp.ClientError, OSError):

@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator
 from typing import TextIO
 
+from channels.markdown import unformatted
 from channels.messages import Outbound
 from channels.terminal.wire import MAX_FRAME, TOO_LONG
 from config.errors import SetupError
@@ -37,11 +38,13 @@ async def write_line(stream: TextIO, text: str) -> None:
 
 
 class PlainView:
-    """Answers on stdout, all else on stderr."""
+    """Answers on stdout, as they were written. All else on stderr, without its markup."""
 
     async def show(self, message: Outbound) -> None:
-        stream = sys.stdout if message.tone == "answer" else sys.stderr
-        await write_line(stream, "\n".join([message.piece.text, *choices(message)]))
+        stream, text = sys.stdout, message.piece.text
+        if message.tone != "answer":
+            stream, text = sys.stderr, unformatted(text)
+        await write_line(stream, "\n".join([text, *choices(message)]))
 
     async def draft(self, text: str) -> None:
         """Printed text cannot be taken back, so only final text is printed."""

@@ -21,7 +21,7 @@ def for_an_owner(cap: Cap) -> str:
 
 
 async def warn(services: Basics, cap: Cap) -> None:
-    text = f"{cap.shown(cap.spent)} of the {cap.name} is used. /usage shows where it went."
+    text = f"{cap.shown(cap.spent)} used of the {cap.name}. /usage shows where it went."
     post = Post(chat=await services.roster.way_to_an_owner(), text=escape(text), tone="notice")
     await _once(services, post, f"warned {cap.id}")
 

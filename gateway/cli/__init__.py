@@ -4,7 +4,6 @@ import sys
 
 import click
 
-from config.errors import SetupError
 from config.paths import Home
 from gateway.cli.backup import backup, restore
 from gateway.cli.browser import browser
@@ -12,6 +11,7 @@ from gateway.cli.channels import channels
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.config import config
 from gateway.cli.doctor import doctor
+from gateway.cli.front import Front
 from gateway.cli.importing import import_
 from gateway.cli.init import init
 from gateway.cli.jobs import budget, cron, usage
@@ -27,15 +27,7 @@ from gateway.cli.teams import agents, groups
 from gateway.cli.web import web_link
 
 
-class _Roost(click.Group):
-    def invoke(self, ctx: click.Context) -> object:
-        try:
-            return super().invoke(ctx)
-        except SetupError as error:
-            raise click.ClickException(str(error)) from None
-
-
-@click.group(cls=_Roost, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Front, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="roost-gateway", prog_name="roost")
 def main() -> None:
     """A gateway for AI agents in your chats. Its files live in $ROOST_HOME, or ~/.roost."""
@@ -46,7 +38,7 @@ def main() -> None:
 @main.command()
 @click.option("--chat/--no-chat", default=None, help="Open a chat. Default: in a terminal.")
 def run(chat: bool | None) -> None:
-    """Start the gateway."""
+    """Start the gateway, with a chat when in a terminal."""
     from gateway.cli import hosting
 
     in_terminal = sys.stdin.isatty() and sys.stdout.isatty()

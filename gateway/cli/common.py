@@ -45,14 +45,21 @@ def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
 
 
 def send(
-    command: str, as_json: bool, *, needs_model: bool = False, agent: str | None = None
+    command: str,
+    as_json: bool,
+    *,
+    needs_model: bool = False,
+    verbatim: bool = False,
+    agent: str | None = None,
 ) -> None:
-    """Give a chat command to the gateway, print its answer, and exit."""
+    """Give a chat command to the gateway, print its answer, and exit.
+
+    The answer loses its markup, unless it is wanted `verbatim`: JSON, or a model's own words.
+    """
     from gateway.cli import joining
 
-    sys.exit(
-        joining.ask(Home.from_environment(), command, agent and agent.lower(), as_json, needs_model)
-    )
+    home, agent = Home.from_environment(), agent and agent.lower()
+    sys.exit(joining.ask(home, command, agent, as_json, needs_model=needs_model, verbatim=verbatim))
 
 
 async def roost(*arguments: str, text: str = "") -> tuple[bool, str]:

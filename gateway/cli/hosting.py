@@ -78,9 +78,8 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
     """Codes go to the terminal alone: in the log they would be keys to the gateway."""
     with suppress(StoreUnavailable):
         link = await gateway.access.link()
-        say(
-            f"The web app: {link}\nThat link works once, within an hour; `roost web` makes another."
-        )
+        say(f"The web app: {link}")
+        say(with_our_name("That link works once, within an hour; `roost web` makes another."))
     if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     if problem := await _why_no_browser(gateway):
@@ -91,9 +90,9 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
     for channel in settings.channels.keys() - owned:
         say(
             f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
-            f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n\n"
-            "It works once, within an hour; `roost pair --owner` makes another.\n"
+            f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n"
         )
+        say(with_our_name("It works once, within an hour; `roost pair --owner` makes another.\n"))
 
 
 async def _why_no_browser(gateway: "Gateway") -> str | None:

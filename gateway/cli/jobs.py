@@ -37,7 +37,7 @@ def cron(action: str, job: str, agent: str | None, as_json: bool, **fields: str 
 @json_option
 def usage(period: str, as_json: bool) -> None:
     """Show where the money went: today, yesterday, month, 2030-05 or 2030-05-01."""
-    send(f"/usage {period}{' json' * as_json}", as_json=False)
+    send(f"/usage {period}{' json' * as_json}", as_json=False, verbatim=as_json)
 
 
 @click.command()

@@ -46,11 +46,21 @@ def read_message(words: Sequence[str]) -> str:
     return text
 
 
-def ask(home: Home, text: str, agent: str | None, as_json: bool, needs_model: bool = True) -> int:
+def ask(
+    home: Home,
+    text: str,
+    agent: str | None,
+    as_json: bool,
+    *,
+    needs_model: bool = True,
+    verbatim: bool = True,
+) -> int:
     from channels.terminal.ask import ask
 
     visit = _Visit(home, platforms=False, turns=needs_model)
-    status = visit.run(lambda connect: ask(connect, text, agent=agent, as_json=as_json))
+    status = visit.run(
+        lambda connect: ask(connect, text, agent=agent, as_json=as_json, verbatim=verbatim)
+    )
     return _INTERRUPTED if status is None else status
 
 

@@ -25,7 +25,7 @@ def nodes(action: str, which: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("gateway", metavar="URL", default="http://127.0.0.1:8765")
+@click.argument("gateway", metavar="[URL]", default="http://127.0.0.1:8765")
 @click.option("--name", help="What agents call it. Default: its host name.")
 @click.option(
     "--folder",

@@ -13,7 +13,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.cli.common import json_option
+from gateway.cli.common import json_option, with_our_name
 
 if TYPE_CHECKING:
     from gateway.observing.journeys import Journey
@@ -52,8 +52,8 @@ def status(as_json: bool) -> None:
 
     home = Home.from_environment()
     if not (found := contact.find(home)):
-        told = "Roost is not running. Start it with `roost run`; `roost logs` has its last words."
-        click.echo(json.dumps({"running": False}) if as_json else told)
+        told = "Roost is not running. Start it with `roost run`; `roost logs` shows its log."
+        click.echo(json.dumps({"running": False}) if as_json else with_our_name(told))
         sys.exit(1)
     report, overview = Report.model_validate_json(joining.fetch(found, "/status")), None
     with suppress(joining.OlderGateway):
@@ -65,7 +65,7 @@ def status(as_json: bool) -> None:
         )
         return
     errands = f" and {report.errands} scheduled to run" * bool(report.errands)
-    click.echo(f"Running, with {report.unanswered} to answer{errands}")
+    click.echo(f"Running, with {report.unanswered or 'nothing'} to answer{errands}")
     click.echo(f"At {found.url}, from {home.root}")
     for line in (*(overview.lines() if overview else ()), *report.lines(even_alone=True)):
         click.echo(printable(line))
@@ -114,7 +114,8 @@ def logs(
                 for entry in filter(wanted, reader.follow()):
                     show(entry)
             elif not last:
-                click.echo(f"Nothing in {file} fits.", err=True)
+                told = f"Nothing in {file} fits." if file.exists() else "Nothing is logged yet."
+                click.echo(told, err=True)
     except BrokenPipeError:
         raise
     except OSError as error:

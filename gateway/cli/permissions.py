@@ -77,6 +77,7 @@ def log(limit: int, as_json: bool) -> None:
 @json_option
 def approve(ask: str | None, verdict: str | None, as_json: bool) -> None:
     """Allow once what waits under this ID. With no ID, list what waits."""
-    send(
-        f"/approve {ask} {verdict or 'once'}" if ask else "/approve", as_json, needs_model=bool(ask)
-    )
+    if ask:
+        send(f"/approve {ask} {verdict or 'once'}", as_json, needs_model=True, verbatim=True)
+    else:
+        send("/approve", as_json)

@@ -1,6 +1,7 @@
 """`roost agents` and `roost groups`."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -8,7 +9,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.cli.common import json_option
+from gateway.cli.common import json_option, with_our_name
 
 if TYPE_CHECKING:
     from config.settings import Settings
@@ -100,7 +101,8 @@ def add_group(name: str, members: tuple[str, ...], chats: tuple[str, ...], examp
     if everywhere:
         click.echo(" Write to one of them by name in its chat.")
     else:
-        click.echo(f" Now give it a chat: roost groups add {name} --chat telegram:-100500")
+        adding = with_our_name(f"`roost groups add {name} --chat CHANNEL:ID`")
+        click.echo(f" Now give it a chat, with {adding}. In that chat, /whoami shows the id.")
 
 
 def _settings(home: Home) -> "Settings":
@@ -124,8 +126,10 @@ def _save(
         values["agents.main.runtime"] = before.agents["main"].runtime
     for kind, named in tables.items():
         for name, table in named.items():
-            if "." in name:
-                raise SetupError("A name is made of a-z, 0-9, - and _.")
+            if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
+                raise SetupError(
+                    "A name is made of a-z, 0-9, - and _, and starts with a letter or digit."
+                )
             values |= {f"{kind}.{name}.{k}": v for k, v in table.items()} or {f"{kind}.{name}": {}}
     editing.set_values(
         home, values, lambda text: loading.load(home, os.environ, plugins.channel_settings(), text)

@@ -13,6 +13,12 @@ from gateway.observing.arrivals import Verdict
 from gateway.store import Change
 
 _COMMAND = re.compile(r"(/?)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_TOPICS = {
+    "This conversation": ("new", "reset", "stop", "undo", "retry", "compact", "context", "status"),
+    "How I answer": ("model", "voice", "queue", "mute"),
+    "Work and costs": ("jobs", "team", "skills", "memory", "sessions", "usage", "budget"),
+    "Access": ("approve", "mode", "grants", "pair", "nodes", "mcp", "whoami"),
+}
 
 
 @dataclass(frozen=True)
@@ -76,10 +82,16 @@ class Commands:
 
     async def _help(self, call: Call) -> Outcome:
         rights = call.item.origin.rights
-        usable = (c for c in self._commands.values() if c.description and rights.covers(c.rights))
-        lines = [f"- /{command.name} – {command.description}" for command in usable]
+        lines = {
+            command.name: f"/{command.name} – {command.description}"
+            for command in self._commands.values()
+            if command.description and rights.covers(command.rights)
+        }
+        topics = {t: [lines.pop(n) for n in names if n in lines] for t, names in _TOPICS.items()}
+        topics["More"] = list(lines.values())
+        blocks = ["\n- ".join([f"**{topic}**", *found]) for topic, found in topics.items() if found]
         hint = self._hints.get(call.item.origin.chat.address.via, "")
-        return Outcome("\n".join([*lines, "", hint]).strip())
+        return Outcome("\n\n".join([*blocks, hint]).strip())
 
     async def _hi(self, call: Call) -> Outcome:
         return Outcome("Hello. Write me anything to begin; /help lists the commands.")

@@ -9,6 +9,7 @@ from gateway import asks, cards, grants
 from gateway.agents import Agent
 from gateway.asks import Ask
 from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.items import InboxItem
 from gateway.store import Change, Store
 from runtime.asks import ANSWER, Approval, Question
@@ -53,7 +54,7 @@ class AskCommands:
             case [ask_id, verdict] if verdict in _OUTCOMES:
                 pass
             case _:
-                raise Declined(_USAGE)
+                raise Declined(_usage(call))
         ask, need = await self._open(ask_id, call, Approval)
         action, remembering = need.action, list[Change]()
         if verdict in ("session", "workspace"):
@@ -106,7 +107,11 @@ class AskCommands:
             for ask in waiting
             if isinstance(need := ask.asked.need, Approval) and ask.is_open(call.item.at)
         ]
-        return "\n".join([*lines, "", _USAGE]) if lines else "Nothing waits for approval."
+        return "\n".join([*lines, "", _usage(call)]) if lines else "Nothing waits for approval."
+
+
+def _usage(call: Call) -> str:
+    return hint(call.item.origin, _USAGE, flags=("session", "workspace", "deny"))
 
 
 def _closing(ask: Ask, outcome: str, answer: InboxItem, call: Call, more: list[Change]) -> Outcome:

@@ -100,6 +100,8 @@ class ConversationCommands:
         if choice and not agent.find_model(choice) and call.item.origin.rights is not Rights.OWNER:
             raise Declined("Only an owner can choose a model that is not configured. See /model.")
         reply = f"From your next message on, I use `{label_of(agent.model_for(choice))}`."
+        if choice and not agent.find_model(choice):
+            reply += " It is not a configured one, so it is untried; `/model default` goes back."
         return Outcome(reply, [await self._prefer(call, model=choice)])
 
     async def _queue(self, call: Call) -> Outcome:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from channels.markdown import escape
+from channels.markdown import escape, prose
 from gateway.commands import Call, Command, Outcome
 from gateway.health import Monitor
 from gateway.items import InboxItem, inbox_lane
@@ -38,7 +38,7 @@ class InformationCommands:
             f"Queue: {mode}; {'working' if len(stored) > waiting else 'idle'}, {waiting} waiting",
         ]
         if origin.private:
-            lines += map(escape, (await self._monitor.report()).lines())
+            lines += map(prose, (await self._monitor.report()).lines())
         title = escape(f"{identity.emoji} {identity.name}".strip())
         return Outcome(f"**{title}**\n\n" + "\n".join(f"- {line}" for line in lines))
 

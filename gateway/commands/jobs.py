@@ -27,9 +27,9 @@ _FIELD = re.compile(
 _HEAD = re.compile(r"\s*(\w*)(?:\s+([\w-]+)(?!\S))?")
 _MAX_LENGTH = 60_000
 _USAGE = (
-    "`/jobs add at=17:30 text=Leave now`, or with `every=2h` or `cron=0 9 * * 1-5`, and `prompt=…` "
-    "for the agent to work on. `/jobs change ID …`; or `pause`, `resume`, `run`, `remove` and "
-    "`history`."
+    "A reminder: `/jobs add at=17:30 text=Leave now`\n"
+    "Work for me: `/jobs add every=2h prompt=Check the news`, or with `cron=0 9 * * 1-5`\n"
+    "For one job: `/jobs remove ID`; or `change`, `pause`, `resume`, `run` or `history`"
 )
 
 

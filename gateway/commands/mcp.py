@@ -3,7 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 
-from channels.markdown import code, escape
+from channels.markdown import code, prose
 from channels.messages import Chat
 from config.errors import SetupError
 from config.rights import Rights
@@ -28,9 +28,9 @@ class McpCommands:
 
     async def _mcp(self, call: Call) -> Outcome:
         if not call.item.origin.private:
-            raise Declined("That works only in a private chat.")
+            raise Declined("Ask me that in our private chat.")
         match call.item.text.split(maxsplit=1):
-            case []:
+            case [] | ["list"]:
                 await self.desk.reload()
                 return Outcome(self._overview())
             case [verb, content_id] if verb.lower() == "approve":
@@ -49,7 +49,7 @@ class McpCommands:
                 try:
                     await asyncio.to_thread(definitions.approve, self.desk.pool.site.home, each)
                 except SetupError as error:
-                    raise Declined(escape(str(error))) from None
+                    raise Declined(prose(str(error))) from None
                 await self.desk.reload()
                 return Outcome(f"Approved {code(each.name)}.")
         raise Declined("Nothing has that id. If the file has changed, /mcp shows it as it is now.")
@@ -74,15 +74,16 @@ class McpCommands:
             for each in found
             if each.settings and not each.approved
         )
-        blocks = ["\n".join(lines), *waiting, *map(escape, self.desk.problems)]
+        blocks = ["\n".join(lines), *waiting, *map(prose, self.desk.problems)]
         return "\n\n".join(blocks).strip() or "No MCP server is set up. `roost mcp add` adds one."
 
     def _state(self, definition: Definition) -> str:
         if not definition.settings:
-            return escape(definition.problem) or "off"
+            return prose(definition.problem) or "off"
         if not definition.approved:
             return "waits for approval"
         server = self.desk.pool.servers[definition.connection_id]
         if server.is_connected and server.listing:
-            return f"connected, with {len(server.listing.tools)} tools"
-        return escape(str(server.failure or "not connected yet"))
+            count = len(server.listing.tools)
+            return f"connected, with {count} tool{'s' * (count != 1)}"
+        return prose(str(server.failure or "not connected yet"))

@@ -6,6 +6,7 @@ from itertools import count
 from channels.markdown import escape
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.nodes import canvas
 from gateway.nodes.registry import named
 from gateway.services import Services
@@ -26,16 +27,16 @@ class NodeCommands:
 
     async def _nodes(self, call: Call) -> Outcome:
         if not call.item.origin.private:
-            raise Declined("That works only in a private chat.")
+            raise Declined("Ask me that in our private chat.")
         verb, _, rest = call.item.text.strip().partition(" ")
         match verb.lower(), rest.strip():
             case ["" | "list", ""]:
-                return Outcome(await self._overview())
+                return Outcome(await self._overview(call))
             case ["approve", code] if code:
                 return await self._approve(code.upper().replace(" ", ""))
             case ["revoke", name] if name:
-                return await self._revoke(name)
-        raise Declined(_USAGE)
+                return await self._revoke(name, call)
+        raise Declined(hint(call.item.origin, _USAGE))
 
     async def _approve(self, code: str) -> Outcome:
         known = await self.services.nodes.known()
@@ -48,13 +49,15 @@ class NodeCommands:
         _, saving = node.saving(self.services.clock.now(), code=None, name=name)
         return Outcome(f"{escape(name)} is paired, as `{node.id}`.", [saving], [node.key])
 
-    async def _revoke(self, name: str) -> Outcome:
+    async def _revoke(self, name: str, call: Call) -> Outcome:
         if not (node := named(await self.services.nodes.paired(), name)):
-            raise Declined("No device has that id or name; /nodes lists them.")
+            raise Declined(
+                hint(call.item.origin, "No device has that id or name; /nodes lists them.")
+            )
         changes = Delete(node.key), Delete(canvas.key_of(node))
         return Outcome(f"{escape(node.name)} is revoked.", [*changes], [node.key])
 
-    async def _overview(self) -> str:
+    async def _overview(self, call: Call) -> str:
         """Codes are not listed: reading one off its screen is what proves the device yours."""
         lines = [
             f"- {escape(node.name)}, `{node.id}`: {'online' if node.online else 'offline'}"
@@ -63,4 +66,5 @@ class NodeCommands:
         ]
         waiting = sum(bool(node.code) for node in await self.services.nodes.known())
         listed = "\n".join(lines) or "No device is paired."
-        return f"{listed}\n\n{f'Waiting to be paired: {waiting}. ' * bool(waiting)}{_USAGE}"
+        usage = hint(call.item.origin, _USAGE)
+        return f"{listed}\n\n{f'Waiting to be paired: {waiting}. ' * bool(waiting)}{usage}"

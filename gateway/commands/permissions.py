@@ -4,11 +4,12 @@ import asyncio
 from dataclasses import dataclass
 from datetime import datetime
 
-from channels.markdown import code, escape
+from channels.markdown import code, prose
 from config.rights import Rights
 from config.settings import Mode
 from gateway import grants
 from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.conversation import mode_in
 from gateway.sessions import Sessions, saving
 from gateway.store import Store
@@ -24,6 +25,7 @@ _MODE_USAGE = (
     "conversation; add `workspace` for all that work in its folder."
 )
 _GRANTS_USAGE = "`/grants revoke ID` or `all` takes them back. `/grants log` shows decisions."
+_NO_GRANTS = "There are no grants."
 _LOG_LINES = 30
 
 
@@ -58,7 +60,7 @@ class PermissionCommands:
         if not wanted:
             now = await mode_in(self.store, self.sessions, call.key, call.agent, workspace)
             problem = await self.shell.sandbox_problem()
-            warning = f"\n\nThere is no sandbox: {escape(problem)}" if problem else ""
+            warning = f"\n\nThere is no sandbox: {prose(problem)}" if problem else ""
             return Outcome(f"**{now.title()}**: {_MODES[now]}.{warning}\n\n{_MODE_USAGE}")
         mode = next((mode for mode in _MODES if mode == wanted), None)
         if (mode is None and wanted != "default") or scope not in ([], ["workspace"]):
@@ -69,26 +71,30 @@ class PermissionCommands:
         changes = [saving(call.key, own), *([grants.choosing(workspace, mode)] if scope else [])]
         where = "this workspace" if scope else "this conversation"
         told = f"**{mode.title()}** for {where}: {_MODES[mode]}." if mode else ""
-        return Outcome(told or f"Now {where} has no mode of its own.", list(changes))
+        return Outcome(
+            told or f"Now {where} follows the default. /mode shows what that is.", list(changes)
+        )
 
     async def _grants(self, call: Call) -> Outcome:
         if not call.item.origin.private:
             raise Declined("Ask me that in our private chat.")
         given = await grants.in_force(self.store, self.sessions)
+        usage = hint(call.item.origin, _GRANTS_USAGE)
         match call.item.text.lower().split():
-            case []:
-                lines = [*map(_described, given), "", _GRANTS_USAGE]
-                return Outcome("\n".join(lines) if given else "There are no grants.")
+            case [] | ["list"]:
+                lines = [*map(_described, given), "", usage]
+                return Outcome("\n".join(lines) if given else _NO_GRANTS)
             case ["log"]:
                 return Outcome(await self._log(_LOG_LINES))
             case ["log", count] if count.isdecimal() and len(count) < 6 and int(count):
                 return Outcome(await self._log(int(count)))
             case ["revoke", which]:
                 if not (chosen := [grant for grant in given if which in ("all", grant.id[:8])]):
-                    raise Declined("No grant has that id. /grants lists them.")
+                    told = "No grant has that id. /grants lists them." if given else _NO_GRANTS
+                    raise Declined(hint(call.item.origin, told))
                 told = "\n".join(["Revoked:", *map(_described, chosen)])
                 return Outcome(told, [grant.revoking() for grant in chosen])
-        raise Declined(_GRANTS_USAGE)
+        raise Declined(usage)
 
     async def _log(self, count: int) -> str:
         def line(body: str) -> str:

@@ -10,6 +10,7 @@ from channels.messages import File
 from config.rights import Rights
 from config.text import write_atomic
 from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.items import is_fleeting
 from gateway.library import InUse, export_file
 from gateway.outbox import Post
@@ -17,7 +18,10 @@ from gateway.services import Services
 from gateway.sessions import Session
 
 _LISTED, _SHOWN = 30, 3_000
-_USAGE = "`/sessions show ID`; or `export`, `archive`, `delete`. `/sessions all` lists every one."
+_USAGE = (
+    "`/sessions show ID` shows one; `export`, `archive` and `delete` take an id too. "
+    "`/sessions all` lists every one."
+)
 
 
 @dataclass(frozen=True)
@@ -33,12 +37,13 @@ class SessionCommands:
         if not call.item.origin.private:
             raise Declined("Ask me that in our private chat.")
         sessions = await self.services.sessions.everything()
+        usage = hint(call.item.origin, _USAGE)
         match call.item.text.lower().split():
             case [] | ["list"]:
                 chats = [s for s in sessions if not (s.archived or is_fleeting(s.key))]
-                return Outcome(self._listing(chats[:_LISTED]))
+                return Outcome(self._listing(chats[:_LISTED], usage))
             case ["all"]:
-                return Outcome(self._listing(sessions))
+                return Outcome(self._listing(sessions, usage))
             case ["show" | "export" | "archive" | "delete" as verb, wanted] | [
                 "export",
                 wanted,
@@ -46,14 +51,15 @@ class SessionCommands:
             ]:
                 found = [each for each in sessions if wanted in (each.id, _short(each))]
                 if len(found) != 1:
-                    raise Declined("That is not the id of one session. /sessions lists them.")
+                    told = "That is not the id of one session. /sessions lists them."
+                    raise Declined(hint(call.item.origin, told))
                 try:
                     return await self._do(verb, found[0], call)
                 except InUse:
                     raise Declined("It is at work or waiting. Send /stop there first.") from None
                 except OSError as error:
                     raise Declined(f"That did not work: {escape(str(error))}") from None
-        raise Declined(_USAGE)
+        raise Declined(usage)
 
     async def _do(self, verb: str, session: Session, call: Call) -> Outcome:
         library = self.services.library
@@ -79,13 +85,14 @@ class SessionCommands:
         post = Post(chat=chat, text="", file=File(path=str(copy), name=file.name))
         return Outcome(changes=[post.enqueue(call.item.id)])
 
-    def _listing(self, sessions: list[Session]) -> str:
+    def _listing(self, sessions: list[Session], usage: str) -> str:
         lines = [f"- {self._line(session)}" for session in sessions]
-        return "\n".join([*lines, "", _USAGE]) if lines else "There are no sessions."
+        return "\n".join([*lines, "", usage]) if lines else "There are no sessions."
 
     def _line(self, session: Session) -> str:
         when = datetime.fromtimestamp(session.updated_at, self.services.sessions.zone)
-        facts = f"{when:%Y-%m-%d %H:%M}, {session.turns} turns{', archived' * session.archived}"
+        turns = f"{session.turns} turn{'s' * (session.turns != 1)}"
+        facts = f"{when:%Y-%m-%d %H:%M}, {turns}{', archived' * session.archived}"
         return f"`{_short(session)}` `{session.key}` {facts}: {escape(session.title)}"
 
 

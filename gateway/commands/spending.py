@@ -14,6 +14,7 @@ from gateway.budget.caps import Unit
 from gateway.budget.ledger import DOLLAR, UNPRICED_TOKEN, Entry, dollars
 from gateway.budget.meter import FREED, Budgets
 from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.store import Store
 
 _VIEWS: dict[str, Callable[[Entry], str]] = {
@@ -23,8 +24,14 @@ _VIEWS: dict[str, Callable[[Entry], str]] = {
     "job": lambda entry: entry.tab.job,
     "model": lambda entry: entry.model,
 }
+_TOKENS = {
+    "input": "in",
+    "cache_read": "read from the cache",
+    "cache_write": "written to the cache",
+    "output": "out",
+}
 _ROWS = 10
-_PERIOD = r"today|yesterday|month|\d{4}-\d\d(-\d\d)?"
+_PERIOD = r"today|yesterday|month|\d{4}-(0[1-9]|1[0-2])(-[0-3]\d)?"
 _RAISE = re.compile(r"raise\s+(\S+)\s+\$?(\d{1,12}(?:\.\d{1,6})?)\s*(tokens)?", re.IGNORECASE)
 _MAX_RAISE = 10**6 * DOLLAR
 _HOW_TO_RAISE = (
@@ -62,44 +69,43 @@ class SpendingCommands:
         blocks = [f"**{period}**: {_summary(found)}"]
         for view, by in _VIEWS.items():
             sums = [(name, each) for name, each in ledger.totals(found, by).items() if name]
-            rows = [f"- {code(name)} {_cost(each)}" for name, each in sums[:_ROWS]]
+            rows = [f"- {code(name)}: {_cost(each)}" for name, each in sums[:_ROWS]]
             rows += [f"- and {len(sums) - _ROWS} more"] * (len(sums) > _ROWS)
             blocks += ["\n".join([f"By {view}:", *rows])] if rows else []
         return Outcome("\n\n".join(blocks))
 
     async def _budget(self, call: Call) -> Outcome:
+        how = hint(call.item.origin, _HOW_TO_RAISE)
         if not (text := call.item.text.strip()):
-            return Outcome(await self._overview(call))
+            return Outcome(await self._overview(call, how))
         if not (match := _RAISE.fullmatch(text)):
-            raise Declined(_HOW_TO_RAISE)
+            raise Declined(how)
         unit: Unit = "tokens" if match[3] else "usd"
         amount = min(round(float(match[2]) * (1 if match[3] else DOLLAR)), _MAX_RAISE)
         account = match[1] if match[1].lower().startswith("guest:") else match[1].lower()
         caps = [cap for cap in await self.budgets.caps(account) if cap.unit == unit]
         if not caps:
             kind = "in tokens" if match[3] else "in dollars"
-            raise Declined(f"{code(account)} has no cap {kind}. {_HOW_TO_RAISE}")
+            raise Declined(f"There is no cap {kind} on {code(account)}. {how}")
         caps = [cap for cap in caps if cap.is_reached] or caps
         lines = (
             f"The {cap.name} is {cap.shown(amount)} higher until {cap.lifts_at}." for cap in caps
         )
         return Outcome(escape(" ".join(lines)), [cap.raising(amount) for cap in caps], [FREED])
 
-    async def _overview(self, call: Call) -> str:
+    async def _overview(self, call: Call, how: str) -> str:
         accounts = ("all", f"agent:{call.agent.id}", "unattended", "guests")
         caps = await self.budgets.caps(*accounts)
         lines = [escape(f"{cap.shown(cap.spent)} used of the {cap.name}") for cap in caps]
-        return "\n".join([*(f"- {line}" for line in lines), "", _HOW_TO_RAISE]).strip()
+        return "\n".join([*(f"- {line}" for line in lines), "", how]).strip()
 
 
 def _summary(found: list[Entry]) -> str:
     if not (total := ledger.totals(found, lambda _: "").get("")):
         return "nothing."
-    return (
-        f"{_cost(total)}, {total['calls']:,} call{'s' * (total['calls'] != 1)}. "
-        f"Tokens: {total['input']:,} in, {total['cache_read']:,} read from the cache, "
-        f"{total['cache_write']:,} written to it, {total['output']:,} out."
-    )
+    tokens = ", ".join(f"{total[kind]:,} {words}" for kind, words in _TOKENS.items() if total[kind])
+    calls = f"{total['calls']:,} call{'s' * (total['calls'] != 1)}"
+    return f"{_cost(total)}, {calls}." + f" Tokens: {tokens}." * bool(tokens)
 
 
 def _cost(measures: Counter[str]) -> str:

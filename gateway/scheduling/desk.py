@@ -16,6 +16,7 @@ from config.settings import Mode
 from config.values import zone_named
 from gateway.agents import Agent
 from gateway.commands import Declined, Outcome
+from gateway.commands.hints import hint
 from gateway.errands import Due, Listener, job_lane
 from gateway.items import InboxItem, Origin, inbox_lane, stop_key
 from gateway.scheduling import listing
@@ -114,7 +115,9 @@ class Desk:
                 f"Running {_named(job)} now.", [Enqueue(job_lane(job.id), asker.call, due)]
             )
         if job.is_heartbeat:
-            raise Declined("A heartbeat is set under [heartbeat] in roost.toml.")
+            raise Declined(
+                "A heartbeat is set under `[heartbeat]` in roost.toml; `every = false` ends it."
+            )
         if wish.action == "remove":
             return await self._halting(job, asker, f"Removed {_named(job)}.", job.removing())
         if wish.action == "pause":
@@ -219,7 +222,8 @@ class Desk:
         records = (await self.services.store.read(job_key(wanted))).values()
         job = next((Job.model_validate_json(r.value) for r in records), self.heartbeats.get(wanted))
         if not (job and asker.may_see(job)):
-            raise Declined("You have no job with that id here. `list` shows the ids.")
+            fault = "You have no job with that id here." if wanted else "Give the job's id."
+            raise Declined(hint(asker.origin, f"{fault} /jobs lists them."))
         return job
 
 

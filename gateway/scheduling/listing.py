@@ -4,7 +4,7 @@ import asyncio
 import math
 from collections.abc import Sequence
 
-from channels.markdown import code, escape
+from channels.markdown import code, escape, prose
 from gateway.items import Origin
 from gateway.scheduling.jobs import History, Job, histories
 from gateway.store import Store
@@ -40,7 +40,7 @@ async def runs(store: Store, found: Sequence[Job]) -> str:
     every = sorted(((r, job) for job in latest for r in past[job.id].runs), key=lambda p: p[0].due)
     lines = (
         f"- {job.schedule.shown(run.due)} `{job.id}` {escape(job.title)}: "
-        f"**{run.result}**{', late' * run.late}. {escape(run.detail)}".rstrip(". ")
+        f"**{run.result}**{', late' * run.late}. {prose(run.detail)}".rstrip(". ")
         for run, job in every[-_MAX_RUNS:]
     )
     return "\n".join(lines) or "Nothing has run yet."

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from channels.markdown import code, escape
+from channels.markdown import code, escape, prose
 from channels.messages import Chat
 from config.clock import MINUTE
 from config.ids import derived_id
@@ -230,7 +230,7 @@ class Runner:
             chat = await self.services.roster.way_to_an_owner(chat.address)
         verb = "failed" if ended.result == "failed" else "could not be delivered"
         text = (
-            f"**{escape(errand.title)}** {verb}: {escape(ended.detail)}\n\n"
+            f"**{escape(errand.title)}** {verb}: {prose(ended.detail)}\n\n"
             "I will not mention it again until it has worked."
         )
         if errand.kind != "hook":

@@ -7,7 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from channels.base import Capabilities
-from channels.markdown import escape, render
+from channels.markdown import escape, prose, render, unformatted
 from channels.markdown.layout import lay_out
 from channels.markdown.parser import parse
 from channels.markdown.split import split
@@ -188,3 +188,19 @@ def test_escaped_text_reads_literally_wherever_it_is_put(text):
 
 def test_escaping_leaves_an_ordinary_name_alone():
     assert escape("Anne-Marie O'Neil Jr.") == "Anne-Marie O'Neil Jr."
+
+
+def test_an_error_keeps_its_code_and_nothing_else_becomes_markup():
+    text, spans = lay_out(parse(prose("*a* [b](c): check `api_key` under `[voice]`, not `<i>")))
+    assert text == "*a* [b](c): check api_key under [voice], not `<i>"
+    assert [(s.style, text[s.start : s.end]) for s in spans] == [
+        ("code", "api_key"),
+        ("code", "[voice]"),
+    ]
+
+
+def test_a_shell_gets_no_markup_but_the_ends_of_a_command():
+    markdown = f"**{escape('My *pad*')}**, `a1`: run `roost nodes`, see [this](https://example.com)"
+    assert (
+        unformatted(markdown) == "My *pad*, a1: run `roost nodes`, see this (https://example.com)"
+    )

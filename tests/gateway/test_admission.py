@@ -57,7 +57,7 @@ async def test_an_owner_decides_with_a_tap_and_the_card_shows_the_outcome(roost,
 async def test_only_an_owner_can_let_someone_in(roost, stranger, colleague):
     await roost.start()
     code = code_in(await stranger.asks("hello"))
-    assert "needs owner rights" in await colleague.asks(f"/pair {code}")
+    assert "Only an owner can" in await colleague.asks(f"/pair {code}")
     assert await stranger.asks("now?") == ""
 
 

@@ -214,7 +214,7 @@ async def test_an_absent_owner_is_asked_in_private(owner, colleague, model, tall
     model.calls("write", path=str(tally), content="run")
     assert "asked them" in await colleague.asks("go")
     assert "(trusted)" in owner.sees[-1]
-    assert "needs owner rights" in await colleague.asks(owner.last_message.keyboard["Allow once"])
+    assert "Only an owner can" in await colleague.asks(owner.last_message.keyboard["Allow once"])
     model.says("Written.")
     await owner.taps("For this workspace")
     assert runs(tally) == 1

@@ -121,11 +121,11 @@ async def test_an_owner_raises_a_cap_until_it_lifts(roost, owner, guest, colleag
     assert "spending limit" in await guest.asks("more")
     assert await roost.person(OTHER_GUEST).asks("hi") == await colleague.asks("hi") == DOLLAR
     card = next(m for m in roost.telegram.shown(OWNER) if "is reached" in m.text)
-    assert "needs owner" in await guest.asks(f"/budget raise guest:telegram:{GUEST} 9")
+    assert "Only an owner can" in await guest.asks(f"/budget raise guest:telegram:{GUEST} 9")
     await owner.taps("Allow $0.50 more", card)
     assert await guest.asks("more") == DOLLAR and "spending limit" in await guest.asks("more")
     assert "$3.00 used of the daily cap of $10.00 for all guests" in await owner.asks("/budget")
-    assert "has no cap in dollars" in await owner.asks("/budget raise all 5")
+    assert "no cap in dollars on all" in await owner.asks("/budget raise all 5")
     await roost.skip(DAY)
     assert await guest.asks("hi") == DOLLAR and "spending limit" in await guest.asks("more")
 

@@ -77,7 +77,7 @@ async def test_a_model_choice_lasts_until_it_is_undone(roost, owner, model):
 
 async def test_commands_keep_to_the_senders_rights(roost, guest, colleague, guest_in_group):
     await roost.start()
-    assert "needs trusted rights" in await guest.asks("/model other")
+    assert "Only an owner or a trusted person" in await guest.asks("/model other")
     assert "Only an owner" in await colleague.asks("/model other")
     assert "Only an owner or a trusted" in await guest_in_group.asks("/new")
     assert "Only an owner or a trusted" in await guest_in_group.asks("/queue steer")

@@ -68,7 +68,7 @@ async def test_a_device_does_nothing_until_an_owner_approves_its_code(
     await device.send("later-addition")
     await device.send("ping")
     await device.gets("pong")
-    assert "needs owner rights" in await colleague.asks(f"/nodes approve {code}")
+    assert "Only an owner can" in await colleague.asks(f"/nodes approve {code}")
     assert "No device shows" in await owner.asks("/nodes approve AAAAAAAA")
     assert (
         "Waiting to be paired: 1" in (listed := await owner.asks("/nodes")) and code not in listed
