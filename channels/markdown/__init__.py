@@ -61,13 +61,13 @@ def prose(text: str) -> str:
 
 
 def unformatted(markdown: str) -> str:
-    """For a shell. Code of several words keeps its backticks, to show where it ends."""
+    """For a shell. Code keeps its backticks, as in all else that Roost prints there."""
     text, spans = lay_out(parse(markdown))
     parts, done = [], 0
     for span in spans:
         inner = text[span.start : span.end]
-        if span.style == "code" and " " in inner:
-            parts += [text[done : span.start], f"`{inner}`"]
+        if span.style == "code":
+            parts += [text[done : span.start], code(inner)]
             done = span.end
         elif span.style == "link" and span.detail != inner:
             parts += [text[done : span.end], f" ({span.detail})"]

@@ -199,8 +199,8 @@ def test_an_error_keeps_its_code_and_nothing_else_becomes_markup():
     ]
 
 
-def test_a_shell_gets_no_markup_but_the_ends_of_a_command():
+def test_a_shell_gets_no_markup_but_backticks():
     markdown = f"**{escape('My *pad*')}**, `a1`: run `roost nodes`, see [this](https://example.com)"
     assert (
-        unformatted(markdown) == "My *pad*, a1: run `roost nodes`, see this (https://example.com)"
+        unformatted(markdown) == "My *pad*, `a1`: run `roost nodes`, see this (https://example.com)"
     )

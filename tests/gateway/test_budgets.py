@@ -99,7 +99,7 @@ async def test_at_the_cap_nothing_calls_the_model_and_each_chat_is_told_once(
     for _ in range(5):
         await colleague.asks("hi")
     assert [text[:45] for text in owner.sees[2:]] == [
-        "$4.00 of the daily cap of $5.00 for everythin"
+        "$4.00 used of the daily cap of $5.00 for ever"
     ]
 
     (home.agent("main") / "HEARTBEAT.md").write_text("- Is the oven on?")
@@ -254,4 +254,4 @@ async def test_a_slow_call_that_passes_four_fifths_warns(roost, owner, colleague
         owner.says("quick")
         await roost.clock.until(lambda number=number: len(owner.sees) == number)
     gate.open()
-    await owner.hears("$4.00 of the daily cap of $5.00")
+    await owner.hears("$4.00 used of the daily cap of $5.00")

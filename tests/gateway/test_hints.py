@@ -26,6 +26,6 @@ async def test_a_shell_is_told_of_roost_commands_and_a_chat_of_its_own(roost, ow
     await roost.start()
     assert "/pair remove ACCOUNT" in await owner.asks("/pair remove")
     usage = await in_a_shell("/pair")
-    assert "`roost pair --remove ACCOUNT`" in usage and "add --trusted" in usage
+    assert "`roost pair --remove ACCOUNT`" in usage and "add `--trusted`" in usage
     assert await in_a_shell("/jobs remove") == "Give the job's id. `roost cron` lists them.\n"
     assert "“/pair *a_b*”" in await in_a_shell("/jobs add at=20m text=/pair *a_b*")
