@@ -35,7 +35,8 @@ async def test_only_an_owner_is_told_why_the_model_failed(roost, owner, guest, m
     await roost.start(provider=provider)
     model.fails(401, "bad key", times=None)
     told_guest, told_owner = await guest.asks("hi"), await owner.asks("hi")
-    assert told_owner.startswith(told_guest) and "key" in told_owner and "key" not in told_guest
+    assert told_owner.startswith(told_guest.removesuffix(" Please try again."))
+    assert "key" in told_owner and "key" not in told_guest
 
 
 async def test_a_message_that_the_provider_rejects_cannot_break_the_session(
