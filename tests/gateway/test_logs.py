@@ -191,7 +191,7 @@ def test_entries_do_not_pile_up_while_the_log_stands_still(home):
 
 
 def test_roost_logs_filters_old_lines_and_new(home):
-    assert "Nothing in" in roost_logs(home).output
+    assert "Nothing is logged" in roost_logs(home).output
     home.create()
     (home.logs / "roost.log.1").write_text(PLAIN, newline="\r\n")
     home.log_file.write_bytes(b'\xff\0\n[1]\n{"time": 5}\n')
