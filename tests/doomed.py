@@ -2,8 +2,9 @@
 
 A step is the moment just before, or just after, a durable write. Roost's imports, validators and
 price list take seconds to load, so this process holds one conversation first and then forks for
-each run. It reads [HOME, STEP] lines (0: never die) and answers each with the child's process id,
-then its exit status. With a log file for STEP, the child runs unwatched and only its id is told.
+each run. It reads [HOME, STEP, PATCHES] lines (0: never die) and answers each with the child's
+process id, then its exit status. With a log file for STEP, the child runs unwatched and only its id
+is told. PATCHES are functions, as `module:name`, that the child calls first.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ import importlib
 import itertools
 import json
 import os
+import pkgutil
 import signal
 import subprocess
 import sys
@@ -41,8 +43,10 @@ def serve_forks():
     gc.collect()
     gc.freeze()
     for line in sys.stdin:
-        home, step = json.loads(line)
+        home, step, patches = json.loads(line)
         if not (child := os.fork()):
+            for patch in patches:
+                pkgutil.resolve_name(patch)()
             _run(home, step) if isinstance(step, int) else _run_unwatched(home, step)
         print(child, flush=True)
         if isinstance(step, int):
@@ -124,10 +128,10 @@ def _forker():
     return forker
 
 
-def fork(home, step_or_log):
+def fork(home, step_or_log, patches=()):
     """Returns the process id."""
     forker = _forker()
-    forker.stdin.write(f"{json.dumps([home.root, step_or_log], default=str)}\n".encode())
+    forker.stdin.write(f"{json.dumps([home.root, step_or_log, patches], default=str)}\n".encode())
     forker.stdin.flush()
     return int(forker.stdout.readline())
 

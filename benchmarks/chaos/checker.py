@@ -1,6 +1,7 @@
 """Judges a run by what the platform and the model saw. It knows nothing of Roost's insides.
 
-Messages are named m1, m2… and one-off jobs j1, j2… An answer reads "re m1 m2 done".
+Messages are named m1, m2… and one-off jobs j1, j2… An answer reads "re m1 m2 done". A handoff
+is h1, and a command that needs approval c1.
 """
 
 import re
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 
 MARK = "\n\n(possible repeat)"
 TICK = "tick"
-_ANSWER = re.compile(r"re((?: [mj]\d+)+) (done|…|done …)")
+_ANSWER = re.compile(r"re((?: [mjh]\d+)+) (done|…|done …)")
 _JOB_ADDED = re.compile(r".*\b(a\d+)\b.*", re.DOTALL)
 
 
@@ -19,6 +20,16 @@ class Chat:
     jobs: list = field(default_factory=list)  # j1 comes from the command a1
     shown: list = field(default_factory=list)  # the bot's texts at the end, from the top down
     ticks_due: int = 0  # how often its recurring job has fallen due
+    sequels: list = field(default_factory=list)  # what else is owed, once and in any order
+    settles: bool = False  # its platform can tell whether a send arrived, so nothing may repeat
+
+
+@dataclass
+class Commands:
+    allowed: set = field(default_factory=set)  # by a tap
+    ran: list = field(default_factory=list)  # by their own record, a name for each run
+    succeeded: set = field(default_factory=set)  # as the model was told
+    interrupted: set = field(default_factory=set)  # likewise: these may or may not have run
 
 
 @dataclass
@@ -27,6 +38,8 @@ class Verdict:
     out_of_order: list = field(default_factory=list)
     repeated: list = field(default_factory=list)
     fired_twice: list = field(default_factory=list)
+    run_twice: list = field(default_factory=list)
+    run_unasked: list = field(default_factory=list)
     wrong_history: list = field(default_factory=list)
     unexpected: list = field(default_factory=list)
     marked: int = 0  # posts that say they may be a repeat
@@ -37,7 +50,7 @@ class Verdict:
         return {name: found for name, found in vars(self).items() if found and type(found) is list}
 
 
-def check(chats, histories):
+def check(chats, histories, commands=None):
     """`histories` has, for each request to the model, the names of the messages in it."""
     verdict = Verdict()
     for chat in chats:
@@ -48,7 +61,16 @@ def check(chats, histories):
             verdict.wrong_history.append(names)
     heard = {name for names in histories for name in names}
     verdict.lost += [name for name in chat_of if name not in heard and name not in verdict.lost]
+    if commands:
+        _check_commands(commands, verdict)
     return verdict
+
+
+def _check_commands(commands, verdict):
+    runs = Counter(commands.ran)
+    verdict.run_twice += [name for name, count in runs.items() if count > 1]
+    verdict.run_unasked += [name for name in runs if name not in commands.allowed]
+    verdict.lost += sorted((commands.allowed - commands.interrupted | commands.succeeded) - {*runs})
 
 
 def _check_chat(chat, verdict):
@@ -62,13 +84,14 @@ def _check_chat(chat, verdict):
             continue
         added = _JOB_ADDED.fullmatch(body)
         names = answer[1].split() if answer else [added[1] if added else body.rpartition("\n")[2]]
-        (plain if body == text else marked).update(names)
+        (plain if body == text or chat.settles else marked).update(names)
         verdict.marked += body != text
         for name in names:
             if first_posts.setdefault(name, names) != names:  # so it has had two turns
                 verdict.repeated.append(name)
 
     owed = [*chat.said, *chat.jobs, *(job.replace("j", "a") for job in chat.jobs)]
+    owed += chat.sequels
     verdict.lost += [name for name in owed if name not in first_posts]
     verdict.lost += [TICK] * bool(chat.ticks_due and TICK not in first_posts)
     verdict.unexpected += [name for name in first_posts if name not in (*owed, TICK)]
@@ -76,7 +99,7 @@ def _check_chat(chat, verdict):
     verdict.unexpected += [f"preview of {name}" for name in previews if not marked[name]]
     for name in owed:
         if plain[name] > 1:
-            (verdict.fired_twice if name in chat.jobs else verdict.repeated).append(name)
+            (verdict.fired_twice if name.startswith("j") else verdict.repeated).append(name)
         if marked[name] and first_posts[name][0] == name:
             verdict.marked_repeats += marked[name] - (not plain[name])
     verdict.fired_twice += [TICK] * (plain[TICK] > chat.ticks_due)

@@ -14,14 +14,14 @@ from tests.redis_server import machine
 
 
 class Member:
-    def __init__(self, home, *, forked):
+    def __init__(self, home, *, forked, patches=()):
         self.home, self.log = home, home.root.with_suffix(".log")
         self.process = None
-        self._forked = forked
+        self._forked, self._patches = forked, patches
 
     async def start(self):
         if self._forked:
-            self.process = psutil.Process(doomed.fork(self.home, self.log))
+            self.process = psutil.Process(doomed.fork(self.home, self.log, self._patches))
         else:
             with self.log.open("ab") as log:
                 pipes = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}

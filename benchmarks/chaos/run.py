@@ -37,7 +37,7 @@ class Plan:
 class Outcome:
     verdict: Verdict
     faults: Counter
-    jobs: int
+    work: dict
     tracebacks: int
 
 
@@ -74,7 +74,8 @@ async def run(plan, folder, tell=lambda _: None):
         chats = traffic.chats()
         (folder / "chats.json").write_text(json.dumps([vars(chat) for chat in chats], indent=1))
         jobs = sum(len(chat.jobs) for chat in chats)
-        return Outcome(check(chats, traffic.histories), done, jobs, fleet.tracebacks())
+        work = {"messages": plan.messages, "sessions": plan.sessions, "one-off jobs": jobs}
+        return Outcome(check(chats, traffic.histories), done, work, fleet.tracebacks())
 
 
 async def _wreak(faults, plan, left, tell):

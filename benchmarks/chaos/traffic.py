@@ -12,10 +12,10 @@ from tests.fakes.telegram import FakeTelegram
 from tests.harness import OWNER
 
 _JOB_SHARE, _SLOW_SHARE, _BURST_SHARE = 0.04, 0.1, 0.2
-_TICK_EVERY, _ONE_WAY = 3, 0.08
+_TICK_EVERY, ONE_WAY = 3, 0.08
 
 
-class _Pause(Gate):
+class Pause(Gate):
     def __init__(self, seconds):
         super().__init__()
         self._seconds = seconds
@@ -28,7 +28,7 @@ class DistantTelegram(FakeTelegram):
     """Sends and edits take time on the way there and back, so that faults fall into them."""
 
     async def _carry_out(self, call):
-        way = _ONE_WAY * call.method.endswith(("Message", "MessageText"))
+        way = ONE_WAY * call.method.endswith(("Message", "MessageText"))
         await asyncio.sleep(way)
         result = await super()._carry_out(call)
         await asyncio.sleep(way)
@@ -90,4 +90,4 @@ class Traffic:
         names = re.findall(r"\bm\d+\b", request.latest) or re.findall(r"\bj\d+\b", request.latest)
         random = Random(f"{self._seed} {names}")
         seconds = random.uniform(1, 3) if random.random() < _SLOW_SHARE else random.uniform(0, 0.3)
-        return f"re {' '.join(names)}", _Pause(seconds), " done"  # the slow ones get previews
+        return f"re {' '.join(names)}", Pause(seconds), " done"  # the slow ones get previews

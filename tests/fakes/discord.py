@@ -142,7 +142,7 @@ class FakeDiscord(FakePlatform):
 
     def _user(self, user):
         names = {self.bot: "roost", self.owner: "Owner", self.guest: "Guest"}
-        return {"id": user, "username": names[user], "bot": user == self.bot}
+        return {"id": user, "username": names.get(user, f"User{user}"), "bot": user == self.bot}
 
     def _role(self):
         granted = sum(1 << PERMISSIONS[name] for name in self.permissions)
@@ -153,7 +153,7 @@ class FakeDiscord(FakePlatform):
 
     def _add(self, place, author, text, **fields):
         chat, thread = (self.room, place) if place in self._threads else (place, None)
-        self.messages.append(message := Message(self._id(), chat, author, text, thread, **fields))
+        self.chats[chat].append(message := Message(self._id(), chat, author, text, thread, **fields))
         self._event("MESSAGE_CREATE", self._placed(message))
         return message
 
@@ -175,7 +175,8 @@ class FakeDiscord(FakePlatform):
         } | kind
 
     def _within(self, place):
-        return [m for m in self.messages if (m.thread or m.chat) == place]
+        chat = self.room if place in self._threads else place
+        return [m for m in self.chats[chat] if (m.thread or m.chat) == place]
 
     def _interact(self, user, place, data, **more):
         self.unacknowledged.add(key := self._id())
@@ -337,7 +338,7 @@ class FakeDiscord(FakePlatform):
 
     def _api_delete(self, channel, message, body):
         _need(not (found := self._find(channel, message)).persona, 403, 50013)
-        self.messages.remove(found)
+        self.chats[found.chat].remove(found)
 
     def _api_list_hooks(self, channel, body):
         _need(channel == self.room, 400, 50024)
@@ -368,7 +369,7 @@ class FakeDiscord(FakePlatform):
         return self._revise(self._hooked_message(hook, message, body), body)
 
     def _api_hook_delete(self, hook, token, message, body):
-        self.messages.remove(self._hooked_message(hook, message, body))
+        self.chats[self.room].remove(self._hooked_message(hook, message, body))
 
     def _api_pin(self, channel, message, body):
         self._find(channel, message).pinned = True

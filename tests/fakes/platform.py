@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from aiohttp import web
 
@@ -44,7 +46,7 @@ class FakePlatform:
 
     def __init__(self, clock):
         self.clock = clock
-        self.messages, self.calls, self.refused = [], [], []
+        self.chats, self.calls, self.refused = defaultdict(list), [], []
         self.down = False
         self._sockets = {}
         self._faults = []
@@ -63,9 +65,13 @@ class FakePlatform:
         self.cut()
         await self._runner.cleanup()
 
+    @property
+    def messages(self):
+        everywhere = (message for chat in self.chats.values() for message in chat)
+        return sorted(everywhere, key=lambda message: Decimal(message.id))
+
     def seen(self, chat, thread=None):
-        ours = (m for m in self.messages if m.author == self.bot)
-        return [m for m in ours if (m.chat, m.thread) == (chat, thread)]
+        return [m for m in self.chats[chat] if (m.author, m.thread) == (self.bot, thread)]
 
     def cut(self):
         for request in self._sockets.values():

@@ -102,7 +102,7 @@ class FakeSlack(FakePlatform):
             del body["user"]
             body |= {"subtype": "bot_message", "username": message.persona[0]}
         body |= {"thread_ts": message.thread} if message.thread else {}
-        if count := sum(each.thread == message.id for each in self.messages):
+        if count := sum(each.thread == message.id for each in self.chats[message.chat]):
             body |= {"thread_ts": message.id, "reply_count": count}
         link = f"{self.url}/file/{message.id}"
         files = [
@@ -116,8 +116,8 @@ class FakeSlack(FakePlatform):
         return "{}.{:06}".format(*divmod(self._moment(), 10**6))
 
     def _add(self, chat, author, text, thread, **fields):
-        self.messages.append(Message(self._ts(), chat, author, text, thread, **fields))
-        return self.messages[-1]
+        self.chats[chat].append(Message(self._ts(), chat, author, text, thread, **fields))
+        return self.chats[chat][-1]
 
     def _event(self, event):
         self._offer("events_api", {"type": "event_callback", "team_id": "T0", "event": event})
@@ -167,7 +167,7 @@ class FakeSlack(FakePlatform):
         return self._serve(request, name, handle, is_send=is_send)
 
     def _find(self, channel, ts):
-        found = [m for m in self.messages if (m.chat, m.id) == (channel, ts)]
+        found = [m for m in self.chats[channel] if m.id == ts]
         _need(found, "message_not_found")
         return found[0]
 
@@ -218,11 +218,11 @@ class FakeSlack(FakePlatform):
         return {"channel": {"id": self.dm(users)}}
 
     def conversations_history(self, channel, **paging):
-        top = [m for m in self.messages if m.chat == channel and not m.thread]
+        top = [m for m in self.chats[channel] if not m.thread]
         return self._page(top[::-1], **paging)
 
     def conversations_replies(self, channel, ts, **paging):
-        page = self._page([m for m in self.messages if m.thread == ts], **paging)
+        page = self._page([m for m in self.chats[channel] if m.thread == ts], **paging)
         page["messages"].insert(0, self.wire(self._find(channel, ts)))
         return page
 
@@ -244,7 +244,7 @@ class FakeSlack(FakePlatform):
         message.edits += 1
 
     def chat_delete(self, channel, ts):
-        self.messages.remove(self._find(channel, ts))
+        self.chats[channel].remove(self._find(channel, ts))
 
     def assistant_threads_setStatus(self, channel_id, thread_ts, status):
         self._find(channel_id, thread_ts)

@@ -18,7 +18,7 @@ async def test_nothing_is_lost_reordered_or_repeated(tmp_path):
     plan = Plan(messages=120, sessions=20, rate=9, lease=1.5, faults=faults, forked=True)
     outcome = await run(plan, tmp_path)
     assert (outcome.verdict.violations, outcome.tracebacks) == ({}, 0)
-    assert outcome.jobs and outcome.faults.keys() == set(faults)
+    assert outcome.work["one-off jobs"] and outcome.faults.keys() == set(faults)
 
 
 @pytest.mark.needs("redis-server")

@@ -1,0 +1,111 @@
+"""The people's side of a soak: what they write, and the owner who taps on approvals."""
+
+import asyncio
+import itertools
+import json
+import re
+import time
+from collections import Counter
+from random import Random
+
+from benchmarks.chaos.checker import MARK, Chat
+from benchmarks.chaos.platforms import Place
+
+_DEEDS = {"write": 6, "remind": 1, "schedule": 1, "run": 1, "delegate": 0.5}  # in 100 messages
+_BURST_SHARE, _CHATS_FOR_A_TEAM, _DENY_EVERY = 0.1, 30, 7
+_MOST_WAITING, _GIVEN_UP_AFTER, _TAP_AGAIN_AFTER = 300, 60, 4
+_OWNER_ASKED, _TAPPED_TWICE = "That needs my owner's approval", "That has been settled already"
+_COMMAND = re.compile(r"echo (c\d+)")
+
+
+class Crowd:
+    def __init__(self, platforms, agent, plan):
+        self.deeds = Counter()
+        self.places = [_place(platforms[n % 3], n // 3) for n in range(plan.chats)]
+        self._platforms, self._agent, self._plan = platforms, agent, plan
+        self._random, self._numbers = Random(plan.seed), itertools.count()
+        self._cards = Chat()
+
+    def people(self, platform):
+        """As lines of its table in the config."""
+        users = [place.user for place in self.places if place.platform is platform]
+        return f"trusted = {json.dumps(users)}\nmessages_per_minute = 1000\n"
+
+    @property
+    def team_chats(self):
+        return sorted({f"{p.platform.name}:{p.chat}" for p in self.places if p.has_team})
+
+    async def introduce(self):
+        """A Discord bot cannot list its private chats, so each has to be heard from once."""
+        for place in self.places:
+            if place.platform.name == "discord":
+                await self._say(place, "")
+        while self._waiting():
+            await asyncio.sleep(0.1)
+
+    async def talk(self):
+        random, shares = self._random, [share * self._plan.deeds for share in _DEEDS.values()]
+        while True:
+            for place in random.sample(self.places, len(self.places)):
+                for _ in range(1 + (random.random() < _BURST_SHARE)):
+                    (deed,) = random.choices([*_DEEDS, ""], [*shares, 100 - sum(shares)])
+                    await self._say(place, "handoff" if place.has_team else deed)
+
+    async def approve(self):
+        """A card that keeps its buttons is tapped again, as an impatient owner would."""
+        tapped = {}
+        while True:
+            await asyncio.sleep(0.3)
+            cards = [(p, m, _COMMAND.search(m.text)) for p, m in self._owners_messages()]
+            cards = [(platform, card, found[1]) for platform, card, found in cards if found]
+            closed = {name for _, card, name in cards if not card.keyboard}
+            for platform, card, name in cards:
+                if name not in closed and time.monotonic() > tapped.get(card, 0) + _TAP_AGAIN_AFTER:
+                    tapped[card] = time.monotonic()
+                    if is_allowed := int(name[1:]) % _DENY_EVERY:
+                        self._agent.commands.allowed.add(name)
+                    platform.press(platform.owner, card, "Allow once" if is_allowed else "Deny")
+
+    def chats(self):
+        """All that was shown, less the notices that go with approvals."""
+        for place in self.places:
+            texts = (message.text.replace("*", "") for message in place.shown())
+            place.record.shown = [text for text in texts if not text.startswith(_OWNER_ASKED)]
+        self._cards.shown = [
+            found[1] + MARK * (card in platform.marked)
+            if (found := _COMMAND.search(card.text))
+            else card.text
+            for platform, card in self._owners_messages()
+            if not card.text.startswith(_TAPPED_TWICE)
+        ]
+        return [self._cards, *(place.record for place in self.places)]
+
+    def _owners_messages(self):
+        return [(p, message) for p in self._platforms for message in p.seen(p.dm(p.owner))]
+
+    def _waiting(self):
+        recently = time.monotonic() - _GIVEN_UP_AFTER
+        return sum(at > recently for at in self._agent.unheard.values())
+
+    async def _say(self, place, deed):
+        await asyncio.sleep(1 / self._plan.rate)
+        while self._waiting() >= _MOST_WAITING:
+            await asyncio.sleep(0.1)
+        number = next(self._numbers)
+        place.record.said.append(name := f"m{number}")
+        place.record.sequels += {
+            "remind": [f"j{number}"],
+            "schedule": [f"j{number}"],
+            "handoff": [f"→ Bo: h{number}", f"h{number}"],
+        }.get(deed, [])
+        self._cards.sequels += [f"c{number}"] * (deed == "run")
+        self._agent.unheard[name] = time.monotonic()
+        self.deeds[deed or "plain"] += 1
+        place.say(f"{name} {deed}".strip())
+
+
+def _place(platform, number):
+    user, record = platform.person(number), Chat(settles=platform.settles)
+    if number % _CHATS_FOR_A_TEAM:
+        return Place(platform, user, platform.dm(user), record=record)
+    return Place(platform, user, *platform.team_place(number), has_team=True, record=record)

@@ -1,0 +1,48 @@
+"""What a forked gateway has done to it before it starts. Each flaw takes a durability step out."""
+
+import asyncio
+import os
+import signal
+
+FLAWS = ("unstored_inbox", "unrecorded_send", "unrecorded_start")
+
+
+def unstored_inbox():
+    """What was acknowledged but not yet answered dies with the process."""
+    from gateway.items import INBOX
+    from gateway.store import tables
+
+    def forgetful(path, connect=tables.connect):
+        with (db := connect(path)):
+            db.execute("DELETE FROM items WHERE queue = ?", (INBOX,))
+        return db
+
+    tables.connect = forgetful
+
+
+def unrecorded_send():
+    """A send is not noted before it is tried."""
+    from gateway.delivery import _Delivery
+
+    def undoubting(self, update=_Delivery._update, **changes):
+        return update(self, **changes | {"in_doubt": False})
+
+    _Delivery._update = undoubting
+
+
+def unrecorded_start():
+    """An unsafe call is not noted before it runs."""
+    from runtime.transcript import CallStarted, Transcript
+
+    async def unless_started(self, *entries, append=Transcript.append):
+        if not isinstance(entries[0], CallStarted):
+            await append(self, *entries)
+
+    Transcript.append = unless_started
+
+
+def count_tasks():
+    """Only the process itself can. It answers SIGUSR1 in its output."""
+    signal.signal(
+        signal.SIGUSR1, lambda *_: os.write(1, f"tasks: {len(asyncio.all_tasks())}\n".encode())
+    )
