@@ -56,7 +56,9 @@ class Agent(FakeModel):
         asked = _ASKED.findall("\n".join(texts["user"]))
         if not asked:
             return ("Found it.",)  # a delegated task
-        self.histories.append([name for name, _ in asked if name[0] == "m"])
+        if said := [(name, deed) for name, deed in asked if name[0] == "m"]:
+            asked = said  # a job's name in a person's conversation is only a note of its report
+        self.histories.append([name for name, _ in said])
         answered = set(" ".join(t for t in texts["assistant"] if t.endswith("done")).split())
         owed = {name: deed for name, deed in asked if name not in answered}
         called = [call["input"] for call in request.blocks("tool_use")]

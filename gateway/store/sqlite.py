@@ -60,6 +60,7 @@ class SqliteStore:
     def __init__(self, folder: Path, clock: Clock, db: Database, lock: int) -> None:
         self.problem: str | None = None
         self.is_away = False
+        self._held_up = 0  # writes that have failed, and wait to be tried again
         self.process = local.this_process(clock)
         self._transcripts = folder / "sessions"
         self._clock = clock
@@ -205,9 +206,16 @@ class SqliteStore:
                 self.problem = str(error)
                 if lease is None:
                     raise
-                await self._clock.sleep(next(waits))
+                self._held_up += 1
+                try:
+                    await self._clock.sleep(next(waits))
+                finally:
+                    self._held_up -= 1
             else:
-                self.problem = None
+                # On a full disk some writes still fit into blocks that their file already has.
+                if self.problem and not self._held_up:
+                    log.info("The store can be written to again")
+                    self.problem = None
                 return result
 
     def _rows(self, query: str, *values: object) -> Awaitable[list[sqlite3.Row]]:

@@ -105,11 +105,15 @@ class Shell:
         def probe() -> Sandbox | str:
             try:
                 return Sandbox(self._home, self._environ)
-            except (NoSandbox, OSError) as error:
+            except NoSandbox as error:
                 return str(error)
 
         self._probe = self._probe or asyncio.ensure_future(asyncio.to_thread(probe))
-        return await asyncio.shield(self._probe)
+        try:
+            return await asyncio.shield(self._probe)
+        except OSError as error:  # a full disk, say, which passes
+            self._probe = None
+            return str(error)
 
     def _make_room(self, key: str) -> None:
         ended = [process for process in self._processes if process.ended.done()]
