@@ -36,7 +36,7 @@ class Agent(FakeModel):
         self.histories, self.commands = [], Commands()
         self.unheard = {}  # messages that no request has held yet, and when they were sent
         self.turns = set()  # each by the first name that it answers
-        self.cuts_made, self.failed_calls = 0, {}
+        self.cuts_made = 0
         self.asked = asyncio.Event()
         self._random, self._cut_share = Random(plan.seed), plan.cuts
 
@@ -83,4 +83,3 @@ class Agent(FakeModel):
                     self.commands.succeeded.add(name[0])
                 elif "unknown" in result:
                     self.commands.interrupted.add(name[0])
-            self.failed_calls[call["id"]] = result[:200]

@@ -40,7 +40,7 @@ class Mishaps:
         size = self.ledger.stat().st_size
         with suppress(TimeoutError):
             async with asyncio.timeout(_AIM_FOR):
-                while self.ledger.stat().st_size == size:  # noqa: ASYNC110
+                while self.ledger.stat().st_size == size:
                     await asyncio.sleep(0.02)
         await self.kill()
 

@@ -35,7 +35,7 @@ def unrecorded_start():
     from runtime.transcript import CallStarted, Transcript
 
     async def unless_started(self, *entries, append=Transcript.append):
-        if not isinstance(entries[0], CallStarted):
+        if not any(isinstance(entry, CallStarted) for entry in entries):
             await append(self, *entries)
 
     Transcript.append = unless_started

@@ -49,6 +49,7 @@ class Plan:
     minutes: float = 600.0  # after which it stops short
     rests: int = 0  # how often the crowd pauses for the gateway to be measured
     patience: float = 120.0  # seconds for the last answers
+    silence: float = 20.0  # seconds of an idle gateway, after which what is missing is lost
 
 
 @dataclass(frozen=True)
@@ -138,7 +139,13 @@ class _Soak:
         plan, names = self._plan, [name for name in self._plan.faults if name in kinds]
         random = Random(f"{plan.seed} {kinds}")
         mishaps = Mishaps(
-            self.gateway, self._platforms, self._agent, self._disk, self._ledger, random, plan.longest
+            self.gateway,
+            self._platforms,
+            self._agent,
+            self._disk,
+            self._ledger,
+            random,
+            plan.longest,
         )
         rounds = (random.sample(names, len(names)) for _ in itertools.count())
         for done, name in enumerate(itertools.chain.from_iterable(rounds) if names else ()):
@@ -150,10 +157,12 @@ class _Soak:
             self._faults[name] += 1
 
     async def _settle(self):
-        deadline = time.monotonic() + self._plan.patience
-        while time.monotonic() < deadline:
+        began = last_busy = time.monotonic()
+        while time.monotonic() < min(began + self._plan.patience, last_busy + self._plan.silence):
             await asyncio.sleep(0.5)
-            if await is_idle(self.gateway.home, self._telegram) and not self._check().lost:
+            if not await is_idle(self.gateway.home, self._telegram):
+                last_busy = time.monotonic()
+            elif not self._check().lost:
                 return
 
     async def _measure(self):
@@ -181,7 +190,6 @@ class _Soak:
     def _outcome(self):
         agent, chats = self._agent, [vars(chat) for chat in self._crowd.chats()]
         (self._folder / "chats.json").write_text(json.dumps(chats, indent=1))
-        (self._folder / "results.json").write_text(json.dumps(agent.failed_calls, indent=1))
         verdict = self._check()
         verdict.unexpected += [request.error for request in agent.refused]
         work = {

@@ -153,7 +153,9 @@ class FakeDiscord(FakePlatform):
 
     def _add(self, place, author, text, **fields):
         chat, thread = (self.room, place) if place in self._threads else (place, None)
-        self.chats[chat].append(message := Message(self._id(), chat, author, text, thread, **fields))
+        self.chats[chat].append(
+            message := Message(self._id(), chat, author, text, thread, **fields)
+        )
         self._event("MESSAGE_CREATE", self._placed(message))
         return message
 

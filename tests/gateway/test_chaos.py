@@ -1,15 +1,45 @@
-"""Real processes on a real Redis are killed and frozen. The long run is benchmarks/chaos."""
+"""Real processes are killed and frozen under traffic. The long runs are benchmarks/chaos."""
 
 import json
+import sys
+from dataclasses import replace
 from importlib.resources import files
 
 import pytest
 
-from benchmarks.chaos.checker import MARK, Chat, check
+from benchmarks.chaos import soak
+from benchmarks.chaos.checker import MARK, Chat, Commands, check
 from benchmarks.chaos.fleet import Fleet
 from benchmarks.chaos.run import Plan, run
 from tests.fakes.clock import until
 from tests.harness import GUEST, OWNER
+
+SHORT_SOAK = soak.Plan(
+    seed=2, turns=60, chats=30, rate=4, deeds=8, cuts=0.05, calm=12, longest=2, minutes=1.3
+)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
+async def test_one_gateway_on_three_platforms_comes_through_every_fault(tmp_path):
+    outcome = await soak.run(SHORT_SOAK, tmp_path)
+    assert (outcome.verdict.violations, outcome.tracebacks) == ({}, 0)
+    assert outcome.faults.keys() == {*SHORT_SOAK.faults, "cut_streams"}
+    deeds = "write", "remind", "schedule", "delegate", "handoff", "commands run"
+    assert all(outcome.work.get(deed) for deed in deeds), outcome.work
+
+
+@pytest.mark.parametrize(
+    ("flaw", "faults", "deeds", "finding"),
+    [
+        ("unstored_inbox", ["kill_in_a_turn"], 0, "lost"),
+        ("unrecorded_send", ["kill_in_a_send"] * 2, 0, "repeated"),
+        ("unrecorded_start", ["kill_in_a_command"], 8, "run_twice"),
+    ],
+)
+async def test_a_soak_fails_without_a_durability_step(tmp_path, flaw, faults, deeds, finding):
+    plan = replace(SHORT_SOAK, turns=1, calm=2, cuts=0, longest=0, silence=4)
+    outcome = await soak.run(replace(plan, flaws=[flaw], faults=faults, deeds=deeds), tmp_path)
+    assert finding in outcome.verdict.violations and not outcome.tracebacks
 
 
 @pytest.mark.needs("redis-server")
@@ -95,3 +125,14 @@ def test_the_checker_finds_each_kind_of_fault(shown, history, fault):
     verdict = check([Chat(["m1", "m2", "m3"], ["j1"], shown, ticks_due=1)], [history.split()])
     assert list(verdict.violations) == [fault] * bool(fault)
     assert fault or verdict.marked_repeats == 1
+
+
+def test_the_checker_excuses_a_marked_repeat_only_where_a_send_cannot_be_settled():
+    chat = Chat(["m1"], shown=["re m1 done", f"re m1 done{MARK}"], sequels=["h1"], settles=True)
+    assert check([chat], [["m1"]]).violations == {"repeated": ["m1"], "lost": ["h1"]}
+
+
+def test_the_checker_holds_commands_against_their_approvals():
+    commands = Commands({"c1", "c2", "c3", "c4"}, ["c1", "c2", "c2", "c5"], interrupted={"c3"})
+    found = {"run_twice": ["c2"], "run_unasked": ["c5"], "lost": ["c4"]}
+    assert check([], [], commands).violations == found

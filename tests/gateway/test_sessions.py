@@ -127,9 +127,11 @@ async def test_a_long_full_disk_only_delays_an_answer(roost, owner, model, monke
         patch.setattr(jsonl, "append_lines", full)
         gate.open()
         await roost.clock.until(lambda: roost.gateway.store.problem)
+        await roost.gateway.store.commit(Put("fits", "into the database's own blocks"))
+        assert roost.gateway.store.problem
         await roost.pass_time(11 * 60, step=5)
     await roost.settle(step=0.5)
-    assert owner.sees == ["too late"]
+    assert (owner.sees, roost.gateway.store.problem) == (["too late"], None)
 
 
 async def test_an_unreadable_transcript_does_not_wedge_the_lane_in_silence(roost, owner):

@@ -1,5 +1,6 @@
 """Scripts that try the sandbox's walls, on nothing but files and servers that the test sets up."""
 
+import errno
 import os
 import subprocess
 import sys
@@ -204,6 +205,17 @@ async def test_npm_just_works(bench):
 
 async def test_a_missing_sandbox_is_named_with_its_fix(benches):
     assert "Install the bubblewrap" in await benches(PATH="/nowhere").kit.shell.sandbox_problem()
+
+
+async def test_a_disk_that_was_full_at_first_does_not_cost_the_sandbox(benches, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    shell = benches().kit.shell
+    with monkeypatch.context() as disk:
+        disk.setattr(os, "fsync", full)
+        assert "No space left" in await shell.sandbox_problem()
+    assert await shell.sandbox_problem() is None
 
 
 def test_the_macos_profile_puts_narrower_rules_later_and_quotes_paths():
