@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # Also bounds the delay after the machine has been asleep, or a signal has been lost.
 _SWEEPS = Schedule(zone="UTC", every=MINUTE)
+_AGAIN_AFTER = 5  # seconds, when the store could not be written to
 _MARK = "routine:"
 
 
@@ -66,6 +67,7 @@ async def keep_time(services: Basics, routines: Sequence[Routine], now: float) -
                         sweep_at(upcoming)
                 except StoreUnavailable as error:
                     log.warning("Cannot see to what is due: %s", error)
+                    sweep_at(clock.now() + _AGAIN_AFTER)
     finally:
         timer.shutdown()
 

@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import sqlite3
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,7 @@ from aiohttp.test_utils import TestServer
 
 from config.clock import DAY, HOUR, MINUTE
 from gateway.courier import REPEAT_MARK
+from gateway.store import tables
 from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import GROUP, GUEST, OWNER, TRUSTED, is_idle, write_config
@@ -43,6 +45,22 @@ async def test_a_reminder_survives_a_restart_needs_no_model_and_can_be_asked_abo
     assert 'As data: "Water the basil"' in model.requests[-1].text
     assert "delivered" in await owner.asks("/jobs history")
     assert "basil" not in await owner.asks("/jobs list")
+
+
+async def test_a_reminder_that_met_a_full_disk_comes_soon_after_there_is_room(
+    roost, owner, monkeypatch
+):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    await roost.start()
+    await adds(owner, "at=10s text=Basil")
+    with monkeypatch.context() as disk:
+        disk.setattr(tables, "tend", full)
+        await roost.skip(10)
+    assert "Basil" not in owner.sees
+    await roost.skip(5)
+    assert owner.sees[-1] == "Basil"
 
 
 async def test_a_time_with_no_zone_is_the_owners(roost, owner, home):
