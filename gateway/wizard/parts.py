@@ -1,11 +1,9 @@
 """The wizard's parts, in their order."""
 
-import logging
-import os
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from config.environment import read_env
 from config.errors import SetupError
 from config.names import suggest
 from gateway import plugins
@@ -18,9 +16,6 @@ _PARTS = ("model", "channel", "timezone", "search", "voice", "owner")
 def run(session: Session, named: Sequence[str]) -> None:
     """A part that is named asks afresh; with none named, what is set up already is kept."""
     wanted = _wanted(session, [name.lower() for name in named])
-    logging.root.addHandler(logging.NullHandler())  # whatever fails is said in plain words
-    for variable, value in read_env(session.home).items():
-        os.environ.setdefault(variable, value)
     afresh = bool(named)
     if not named:
         session.settings()
@@ -65,6 +60,10 @@ def _wanted(session: Session, named: Sequence[str]) -> set[str]:
         raise SetupError("Connect one platform at a time.")
     if flags.tokens and not platforms:
         raise SetupError(f"Say whose token that is, with --channel. {suggest('', installed)}")
+    if re.fullmatch(r"@\w+", flags.owner or ""):
+        raise SetupError(
+            "--owner takes an id, not a name. Leave it out, and you get a code to send."
+        )
     session.flags = replace(flags, channel=next(iter(platforms), None))
     flagged = {
         "model": flags.provider or flags.model or flags.base_url or flags.api_key,

@@ -13,7 +13,9 @@ from datetime import UTC, datetime
 import pytest
 
 from config.clock import Clock
-from gateway.doctor import examine
+from config.environment import read_env
+from gateway import managers
+from gateway.doctor import examine, repaired
 from tests.fakes.clock import FakeClock
 from tests.harness import GROUP, OWNER, ROOST, STRANGER, write_config
 
@@ -64,12 +66,14 @@ async def test_a_sound_set_up_has_none_and_is_left_as_it_was(
 
 async def test_refused_keys_and_tokens(configure, faults, telegram, slack, discord, model):
     fallback = f'{{provider = "openai", name = "spare", base_url = "{model.url}"}}'
-    configure(slack.config + discord.config, model_keys=f"fallbacks = [{fallback}]")
+    agents = '\n[agents.ada]\n[agents.bo]\nmodel.name = "own"'
+    configure(slack.config + discord.config + agents, model_keys=f"fallbacks = [{fallback}]")
     model.api_key = discord.token = slack.app_token = "renewed"
     telegram.token = "42:renewed"
     assert_exactly(
         await faults(),
         ("failure model", "refused the key", "roost init model"),
+        ("failure model", "openai/own", "[agents.bo.model]"),
         ("warning model", "openai/spare", "fallbacks"),
         ("failure telegram", "does not know this token", "roost init telegram"),
         ("failure slack", "app-level token", "roost init slack"),
@@ -135,6 +139,26 @@ async def test_faults_of_the_machine(home, configure, faults, monkeypatch, tmp_p
         ("failure clock", "behind Telegram's", "network time"),
         ("warning sandbox", "bubblewrap"),
     )
+
+
+async def test_what_a_service_would_lack_is_mended(home, configure, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)  # root's would be the machine's own
+    unit = managers.systemd(home).file
+    assert unit.is_relative_to(tmp_path)
+    unit.parent.mkdir(parents=True)
+    unit.touch()
+    configure(gateway_keys='token = "${ONLY_HERE}"')
+    home.env_file.write_text("BOTH=saved\n")
+    home.env_file.chmod(0o600)
+    shell = os.environ | {"ONLY_HERE": "dummy-gateway-token", "BOTH": "exported"}
+    found = [repaired(each) for each in await examine(home, shell, Clock()) if each.fix]
+    assert_exactly(
+        [f"{each.status} {each.text} {each.fix}" for each in found],
+        ("warning", "unset BOTH"),
+        ("fixed", "ONLY_HERE"),
+    )
+    assert read_env(home) == {"BOTH": "saved", "ONLY_HERE": "dummy-gateway-token"}
 
 
 async def test_newer_data_is_named_and_left_alone(home, configure, faults):
@@ -238,6 +262,13 @@ async def test_the_command_reports_fixes_and_fails(home, configure, command):
     )
 
     configure()
-    status, out, _ = await command("doctor", "--fix")
-    assert status == 0 and out.count("fixed") == 2 and out.endswith("Nothing is wrong.\n")
-    assert [stat.S_IMODE(x.stat().st_mode) for x in (home.root, home.env_file)] == [0o700, 0o600]
+    home.all_media.chmod(0o500)
+    bound_by_modes = "bwrap", "--dev-bind", "/", "/", "--cap-drop", "CAP_DAC_OVERRIDE"
+    unprivileged = () if os.getuid() else bound_by_modes
+    process = await asyncio.create_subprocess_exec(
+        *unprivileged, ROOST, "doctor", "--fix", env=command.environment, stdout=-1
+    )
+    out = (await process.communicate())[0].decode()
+    assert process.returncode == 0 and out.count("fixed") == 3, out
+    modes = [stat.S_IMODE(x.stat().st_mode) for x in (home.root, home.all_media, home.env_file)]
+    assert modes == [0o700, 0o700, 0o600] and out.endswith("Nothing is wrong.\n")

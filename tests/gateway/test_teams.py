@@ -10,7 +10,7 @@ from config.errors import SetupError
 from gateway.teams.naming import called
 from tests.fakes.clock import until
 from tests.fakes.model import Call
-from tests.harness import GUEST, OWNER, is_idle, write_config
+from tests.harness import GUEST, OWNER, get, is_idle, write_config
 from tests.teamwork import STEPS, handoff, has_called, pipeline, team_config, who
 from workspaces.identity import Identity
 
@@ -225,7 +225,7 @@ async def test_a_typed_answer_reaches_the_task_of_any_member(team, boss, model):
 
 
 async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, visitor, model, home):
-    (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 4711")
+    (home.agent("bo") / "MEMORY.md").write_text("- The safe's code is 47x11")
     attempts = [
         Call("exec", {"command": "touch pwned"}),
         Call("read", {"path": str(home.agent("bo") / "MEMORY.md")}),
@@ -243,7 +243,7 @@ async def test_a_guest_gets_no_shell_and_nothing_private_through_others(team, vi
     assert {who(request) for request in model.requests} == {"ada", "bo"}
     for request in model.requests:
         assert not {"exec", "delegate_task", "message_agent"} & set(request.tools)
-        assert "4711" not in json.dumps(request.body)
+        assert "47x11" not in json.dumps(request.body)
     assert not list(home.root.rglob("pwned"))
 
 
@@ -265,6 +265,13 @@ async def test_another_bot_is_ignored_unless_allowed_and_then_counts_hops(
         await roost.settle()
     assert len(model.requests) == 2 and "".join(boss.sees).count("have stopped") == 1
     assert '"CI" (a bot)' in model.requests[0].latest and "exec" not in model.requests[0].tools
+    _, ignored = await get(home, "/traces?ignored=1")
+    assert [each["arrival"]["verdict"] for each in ignored] == [
+        "bot",
+        "not_addressed",
+        "hop_limit",
+        "hop_limit",
+    ]
     await boss.asks("back from lunch")
     bot_says(77, "Bo, again")
     await roost.settle()
