@@ -52,16 +52,20 @@ class Crowd:
                     await self._say(place, "handoff" if place.has_team else deed)
 
     async def approve(self):
-        """A card that keeps its buttons is tapped again, as an impatient owner would."""
-        tapped = {}
+        """A card that keeps its buttons is tapped again, but ever more rarely.
+
+        Each needless tap gets a reply, and a chat takes only one a second.
+        """
+        taps, next_tap = Counter(), {}
         while True:
             await asyncio.sleep(0.3)
             cards = [(p, m, _COMMAND.search(m.text)) for p, m in self._owners_messages()]
             cards = [(platform, card, found[1]) for platform, card, found in cards if found]
             closed = {name for _, card, name in cards if not card.keyboard}
             for platform, card, name in cards:
-                if name not in closed and time.monotonic() > tapped.get(card, 0) + _TAP_AGAIN_AFTER:
-                    tapped[card] = time.monotonic()
+                if name not in closed and time.monotonic() > next_tap.get(card, 0):
+                    next_tap[card] = time.monotonic() + _TAP_AGAIN_AFTER * 2 ** taps[card]
+                    taps[card] += 1
                     if is_allowed := int(name[1:]) % _DENY_EVERY:
                         self._agent.commands.allowed.add(name)
                     platform.press(platform.owner, card, "Allow once" if is_allowed else "Deny")

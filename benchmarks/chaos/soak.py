@@ -48,8 +48,8 @@ class Plan:
     tmpfs_mb: int = 0  # for the home; with none, RLIMIT_FSIZE stands in for a full disk
     minutes: float = 600.0  # after which it stops short
     rests: int = 0  # how often the crowd pauses for the gateway to be measured
-    patience: float = 120.0  # seconds for the last answers
-    silence: float = 20.0  # seconds of an idle gateway, after which what is missing is lost
+    patience: float = 1800.0  # seconds for the last answers, which rate limits can hold up
+    silence: float = 40.0  # seconds of an idle gateway, after which what is missing is lost
 
 
 @dataclass(frozen=True)

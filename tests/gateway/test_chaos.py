@@ -15,7 +15,16 @@ from tests.fakes.clock import until
 from tests.harness import GUEST, OWNER
 
 SHORT_SOAK = soak.Plan(
-    seed=2, turns=60, chats=30, rate=4, deeds=8, cuts=0.05, calm=12, longest=2, minutes=1.3
+    seed=2,
+    turns=60,
+    chats=30,
+    rate=4,
+    deeds=8,
+    cuts=0.05,
+    calm=12,
+    longest=2,
+    minutes=1.3,
+    patience=60,
 )
 
 
