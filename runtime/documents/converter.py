@@ -2,12 +2,12 @@
 
 import asyncio
 import base64
-import importlib.util
 import os
 import sys
 from functools import cache
 from typing import BinaryIO
 
+from config.extras import is_installed
 from runtime.children import child
 from runtime.documents import MAX_DOCUMENT, REFUSED
 from runtime.messages import Image
@@ -18,7 +18,7 @@ _AT_ONCE = 2
 
 @cache
 def has_markitdown() -> bool:
-    return importlib.util.find_spec("markitdown") is not None
+    return is_installed("documents")
 
 
 class Documents:

@@ -1,7 +1,6 @@
 """What runs on this machine: conversion with PyAV, Piper and Whisper, each job in a process."""
 
 import asyncio
-import importlib.util
 import json
 import logging
 import os
@@ -11,21 +10,16 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from config.extras import install_command
+from config.extras import install_command, is_installed
 from runtime.children import child
 from runtime.voice import Format, Recording, VoiceError
 
 log = logging.getLogger(__name__)
 
-_EXTRAS = {"convert": ("av", "audio"), "whisper": ("faster_whisper", "whisper")}
-_EXTRAS |= {"piper": ("piper", "piper")}
+_EXTRAS = {"convert": "audio", "whisper": "whisper", "piper": "piper"}  # by job
 _FOR_DOWNLOADS = ("HF_", "HOME", "XDG_CACHE", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 _LONG = 120  # seconds
-
-
-@cache
-def _is_installed(module: str) -> bool:
-    return importlib.util.find_spec(module) is not None
+_is_installed = cache(is_installed)
 
 
 class Local:
@@ -36,7 +30,7 @@ class Local:
 
     @property
     def can_convert(self) -> bool:
-        return _is_installed("av")
+        return _is_installed("audio")
 
     async def convert(self, data: bytes, wanted: Format, longest: float) -> Recording:
         facts, made = await self._run("convert", data, False, wanted=wanted, longest=longest)
@@ -62,8 +56,8 @@ class Local:
     async def _run(
         self, job: str, data: bytes, is_long: bool, **arguments: object
     ) -> tuple[dict[str, Any], bytes]:
-        module, extra = _EXTRAS[job]
-        if not _is_installed(module):
+        extra = _EXTRAS[job]
+        if not _is_installed(extra):
             fix = f"Run `{install_command(extra)}`, and restart"
             raise VoiceError(f"the `{extra}` extra is not installed", fix)
         argv = sys.executable, "-P", "-m", "runtime.voice.worker", job, str(os.getpid())
