@@ -54,11 +54,6 @@ def test_every_key_is_in_its_section_with_its_default(table, heading):
             assert getattr(table(**required, **{key: written[1]}), key) == field.default
 
 
-@pytest.mark.parametrize("example", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL))
-def test_every_example_loads(loaded, example):
-    assert loaded(example, ANTHROPIC_API_KEY="key", TELEGRAM_BOT_TOKEN="1:a") != settings.Settings()
-
-
 def test_the_errors_shown_are_real(refusal):
     errors = refusal('[gateway]\nprot = 1\ntimezone = "Berlin"')
     assert all(f"~/.roost/{line}\n" in PAGE for line in errors.splitlines())

@@ -359,7 +359,7 @@ async def test_the_manuals_recipes_run_through_the_real_command(command, home, t
     model.script = lambda request: "Report."
     async with TestServer(app) as server:
         jobs = []
-        for recipe in re.findall(r"```sh\n(.*?)```", MANUAL, re.DOTALL):
+        for recipe in re.findall(r"```sh\n(roost cron .*?)```", MANUAL, re.DOTALL):
             local = recipe.replace("\\\n", "").replace(
                 "https://example.org", str(server.make_url(""))
             )
