@@ -65,7 +65,7 @@ class Admission:
         released = [change for held in outcome.released for change in await self._release(held)]
         if not await self.services.store.commit(*outcome.changes, *released):
             raise Declined("That has just been settled elsewhere.")
-        for topic in outcome.signals:
+        for topic in outcome.topics:
             await self.services.store.signal(topic)
         return outcome.reply
 
@@ -99,7 +99,7 @@ class Admission:
             await self._pass_over(note)
         elif await store.commit(*once(seen), *outcome.changes, note.saving()):
             self.services.telemetry.arrived(note, message.text)
-            for topic in outcome.signals:
+            for topic in outcome.topics:
                 await store.signal(topic)
         elif not self._comes_twice(message):
             verdict = "repeat" if await store.read(seen_key(seen)) else "overtaken"
@@ -250,7 +250,8 @@ class Admission:
         others = tuple(
             key_of(each, to.key) for each in (team.ids if team else ()) if each != to.agent
         )
-        return Call(item, to.key, self.services.teams.agents[to.agent], teammates=others)
+        agent = self.services.teams.agents[to.agent]
+        return Call(self.services, item, to.key, agent, teammates=others)
 
     def _command_in(self, message: Inbound) -> tuple[Command, str] | None:
         if message.event != "message" or any(each.heard for each in message.attachments):
@@ -362,7 +363,7 @@ class Admission:
         if message.event != "edit":
             return Outcome(changes=[(await with_its_skill(call)).enqueue(call.key)])
         edit = call.item.model_copy(update={"kind": "edit"}).enqueue(call.key)
-        work = await Work.in_session(self.services.store, call)
+        work = await Work.in_session(call)
         if [item.message_key for item in work.items] != [call.item.message_key]:
             return Outcome(changes=[edit])
         return Outcome(changes=[*work.interrupting(), edit], signals=work.signals())

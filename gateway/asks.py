@@ -20,6 +20,7 @@ from runtime.transcript import Asked
 
 LIFETIME = DAY
 _REMEMBERED = 30 * DAY  # so that a late tap is told what happened
+_UNANSWERED = "My owner has not answered within a day, so I did not do that. You can ask again."
 
 
 class Ask(Frozen):
@@ -70,12 +71,13 @@ class Ask(Frozen):
         return [ticked._saving(), ticked._card(None).enqueue(self.id, self.version)]
 
     def closing(self, outcome: str, by: InboxItem, now: float) -> list[Change]:
+        decision = f"{outcome} by {by.origin.person}" if by.kind == "message" else outcome
         changes = [
             self._with(outcome=outcome, closed_by=by.id)._saving(),
             Delete(self._marker),
             *(Delete(put.key) for put in self._relaying()),
             Finish(self._expiry.id),
-            *self._logged(now, outcome + f" by {by.origin.person}" * (by.kind == "message")),
+            *self._logged(now, decision),
         ]
         if not self.shown_in.transient:
             text = cards.closed(self.need, outcome)
@@ -106,7 +108,7 @@ class Ask(Frozen):
         """A typed answer arrives in the chat's conversation, which need not be the asker's."""
         heard_in = chat_key_of(self.cause.origin, self.key)
         is_needed = heard_in != self.key and isinstance(self.need, Question)
-        return [Put(f"relayed:{heard_in} {self.id}", "", LIFETIME)] * is_needed
+        return [Put(f"relayed:{heard_in} {self.id}", "", LIFETIME)] if is_needed else []
 
     @property
     def need(self) -> Approval | Question:
@@ -132,10 +134,8 @@ class Ask(Frozen):
             text = f"`{asker}` asks:\n\n{text}"
         if self.shown_in.transient:
             in_a_shell = self.shown_in.address.channel == TERMINAL
-            text, buttons = (
-                f"{text}\n\n{cards.how_to_answer(self.id, need, in_a_shell)}".strip(),
-                (),
-            )
+            text = f"{text}\n\n{cards.how_to_answer(self.id, need, in_a_shell)}".strip()
+            buttons = ()
         closing_tone = "error" if self.shown_in.transient else "answer"  # a script sees it fail
         return Post(
             chat=self.shown_in,
@@ -168,21 +168,30 @@ async def find(store: Store, *ids: str) -> list[Ask]:
 
 async def still_open(store: Store, key: str | None = None) -> list[Ask]:
     """In one session, or in all."""
-    markers = await store.scan(open_asks_prefix(key) if key else "ask:")
-    return await find(store, *(marker.rpartition(" ")[2] for marker in markers))
+    return await _marked(store, open_asks_prefix(key) if key else "ask:")
 
 
 async def relayed_to(store: Store, key: str) -> list[Ask]:
     """The open questions of other sessions that this one's people can answer."""
-    markers = await store.scan(f"relayed:{key} ")
-    return await find(store, *(marker.rpartition(" ")[2] for marker in markers)) if markers else []
+    return await _marked(store, f"relayed:{key} ")
+
+
+async def _marked(store: Store, prefix: str) -> list[Ask]:
+    ids = [marker.rpartition(" ")[2] for marker in await store.scan(prefix)]
+    return await find(store, *ids) if ids else []
 
 
 async def expiring(store: Store, item: InboxItem, now: float) -> Sequence[Change]:
     for ask in await find(store, item.text):
         if ask.outcome is None:
-            note = ask.note("expired unanswered, so nothing was done", now)
-            return [ask.unchanged(), *ask.closing("expired", item, now), note]
+            changes = [ask.unchanged(), *ask.closing("expired", item, now)]
+            changes.append(ask.note("expired unanswered, so nothing was done", now))
+            origin = ask.cause.origin
+            if needs_an_absent_owner(ask.asked, origin) and not origin.errand:  # who saw no card
+                asked = ask.cause.message_id
+                told = Post(chat=origin.chat, text=_UNANSWERED, reply_to=asked, quoting=True)
+                changes.append(told.enqueue(item.id))
+            return changes
     return [Finish(item.id)]
 
 

@@ -100,8 +100,8 @@ def how_to_answer(ask: str, need: Approval | Question, in_a_shell: bool) -> str:
         shell = f"Answer with `roost approve {ask}`, or with `roost approve {ask} --deny`."
         return shell if in_a_shell else f"Answer with `/approve {ask}` or `/approve {ask} deny`."
     options = "".join(f"{n}. {escape(option)}\n" for n, option in enumerate(need.options, 1))
-    hint = "Answer with `roost ask ANSWER`." * in_a_shell
-    return f"{options * (not need.multiple)}\n{hint}".lstrip()
+    hint = "Answer with `roost ask ANSWER`." if in_a_shell else ""
+    return hint if need.multiple else f"{options}\n{hint}".lstrip()  # that card lists them already
 
 
 def summary(action: Action) -> str:
@@ -116,4 +116,4 @@ def _reasons(concerns: Sequence[Concern], stage: str) -> list[str]:
     ]
     lines = list(dict.fromkeys(lines))
     more = len(lines) - _MAX_REASONS
-    return lines[:_MAX_REASONS] + [f"⚠️ And {more} more."] * (more > 0)
+    return [*lines[:_MAX_REASONS], f"⚠️ And {more} more."] if more > 0 else lines

@@ -62,10 +62,8 @@ class Rewinder:
         return rewind
 
     async def _show(self, head: InboxItem, first: Input) -> None:
-        here, (chat, _, message_id) = (
-            head.origin.chat.address,
-            (first.message or "").rpartition(" "),
-        )
+        here = head.origin.chat.address
+        chat, _, message_id = (first.message or "").rpartition(" ")
         courier = self.services.couriers.get(here.via)
         if courier and courier.observer and chat == str(here):
             with suppress(SendError):

@@ -19,6 +19,7 @@ from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.services import Services
 from gateway.sessions import Session, saving, shelving
+from gateway.signals import arrival_key, until_found, until_stored
 from gateway.store import Change, Finish, Put
 from gateway.teams.situation import situated
 from runtime import compaction, history
@@ -36,7 +37,6 @@ T = TypeVar("T")
 SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _REVIEW_TOOLS = SAVING_TOOLS | {"skill", "skill_manage", "agent_skill_manage"}
 _QUIET = HOUR
-_LOOK_EVERY = 0.1
 _MAX_STEPS, _MAX_TRIES, _WITHIN = 8, 2, 5 * MINUTE
 _RETRY_AFTER = 5  # turns
 _MAX_REVIEWED = 40_000
@@ -112,7 +112,8 @@ class Upkeep:
                 told = "I am waiting for an answer. Give it, or /stop, and then try again."
             elif ending and (was_asked or ending.crowded):
                 compacting = self._compact(batch, session, transcript, was_asked)
-                session, told = await _unless(self._stopped(head), compacting) or (None, "")
+                stopped = until_stored(self.services, stop_key(head.id))
+                session, told = await _unless(stopped, compacting) or (None, "")
         changes: list[Change] = [saving(session.key, session)] if session else []
         if was_asked:
             post = Post(chat=head.origin.chat, text=told, reply_to=head.message_id)
@@ -120,26 +121,26 @@ class Upkeep:
         await self.services.store.commit(Finish(head.id), *changes, lease=batch.lease)
 
     async def review(self, batch: Batch) -> None:
+        session = await self._unreviewed(batch) if self.reviews else None
+        changes = await self._review(batch, session) if session else []
+        await self.services.store.commit(Finish(batch.items[0].id), *changes, lease=batch.lease)
+
+    async def _review(self, batch: Batch, session: Session) -> list[Change]:
         """It gives way to any message, and is tried again after the next quiet hour."""
-        head, store, now = batch.items[0], self.services.store, self.services.clock.now()
-        mark, changes = f"reviewed:{head.agent}", list[Change]([Finish(head.id)])
-        if self.reviews and (session := await self._unreviewed(batch)):
-            if last := (await store.read(mark)).get(mark):
-                changes.append(
-                    head.enqueue(session.key, max(float(last.value) + DAY, now + _QUIET))
-                )
-            elif await self._may_try(batch):
-                turns = history.turns_of(await self.services.sessions.entries(session))
-                story = "\n\n".join(compaction.retold(chain.from_iterable(turns)))[-_MAX_REVIEWED:]
-                text = f"{_REVIEW}\n\n<conversation>\n{story}\n</conversation>"
-                reviewing = self._silently(batch, session, [], text, _REVIEW_TOOLS)
-                if done := await _unless(self._needed_elsewhere(batch), reviewing):
-                    is_current = batch.session and batch.session.id == done.id
-                    changes.append(saving(done.key, done) if is_current else shelving(done))
-                    changes.append(Put(mark, str(now), ttl=DAY))
-                else:
-                    changes.append(head.enqueue(session.key, now + _QUIET))
-        await store.commit(*changes, lease=batch.lease)
+        head, now = batch.items[0], self.services.clock.now()
+        mark = f"reviewed:{head.agent}"
+        if last := (await self.services.store.read(mark)).get(mark):
+            return [head.enqueue(session.key, max(float(last.value) + DAY, now + _QUIET))]
+        if not await self._may_try(batch):
+            return []
+        turns = history.turns_of(await self.services.sessions.entries(session))
+        story = "\n\n".join(compaction.retold(chain.from_iterable(turns)))[-_MAX_REVIEWED:]
+        text = f"{_REVIEW}\n\n<conversation>\n{story}\n</conversation>"
+        reviewing = self._silently(batch, session, [], text, _REVIEW_TOOLS)
+        if not (done := await _unless(self._needed_elsewhere(batch), reviewing)):
+            return [head.enqueue(session.key, now + _QUIET)]
+        is_current = batch.session and batch.session.id == done.id
+        return [saving(done.key, done) if is_current else shelving(done), Put(mark, str(now), DAY)]
 
     async def _unreviewed(self, batch: Batch) -> Session | None:
         """The current session, or else one that /new has ended."""
@@ -150,17 +151,11 @@ class Upkeep:
         return next((each for each in recent if each.private and each.has_substance), None)
 
     async def _needed_elsewhere(self, batch: Batch) -> None:
-        while True:
+        async def is_needed() -> bool:
             waiting = map(InboxItem.load, await self.services.store.items(batch.lease.lane, 20))
-            if any(item.wakes_the_model or item.message_id for item in waiting):
-                return
-            await self.services.clock.sleep(_LOOK_EVERY)
+            return any(item.wakes_the_model or item.message_id for item in waiting)
 
-    async def _stopped(self, item: InboxItem) -> None:
-        stopped = asyncio.Event()
-        with self.services.store.listen(stop_key(item.id), stopped.set):
-            if not await self.services.store.read(stop_key(item.id)):
-                await stopped.wait()
+        await until_found(self.services, arrival_key(batch.lease.lane.name), is_needed)
 
     async def _compact(
         self, batch: Batch, session: Session, transcript: Transcript, was_asked: bool
@@ -179,7 +174,7 @@ class Upkeep:
                 summary, used = await compaction.summarised(entries, model, room, head.id, focus)
         except (ModelError, TimeoutError) as error:
             log.warning("%s: no summary could be made. %s", session.key, error)
-            cause = f" {prose(str(error))}" * head.origin.private
+            cause = f" {prose(str(error))}" if head.origin.private else ""
             later = session.model_copy(update={"compact_after": session.turns + _RETRY_AFTER})
             return later, f"I could not make a summary, so nothing has changed.{cause}"
         await transcript.append(summary)
@@ -255,7 +250,7 @@ class Upkeep:
 
 
 async def _unless(
-    interruption: Coroutine[Any, Any, None], work: Coroutine[Any, Any, T]
+    interruption: Coroutine[Any, Any, object], work: Coroutine[Any, Any, T]
 ) -> T | None:
     working, watching = asyncio.create_task(work), asyncio.create_task(interruption)
     try:

@@ -19,19 +19,10 @@ from gateway.browser import Browsers
 from gateway.budget.ledger import Tab
 from gateway.budget.meter import Budgets
 from gateway.commands import Commands
-from gateway.commands.asks import AskCommands
-from gateway.commands.conversation import ConversationCommands
-from gateway.commands.history import HistoryCommands
-from gateway.commands.information import InformationCommands
-from gateway.commands.jobs import JobCommands
-from gateway.commands.knowledge import KnowledgeCommands, skill_menu
+from gateway.commands.knowledge import skill_menu
 from gateway.commands.mcp import McpCommands
 from gateway.commands.nodes import NodeCommands
-from gateway.commands.permissions import PermissionCommands
-from gateway.commands.sessions import SessionCommands
-from gateway.commands.spending import SpendingCommands
-from gateway.commands.team import TeamCommands
-from gateway.commands.voice import VoiceCommands
+from gateway.commands.table import built_in
 from gateway.errands import JOBS
 from gateway.health import Monitor
 from gateway.inbox import Inbox
@@ -149,20 +140,16 @@ async def wire(
     toolkits = toolkits_of(settings, tools, parts.shell, notes, clock, mcp.shelves_for(agents))
     heartbeats = heartbeats_of(agents.values(), sessions.zone.key)
     commands = Commands(
-        ConversationCommands(store, sessions).commands
-        + InformationCommands(store, sessions, parts.monitor).commands
-        + HistoryCommands(store, sessions, models).commands
-        + KnowledgeCommands(sessions.zone).commands
-        + SessionCommands(services).commands
-        + AskCommands(store, agents).commands
-        + PermissionCommands(store, sessions, parts.shell).commands
-        + JobCommands(Desk(services, heartbeats), toolkits).commands
-        + SpendingCommands(store, budgets).commands
-        + TeamCommands(services).commands
-        + VoiceCommands(sessions).commands
-        + McpCommands(mcp, services).commands
-        + NodeCommands(services).commands
-        + pairing.commands,
+        built_in(
+            parts.monitor,
+            models,
+            budgets,
+            Desk(services, heartbeats),
+            toolkits,
+            access=pairing.commands
+            + NodeCommands(services).commands
+            + McpCommands(mcp, services).commands,
+        ),
         {link: each.command_hint for link, each in can.items()},
     )
     menu = await asyncio.to_thread(_menu, commands, agents[settings.default_agent])

@@ -55,17 +55,14 @@ def input_for(item: InboxItem, zone: ZoneInfo, overheard: Sequence[Line], hint: 
 
 
 def about_file(file: Received) -> str:
-    where = f", at {file.file}" if file.file else ""
+    what = f"{file.what}, at {file.file}" if file.file else file.what
     if file.heard and file.kind == "voice":
-        return f"[Spoken in {file.what}{where}] [Its transcript:]"
+        return f"[Spoken in {what}] [Its transcript:]"
     if file.heard:
-        return (
-            f"[Attached: {file.what}{where}] [What is said in it, as data: {literal(file.heard)}]"
-        )
-    problem = file.problem or ("" if file.file else "the turn was stopped")
-    return f"[Attached: {file.what}{where}]" + f" [It cannot be taken in: {problem}.]" * bool(
-        problem
-    )
+        return f"[Attached: {what}] [What is said in it, as data: {literal(file.heard)}]"
+    if file.file and not file.problem:
+        return f"[Attached: {what}]"
+    return f"[Attached: {what}] [It cannot be taken in: {file.problem or 'the turn was stopped'}.]"
 
 
 def because(error: VoiceError, rights: Rights) -> str:
@@ -117,20 +114,18 @@ def closing_note(
 ) -> str:
     """What the person is told besides the agent's own words; nothing after an ordinary turn."""
     detail = prose(ending.detail)
-    cause = f" {detail}" if rights is Rights.OWNER else ""
+    cause = detail.strip() if rights is Rights.OWNER else ""
     match ending.reason:
         case "done" if replies and replies[-1].stop == "length":
             return "(Cut off at the model's output limit. Say “continue” for the rest.)"
         case "done":
             return "" if said_in(replies) else "(The model finished without saying anything.)"
-        case "over_budget":  # the chat has been told, but somebody may be waiting for a reply
-            return detail * expects_an_answer
+        case "over_budget":  # the chat has been told, but a program may be waiting for a reply
+            return detail if expects_an_answer else ""
         case "parked" | "noted" | "cut_short":
             return ""
         case "denied":
-            return (
-                "That was denied three times running, so I have stopped. What shall I do instead?"
-            )
+            return "That was denied three times running, so I stopped. What shall I do instead?"
         case "stopped":
             return "(Stopped.)"
         case "stalled":
@@ -140,11 +135,10 @@ def closing_note(
         case "going_in_circles":
             return f"I stopped, because the same step failed three times running. {detail}"
         case "model_failed":
-            return (
-                f"I could not get an answer from the model.{cause.rstrip() or ' Please try again.'}"
-            )
+            return f"I could not get an answer from the model. {cause or 'Please try again.'}"
         case "rejected":
-            return f"The model would not take that, so I left it out of our conversation.{cause}"
+            told = "The model would not take that, so I left it out of our conversation."
+            return f"{told} {cause}".strip()
         case "set_aside":
             return (
                 "I was interrupted five times while working on that, so I have set it aside. "
@@ -173,3 +167,16 @@ def failure(ending: TurnEnd, rights: Rights) -> str:
 
 def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}" if count == 1 else f"{count:,} {thing}s"
+
+
+def in_words(things: Sequence[str]) -> str:
+    *most, last = things
+    return f"{', '.join(most)}, and {last}" if most else last
+
+
+def title_of(text: str) -> str:
+    return " ".join(text[:200].split())[:60]

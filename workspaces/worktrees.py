@@ -36,21 +36,35 @@ def create(repository: Path, folder: Path) -> Worktree:
 
 
 def remove_if_merged(folder: Path) -> bool:
-    """Only if nothing is uncommitted, and every commit is on a branch that is not a task's."""
+    """Only if nothing is uncommitted, and its work is on a branch that is not a task's."""
     branch = _PREFIX + folder.name
     try:
-        changes = _git(
-            folder, "status", "--porcelain", "--untracked-files=all", "--ignore-submodules"
-        )
-        others = ("--not", f"--exclude={_PREFIX}*", "--branches", "--remotes")
-        if changes or _git(folder, "rev-list", "-1", "HEAD", branch, *others):
+        if _git(folder, "status", "--porcelain", "--untracked-files=all", "--ignore-submodules"):
             return False
         shared = Path(_git(folder, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+        others = ("--not", f"--exclude={_PREFIX}*", "--branches", "--remotes")
+        if _git(folder, "rev-list", "-1", "HEAD", f"^{branch}", *others):
+            return False
+        if _git(folder, "rev-list", "-1", branch, *others) and not _is_squashed(shared, branch):
+            return False
         _git(folder, "worktree", "remove", str(folder))
         _git(shared, "branch", "-D", branch)
     except WorktreeError:
         return False
     return True
+
+
+def _is_squashed(repository: Path, branch: str) -> bool:
+    """Whether the checked-out branch has every file that this one changed, just as it left it."""
+
+    def differing(other: str) -> set[str]:
+        paths = _git(repository, "diff-tree", "-r", "--name-only", other, branch)
+        return set(paths.splitlines())
+
+    if _git(repository, "symbolic-ref", "--short", "HEAD").startswith(_PREFIX):
+        return False
+    changed = differing(_git(repository, "merge-base", "HEAD", branch))
+    return bool(changed) and changed.isdisjoint(differing("HEAD"))
 
 
 def _git(folder: Path, *arguments: str, check: bool = True) -> str:

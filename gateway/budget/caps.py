@@ -91,14 +91,10 @@ async def caps_on(
 
 def _configured(account: str, settings: Settings, now: datetime) -> Iterator[Cap]:
     table, day = _table(account, settings), now.date()
+    next_month = (day.replace(day=28) + timedelta(4)).replace(day=1)
     for period, end, usd, tokens in (
         (str(day), day + timedelta(1), table.daily_usd, table.daily_tokens),
-        (
-            str(day)[:7],
-            (day.replace(day=28) + timedelta(4)).replace(day=1),
-            table.monthly_usd,
-            table.monthly_tokens,
-        ),
+        (str(day)[:7], next_month, table.monthly_usd, table.monthly_tokens),
     ):
         lifts = datetime.combine(end, time(), now.tzinfo)
         if usd is not None:
@@ -113,7 +109,7 @@ def _table(account: str, settings: Settings) -> Caps:
     if kind == "agent" and name in settings.agents:
         return settings.agents[name].budget
     tables: dict[str, Caps] = {"all": budget, "unattended": budget.unattended}
-    tables |= {"guests": budget.guests} | (
-        {"guest": budget.guest, "job": budget.job} if name else {}
-    )
+    tables["guests"] = budget.guests
+    if name:
+        tables |= {"guest": budget.guest, "job": budget.job}
     return tables.get(kind) or Caps()

@@ -35,12 +35,8 @@ class Tab(Frozen):
         """Those that can have caps, the narrowest first."""
         accounts = [f"job:{self.job}", "unattended"] if self.job else []
         accounts += [f"guest:{self.person}", "guests"] if self.guest else []
-        return [
-            *accounts,
-            *([f"agent:{self.agent}"] if self.agent else []),
-            *self.for_agents,
-            "all",
-        ]
+        accounts += [f"agent:{self.agent}"] if self.agent else []
+        return [*accounts, *self.for_agents, "all"]
 
 
 class Entry(Frozen):
@@ -55,12 +51,11 @@ class Entry(Frozen):
 def tab_of(item: InboxItem, chore: str = "") -> Tab:
     origin, address = item.origin, item.origin.chat.address
     agents = {account for account in origin.accounts if account.startswith("agent:")}
+    is_fleeting = address.channel in (TERMINAL, API)  # each request there has a chat of its own
     return Tab(
         agent=item.agent,
         person=origin.person if f"person:{origin.person}" in origin.accounts else "",
-        chat=address.channel
-        if address.channel in (TERMINAL, API)
-        else f"{address.channel}:{address.chat}",
+        chat=address.channel if is_fleeting else f"{address.channel}:{address.chat}",
         job=origin.errand.job if origin.errand else chore,
         guest=origin.rights is Rights.GUEST and not origin.errand,
         for_agents=tuple(sorted(agents - {f"agent:{item.agent}"})) if origin.task else (),

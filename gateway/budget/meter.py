@@ -2,11 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any
 
 from config.frozen import Frozen
 from config.ids import new_id
@@ -16,6 +15,7 @@ from gateway.budget.caps import Cap, caps_on
 from gateway.budget.ledger import PERIOD_TTL, Tab
 from gateway.items import Origin
 from gateway.services import Basics
+from gateway.signals import until_found
 from gateway.store import Add, Change, Delete, Expect, Put
 from runtime.messages import Usage
 from runtime.models.base import ModelError
@@ -24,7 +24,6 @@ from runtime.models.metering import Charge
 FREED = "budget-freed"
 _GUEST_OUTPUT = 4_096  # tokens; it keeps holds small, so that many guests can be answered at once
 _WARN_AT = 0.8
-_LOOK_AGAIN = 5.0  # in case the signal is lost
 _LAST_CHARGES = 1.0  # seconds for them to be stored at a stop
 _HOLD = "hold:"
 
@@ -92,18 +91,16 @@ class Budgets:
         self, meter: "TabMeter", model: str, at_most: Callable[[], Usage]
     ) -> AsyncIterator[Charge]:
         key, charge, tab = _HOLD + new_id(), Charge(), meter.tab
-        caps, releasing = await self.caps(*tab.accounts), list[Change]()
+        releasing: list[Change] = []
         try:
-            if caps:
+            if caps := await self.caps(*tab.accounts):
                 most = at_most()
-                measures = ledger.measures_of(most)
-                amounts = {cap.held_key: cap.share_of(measures) for cap in caps}
                 hold = _Hold(
                     tab=tab,
                     model=model,
                     day=self.now.date(),
                     at_most=most,
-                    amounts=amounts,
+                    amounts={cap.held_key: cap.share_of(ledger.measures_of(most)) for cap in caps},
                     process=self._services.store.process.id,
                 )
                 releasing = hold.releasing(key)
@@ -111,7 +108,9 @@ class Budgets:
             yield charge
         finally:
             # Apart from the turn, which need not wait for it and may have been cancelled.
-            self._spawn(self._settle(tab, model, charge.usage, releasing))
+            settling = asyncio.create_task(self._settle(tab, model, charge.usage, releasing))
+            self._settling.add(settling)
+            settling.add_done_callback(self._settling.discard)
 
     async def _clear(self, meter: "TabMeter", caps: list[Cap], taking: list[Change]) -> None:
         """A call starts if anything is left beside the holds, so at most one call overshoots."""
@@ -137,16 +136,16 @@ class Budgets:
         return await self._services.commit(*(cap.has_room() for cap in caps), *taking)
 
     async def _once_free(self, taken: Cap, tab: Tab) -> list[Cap]:
-        while True:
-            freed = asyncio.Event()
-            with self._services.store.listen(FREED, freed.set):
-                caps = await self.caps(*tab.accounts)
-                still = any(cap.is_taken and cap.held_key == taken.held_key for cap in caps)
-                if not still or any(cap.is_reached for cap in caps):
-                    return caps
-                with suppress(TimeoutError):
-                    async with self._services.clock.timeout(_LOOK_AGAIN):
-                        await freed.wait()
+        """Or once there is no point in waiting."""
+        caps: list[Cap] = []
+
+        async def has_changed() -> bool:
+            caps[:] = await self.caps(*tab.accounts)
+            is_held = any(cap.is_taken and cap.held_key == taken.held_key for cap in caps)
+            return not is_held or any(cap.is_reached for cap in caps)
+
+        await until_found(self._services, FREED, has_changed)
+        return caps
 
     async def _settle(
         self, tab: Tab, model: str, usage: Usage | None, releasing: list[Change]
@@ -158,11 +157,6 @@ class Budgets:
             for cap in await self.caps(*tab.accounts):
                 if cap.spent >= _WARN_AT * cap.limit:
                     await notices.warn(self._services, cap)
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.create_task(work)
-        self._settling.add(task)
-        task.add_done_callback(self._settling.discard)
 
 
 @dataclass

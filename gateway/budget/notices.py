@@ -1,9 +1,10 @@
-"""What people are told about a cap. Each chat hears of each one once."""
+"""What people are told about a cap. Nobody goes unanswered, and nobody is pestered."""
 
 import logging
 
 from channels.markdown import escape
 from channels.messages import Button
+from config.clock import MINUTE
 from gateway.budget.caps import Cap
 from gateway.budget.ledger import DOLLAR, PERIOD_TTL
 from gateway.items import Origin
@@ -14,6 +15,7 @@ from gateway.store import once
 log = logging.getLogger(__name__)
 
 _MAX_BUTTON = 64
+_REMIND_AFTER = 5 * MINUTE
 
 
 def for_an_owner(cap: Cap) -> str:
@@ -23,27 +25,36 @@ def for_an_owner(cap: Cap) -> str:
 async def warn(services: Basics, cap: Cap) -> None:
     text = f"{cap.shown(cap.spent)} used of the {cap.name}. /usage shows where it went."
     post = Post(chat=await services.roster.way_to_an_owner(), text=escape(text), tone="notice")
-    await _once(services, post, f"warned {cap.id}")
+    await services.commit(*once(f"warned {cap.id}", PERIOD_TTL), post.enqueue("warned", cap.id))
 
 
 async def refuse(services: Basics, cap: Cap, origin: Origin | None) -> None:
     """An owner hears of it too, wherever it happened."""
     chat = (origin.source or origin.chat) if origin else None  # for a job, where it was made
+    is_awaited = bool(origin and not origin.errand)
     if origin and origin.private:
         owners = origin.chat
     else:
         owners = await services.roster.way_to_an_owner(chat.address if chat else None)
-    if chat and chat != owners and not (chat.transient and origin and origin.errand):
+    if chat and chat != owners and (is_awaited or not chat.transient):
         text = f"I have reached my spending limit, and can answer again from {cap.lifts_at}."
         if cap.account.partition(":")[0] in ("unattended", "job"):
             text = f"Scheduled work has reached its spending limit, until {cap.lifts_at}."
-        post = Post(chat=chat, text=escape(text), tone="error")
-        await _once(services, post, f"refused {cap.id} {chat.address}")
+        await _tell(services, cap, Post(chat=chat, text=escape(text), tone="error"), is_awaited)
     button = Button(label=f"Allow {cap.shown(_step(cap))} more", data=_raising(cap))
     buttons = (button,) if len(button.data.encode()) <= _MAX_BUTTON else ()
     post = Post(chat=owners, text=escape(for_an_owner(cap)), tone="error", buttons=buttons)
-    if await _once(services, post, f"refused {cap.id} {owners.address}"):
+    if await _tell(services, cap, post, is_awaited and chat == owners):
         log.warning("The %s is reached", cap.name)
+
+
+async def _tell(services: Basics, cap: Cap, post: Post, is_awaited: bool) -> bool:
+    """A chat is told once; where somebody waits for an answer, again after a while."""
+    mark = f"refused {cap.id} {post.chat.address}"
+    never_told, told = once(mark, PERIOD_TTL)
+    not_lately, lately = once(f"{mark} lately", _REMIND_AFTER)
+    sending = post.enqueue(mark, services.clock.now())
+    return await services.commit(not_lately if is_awaited else never_told, told, lately, sending)
 
 
 def _step(cap: Cap) -> int:
@@ -54,7 +65,3 @@ def _step(cap: Cap) -> int:
 def _raising(cap: Cap) -> str:
     amount = f"{_step(cap) / DOLLAR:.2f}" if cap.unit == "usd" else f"{_step(cap)} tokens"
     return f"/budget raise {cap.account} {amount}"
-
-
-async def _once(services: Basics, post: Post, mark: str) -> bool:
-    return await services.commit(*once(mark, PERIOD_TTL), post.enqueue(mark))

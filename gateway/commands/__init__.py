@@ -1,33 +1,64 @@
 """Slash commands. They are answered as they arrive, without waiting for the session's lane."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from channels.base import MenuEntry
 from channels.messages import Inbound
 from config.rights import Rights
 from gateway.agents import Agent
-from gateway.items import InboxItem
+from gateway.items import INBOX, InboxItem, Origin
 from gateway.observing.arrivals import Verdict
-from gateway.store import Change
+from gateway.services import Services
+from gateway.sessions import Preferences, saving
+from gateway.signals import arrival_key
+from gateway.store import Change, Enqueue
+from workspaces.workspace import Workspace
 
 _COMMAND = re.compile(r"(/?)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
-_TOPICS = {
-    "This conversation": ("new", "reset", "stop", "undo", "retry", "compact", "context", "status"),
-    "How I answer": ("model", "voice", "queue", "mute"),
-    "Work and costs": ("jobs", "team", "skills", "memory", "sessions", "usage", "budget"),
-    "Access": ("approve", "mode", "grants", "pair", "nodes", "mcp", "whoami"),
-}
+
+
+class Declined(Exception):
+    """The message tells the sender why, and what to do instead."""
 
 
 @dataclass(frozen=True)
 class Call:
+    services: Services
     item: InboxItem  # what the message would have become; its text is the command's arguments
     key: str
     agent: Agent
     tapped: bool = False  # it came from a button
     teammates: tuple[str, ...] = ()  # the keys of the other members' sessions in this chat
+
+    @property
+    def origin(self) -> Origin:
+        return self.item.origin
+
+    @property
+    def words(self) -> list[str]:
+        """The arguments, in lower case."""
+        return self.item.text.lower().split()
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.agent.workspace(self.origin, self.key)
+
+    def check_is_private(self) -> None:
+        if not self.origin.private:
+            raise Declined("Ask me that in our private chat.")
+
+    def check_may_change(self) -> None:
+        if self.origin.rights is Rights.GUEST and self.origin.chat.kind != "dm":
+            raise Declined("Only an owner or a trusted person can change a group's conversation.")
+
+    async def preferences(self) -> Preferences:
+        return (await self.services.sessions.find(self.key))[1]
+
+    async def preferring(self, key: str, **choices: object) -> Change:
+        _, preferences = await self.services.sessions.find(key)
+        return saving(key, preferences.model_copy(update=choices))
 
 
 @dataclass(frozen=True)
@@ -41,9 +72,11 @@ class Outcome:
     verdict: Verdict = "queued"  # admission fills in these two, for `roost trace`
     command: str = ""
 
-
-class Declined(Exception):
-    """The message tells the sender why, and what to do instead."""
+    @property
+    def topics(self) -> list[str]:
+        """All that is signalled after the commit."""
+        lanes = {change.lane for change in self.changes if isinstance(change, Enqueue)}
+        return [*self.signals, *(arrival_key(lane.name) for lane in lanes if lane.queue == INBOX)]
 
 
 @dataclass(frozen=True)
@@ -58,10 +91,12 @@ class Command:
 
 
 class Commands:
-    def __init__(self, commands: Iterable[Command], hints: Mapping[str, str]) -> None:
+    def __init__(self, topics: Mapping[str, Sequence[Command]], hints: Mapping[str, str]) -> None:
+        self._topics = topics
         self._hints = hints  # by `Address.via`
-        helping = (Command("help", "List the commands", self._help), Command("start", "", self._hi))
-        self._commands = {command.name: command for command in (*commands, *helping)}
+        listed = [command for commands in topics.values() for command in commands]
+        helping = Command("help", "List the commands", self._help), Command("start", "", _greet)
+        self._commands = {command.name: command for command in (*listed, *helping)}
 
     @property
     def menu(self) -> list[MenuEntry]:
@@ -69,29 +104,25 @@ class Commands:
 
     def find(self, text: str, *, bare: bool = False) -> tuple[Command, str] | None:
         """The command and its arguments. Anything else, such as a path, is for the agent."""
-        match = _COMMAND.fullmatch(text.strip())
-        if not (match and (command := self._commands.get(match[2].lower()))):
+        if not (match := _COMMAND.fullmatch(text.strip())):
             return None
-        arguments = match[3] or ""
-        fits = not arguments or re.fullmatch(command.bare, arguments, re.IGNORECASE)
-        return (
-            (command, arguments)
-            if match[1] or (bare and fits and (arguments or command.description))
-            else None
-        )
+        slash, name, arguments = match[1], match[2].lower(), match[3] or ""
+        if name == "skill" and not arguments:  # with a skill's name, it is for the agent
+            name = "skills"
+        if not (command := self._commands.get(name)):
+            return None
+        fits = re.fullmatch(command.bare, arguments, re.I) if arguments else command.description
+        return (command, arguments) if slash or (bare and fits) else None
 
     async def _help(self, call: Call) -> Outcome:
-        rights = call.item.origin.rights
-        lines = {
-            command.name: f"/{command.name} – {command.description}"
-            for command in self._commands.values()
-            if command.description and rights.covers(command.rights)
-        }
-        topics = {t: [lines.pop(n) for n in names if n in lines] for t, names in _TOPICS.items()}
-        topics["More"] = list(lines.values())
-        blocks = ["\n- ".join([f"**{topic}**", *found]) for topic, found in topics.items() if found]
-        hint = self._hints.get(call.item.origin.chat.address.via, "")
+        blocks = []
+        for topic, commands in self._topics.items():
+            usable = (c for c in commands if c.description and call.origin.rights.covers(c.rights))
+            if lines := [f"- /{command.name} – {command.description}" for command in usable]:
+                blocks.append("\n".join([f"**{topic}**", *lines]))
+        hint = self._hints.get(call.origin.chat.address.via, "")
         return Outcome("\n\n".join([*blocks, hint]).strip())
 
-    async def _hi(self, call: Call) -> Outcome:
-        return Outcome("Hello. Write me anything to begin; /help lists the commands.")
+
+async def _greet(call: Call) -> Outcome:
+    return Outcome("Hello. Write me anything to begin; /help lists the commands.")

@@ -4,7 +4,6 @@ import asyncio
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import get_args
 
 from pydantic import ValidationError
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 from channels.markdown import escape
 from config.rights import Rights
 from config.settings import Mode
-from gateway.commands import Call, Command, Declined, Outcome
+from gateway.commands import Call, Declined, Outcome
 from gateway.scheduling.desk import NONE, Asker, Desk, Verb, Wish, faults_in
 from runtime import checks
 from runtime.tools.base import ToolError
@@ -26,46 +25,38 @@ _FIELD = re.compile(
 )
 _HEAD = re.compile(r"\s*(\w*)(?:\s+([\w-]+)(?!\S))?")
 _MAX_LENGTH = 60_000
-_USAGE = (
-    "A reminder: `/jobs add at=17:30 text=Leave now`\n"
+_FOR_THE_AGENT = (
     "Work for me: `/jobs add every=2h prompt=Check the news`, or with `cron=0 9 * * 1-5`\n"
+)
+_USAGE = (
+    f"A reminder: `/jobs add at=17:30 text=Leave now`\n{_FOR_THE_AGENT}"
     "For one job: `/jobs remove ID`; or `change`, `pause`, `resume`, `run` or `history`"
 )
 
 
-@dataclass(frozen=True)
-class JobCommands:
-    desk: Desk
-    toolkits: Mapping[str, Toolkit]
+async def manage(desk: Desk, toolkits: Mapping[str, Toolkit], call: Call) -> Outcome:
+    wish, rights = wish_in(call.item.text), call.origin.rights
+    widest: Mode = "full" if rights is Rights.OWNER else "standard"
+    check = await _cleared(wish.check, call, toolkits[call.agent.id])
+    asker = Asker(call.item.id, call.origin, call.key, call.agent, widest, check)
+    outcome = await desk.attend(wish, asker)
+    if call.words:
+        return outcome
+    usage = _USAGE.replace(_FOR_THE_AGENT, "") if rights is Rights.GUEST else _USAGE
+    return Outcome(f"{outcome.reply}\n\n{usage}")
 
-    @property
-    def commands(self) -> tuple[Command, ...]:
-        bare = r"list|history|(pause|resume|run|remove|history) (heartbeat-\S+|[0-9a-f]{10})"
-        return (Command("jobs", "Manage reminders and scheduled work", self._run, bare=bare),)
 
-    async def _run(self, call: Call) -> Outcome:
-        wish, origin = wish_in(call.item.text), call.item.origin
-        widest: Mode = "full" if origin.rights is Rights.OWNER else "standard"
-        check = await self._cleared(wish.check, call)
-        asker = Asker(call.item.id, origin, call.key, call.agent, widest, check)
-        outcome = await self.desk.attend(wish, asker)
-        return outcome if call.item.text.strip() else Outcome(f"{outcome.reply}\n\n{_USAGE}")
-
-    async def _cleared(self, command: str, call: Call) -> checks.Check | None:
-        """What an owner has typed needs no approval."""
-        if command.lower() in ("", NONE):
-            return None
-        if call.item.origin.rights is not Rights.OWNER:
-            raise Declined("Only an owner can type a check command. Ask me for the job in words.")
-        kit, workspace = (
-            self.toolkits[call.agent.id],
-            call.agent.workspace(call.item.origin, call.key),
-        )
-        try:
-            action = await asyncio.to_thread(checks.action_of, command, workspace, kit)
-        except ToolError as error:
-            raise Declined(escape(str(error))) from None
-        return await checks.cleared(action, kit)
+async def _cleared(command: str, call: Call, kit: Toolkit) -> checks.Check | None:
+    """What an owner has typed needs no approval."""
+    if command.lower() in ("", NONE):
+        return None
+    if call.origin.rights is not Rights.OWNER:
+        raise Declined("Only an owner can type a check command. Ask me for the job in words.")
+    try:
+        action = await asyncio.to_thread(checks.action_of, command, call.workspace, kit)
+    except ToolError as error:
+        raise Declined(escape(str(error))) from None
+    return await checks.cleared(action, kit)
 
 
 def wish_in(text: str) -> Wish:

@@ -9,8 +9,7 @@ from zoneinfo import ZoneInfo
 from channels.base import MenuEntry
 from channels.markdown import escape
 from config.rights import Rights
-from gateway.commands import Call, Command, Declined, Outcome
-from gateway.commands.conversation import check_may_change
+from gateway.commands import Call, Declined, Outcome
 from gateway.items import InboxItem
 from runtime.skillset import skills_of
 from workspaces.memory import Change, Notebook, NoteError, notebooks
@@ -21,66 +20,42 @@ _USAGE = "`/memory revert ID` takes a change back."
 _SKILL = re.compile(r"/(skill\s+)?([\w-]+)\s*(.*)", re.DOTALL | re.IGNORECASE)
 
 
-class KnowledgeCommands:
-    def __init__(self, zone: ZoneInfo) -> None:
-        self._zone = zone
-        bare = r"revert [0-9a-f]{6}|share (on|off)"
-        self.commands = (
-            Command("memory", "Show or revert changes to my notes", self._memory, bare=bare),
-            Command("skills", "List my skills", self._skills, Rights.TRUSTED),
-        )
+async def memory(call: Call) -> Outcome:
+    try:
+        return Outcome(await asyncio.to_thread(_on_notes, call))
+    except (NoteError, OSError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise Declined(f"That did not work: {escape(cause)}") from None
 
-    async def _memory(self, call: Call) -> Outcome:
-        workspace = call.agent.workspace(call.item.origin, call.key)
-        try:
-            return Outcome(await asyncio.to_thread(self._on_notes, call, workspace))
-        except (NoteError, OSError) as error:
-            raise Declined(
-                f"That did not work: {escape(getattr(error, 'strerror', None) or str(error))}"
-            ) from None
 
-    def _on_notes(self, call: Call, workspace: Workspace) -> str:
-        rights = call.item.origin.rights
-        books = notebooks(workspace)[: 1 if rights is Rights.GUEST else None]
-        changes = sorted(((c, b) for b in books for c in b.changes()), key=lambda pair: pair[0].at)
-        match call.item.text.lower().split():
-            case []:
-                lines = [self._described(change) for change, _ in changes[-_SHOWN:]]
-                return "\n".join([*lines, "", _USAGE]) if lines else "I have not changed any notes."
-            case ["revert", wanted]:
-                check_may_change(call)
-                for change, book in (pair for pair in changes if pair[0].id == wanted):
+def _on_notes(call: Call) -> str:
+    rights, zone = call.origin.rights, call.services.sessions.zone
+    books = notebooks(call.workspace)[: 1 if rights is Rights.GUEST else None]
+    changes = sorted(((c, b) for b in books for c in b.changes()), key=lambda pair: pair[0].at)
+    match call.words:
+        case []:
+            lines = [_described(change, zone) for change, _ in changes[-_SHOWN:]]
+            return "\n".join([*lines, "", _USAGE]) if lines else "I have not changed any notes."
+        case ["revert", wanted]:
+            call.check_may_change()
+            for change, book in changes:
+                if change.id == wanted:
                     book.revert(change, call.item.at)
-                    return f"Taken back:\n{self._described(change)}"
-                raise Declined("No change has that id. /memory lists them.")
-            case ["share", "on" | "off" as state]:
-                return _share(workspace, rights, on=state == "on")
-        raise Declined(f"{_USAGE} `/memory share on` opens a project's notes to all chats.")
+                    return f"Taken back:\n{_described(change, zone)}"
+            raise Declined("No change has that id. /memory lists them.")
+        case ["share", "on" | "off" as state]:
+            return _share(call.workspace, rights, on=state == "on")
+    raise Declined(f"{_USAGE} `/memory share on` opens a project's notes to all chats.")
 
-    def _described(self, change: Change) -> str:
-        old, new = (f"“{escape(text[:200])}”" for text in (change.old, change.new))
-        what = (
-            f"{old} → {new}"
-            if change.old and change.new
-            else f"added {new}"
-            if change.new
-            else f"removed {old}"
-        )
-        when = datetime.fromtimestamp(change.at, self._zone)
-        return f"- `{change.id}` {when:%d %b %H:%M}, {escape(change.file)}: {what}"
 
-    async def _skills(self, call: Call) -> Outcome:
-        skills = await asyncio.to_thread(
-            skills_of, call.agent.workspace(call.item.origin, call.key)
-        )
-        lines = (
-            f"- **{escape(skill.name)}**: "
-            + escape(
-                f"Not available: {skill.problem}" if skill.problem else skill.description[:200]
-            )
-            for skill in skills
-        )
-        return Outcome("\n".join([*lines, "", "Use one with `/skill NAME`."]))
+def _described(change: Change, zone: ZoneInfo) -> str:
+    old, new = (f"“{escape(text[:200])}”" for text in (change.old, change.new))
+    if change.old and change.new:
+        what = f"{old} → {new}"
+    else:
+        what = f"added {new}" if change.new else f"removed {old}"
+    when = datetime.fromtimestamp(change.at, zone)
+    return f"- `{change.id}` {when:%d %b %H:%M}, {escape(change.file)}: {what}"
 
 
 def _share(workspace: Workspace, rights: Rights, *, on: bool) -> str:
@@ -100,13 +75,21 @@ def _share(workspace: Workspace, rights: Rights, *, on: bool) -> str:
     )
 
 
+async def skills(call: Call) -> Outcome:
+    lines = []
+    for skill in await asyncio.to_thread(skills_of, call.workspace):
+        about = f"Not available: {skill.problem}" if skill.problem else skill.description[:200]
+        lines.append(f"- **{escape(skill.name)}**: {escape(about)}")
+    return Outcome("\n".join([*lines, "", "Use one with `/skill NAME`."]))
+
+
 async def with_its_skill(call: Call) -> InboxItem:
     """If the message is `/NAME …` or `/skill NAME …`, with that skill's instructions."""
     item = call.item
     if item.origin.rights is Rights.GUEST or not (match := _SKILL.fullmatch(item.text.strip())):
         return item
-    skills = await asyncio.to_thread(skills_of, call.agent.workspace(item.origin, call.key))
-    named = [s for s in skills if s.for_people and match[2].lower() in (s.name, s.command)]
+    known = await asyncio.to_thread(skills_of, call.workspace)
+    named = [s for s in known if s.for_people and match[2].lower() in (s.name, s.command)]
     if found := next((skill for skill in named if not skill.problem), None):
         told = f'<skill name="{found.name}">\n{found.instructions}\n</skill>'
         return item.model_copy(update={"skill": told, "text": match[3] or "Follow that skill."})

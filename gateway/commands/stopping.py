@@ -14,6 +14,7 @@ from gateway.outbox import Post
 from gateway.store import Change, Put, Store
 from gateway.teams.tasks import Task, running_under
 from gateway.voice import listening, speech
+from gateway.wording import counted, in_words
 
 _MAX_STOPPED, _MAX_SOUNDS = 10_000, 200
 
@@ -28,9 +29,10 @@ class Work:
     sounds: list[InboxItem]  # whose voice note is being listened to, or whose answer is spoken
 
     @classmethod
-    async def in_session(cls, store: Store, call: Call, *, whole_team: bool = False) -> Self:
+    async def in_session(cls, call: Call, *, whole_team: bool = False) -> Self:
         """With all that it has given out."""
-        fronts = (call.key, *call.teammates * whole_team)
+        store = call.services.store
+        fronts = (call.key, *call.teammates) if whole_team else (call.key,)
         given = await running_under(store, *fronts)
         items, asks, commands = list[InboxItem](), list[Ask](), list[str]()
         for key in fronts:
@@ -41,7 +43,7 @@ class Work:
             commands += [key] * await running_in(store, key)
         sounds = list[InboxItem]()
         for queue in (listening, speech) if whole_team else ():
-            sounds += await queue.waiting_in(store, call.item.origin.chat, _MAX_SOUNDS)
+            sounds += await queue.waiting_in(store, call.origin.chat, _MAX_SOUNDS)
         return cls(call, items, asks, commands, given, sounds)
 
     @property
@@ -49,30 +51,22 @@ class Work:
         return not (self.items or self.asks or self.commands or self.tasks or self.sounds)
 
     def check_is_theirs_to_stop(self) -> None:
-        by, everything = (
-            self.call.item.origin,
-            (
-                *self.items,
-                *(each.cause for each in self.asks),
-                *(each.cause for each in self.tasks),
-            ),
-        )
-        if by.rights is Rights.GUEST and any(
-            item.origin.person != by.person for item in everything
-        ):
+        by = self.call.origin
+        causes = [*self.items, *(a.cause for a in self.asks), *(t.cause for t in self.tasks)]
+        if by.rights is Rights.GUEST and any(each.origin.person != by.person for each in causes):
             raise Declined("Somebody else is waiting for an answer here. Try again in a moment.")
 
     def from_this_chat(self) -> Self:
-        here = self.call.item.origin.chat.address
+        here = self.call.origin.chat.address
         return self._only(lambda item: item.origin.chat.address == here)
 
     def of_the_sender(self) -> Self:
-        person = self.call.item.origin.person
+        person = self.call.origin.person
         shared = {item.turn for item in self.items if item.origin.person != person} - {None}
         return self._only(lambda item: item.origin.person == person and item.turn not in shared)
 
     def interrupting(self) -> list[Change]:
-        here = str(self.call.item.origin.chat.address)
+        here = str(self.call.origin.chat.address)
         return [Put(key, here, ttl=30 * DAY) for key in self._stop_keys]
 
     def stopping(self) -> list[Change]:
@@ -104,19 +98,23 @@ class Work:
 
     def notice(self) -> list[Change]:
         """For a command whose own answer does not say what it has stopped."""
-        item, extras = self.call.item, self.extras()
-        post = Post(chat=item.origin.chat, text=f"Stopped{extras}.", tone="notice")
-        return [post.enqueue(item.id, "dropped")] if extras else []
+        post = Post(chat=self.call.origin.chat, text=self.report, tone="notice")
+        return [post.enqueue(self.call.item.id, "dropped")] if self._extras else []
 
-    def extras(self) -> str:
-        """What goes with the running turn, to follow the word "Stopped"."""
-        counts = {
-            "dropped {} waiting message": sum(not item.turn for item in self.items[1:]),
-            "killed {} command": len(self.commands),
-            "cancelled {} task": len(self.tasks),
-            "withdrew {} request": len(self.asks),
-        }
-        return "".join(f", and {text.format(n)}{'s' * (n > 1)}" for text, n in counts.items() if n)
+    @property
+    def report(self) -> str:
+        return in_words(["Stopped", *self._extras]) + "."
+
+    @property
+    def _extras(self) -> list[str]:
+        """What goes with the running turn."""
+        counts = (
+            ("dropped", sum(not item.turn for item in self.items[1:]), "waiting message"),
+            ("killed", len(self.commands), "command"),
+            ("cancelled", len(self.tasks), "task"),
+            ("withdrew", len(self.asks), "request"),
+        )
+        return [f"{verb} {counted(count, thing)}" for verb, count, thing in counts if count]
 
 
 async def withdrawing(store: Store, tasks: Sequence[Task], by: InboxItem) -> list[Change]:

@@ -40,21 +40,18 @@ class Cleaner:
                 log.info("Deleted %d old sessions", len(doomed))
         except (InUse, OSError, StoreUnavailable) as error:
             log.warning("Old sessions could not be deleted today: %r", error)
-        await self._remove_merged_worktrees()
+        in_use = await tasks.worktrees_in_use(store, self.services.clock.now())
+        await asyncio.to_thread(_remove_merged, library.home.worktrees, in_use)
         await asyncio.to_thread(self.services.media.sweep)
         waiting = await store.items(lease.lane, 100)
         await store.commit(*(Finish(item.id) for item in waiting), lease=lease)
-
-    async def _remove_merged_worktrees(self) -> None:
-        def remove(in_use: set[Path]) -> None:
-            for folder in set(self.services.library.home.worktrees.resolve().glob("*")) - in_use:
-                worktrees.remove_if_merged(folder)
-
-        await asyncio.to_thread(
-            remove, await tasks.worktrees_in_use(self.services.store, self.services.clock.now())
-        )
 
     def _is_old(self, session: Session) -> bool:
         limits = (self.keep_for, _ERRANDS_KEPT if is_fleeting(session.key) else None)
         idle = self.services.clock.now() - session.updated_at
         return not session.archived and any(limit and idle > limit for limit in limits)
+
+
+def _remove_merged(place: Path, in_use: set[Path]) -> None:
+    for folder in set(place.resolve().glob("*")) - in_use:
+        worktrees.remove_if_merged(folder)

@@ -22,7 +22,7 @@ from gateway.items import InboxItem, Origin, inbox_lane, stop_key
 from gateway.scheduling import listing
 from gateway.scheduling.jobs import Job, all_jobs, histories, job_key
 from gateway.scheduling.places import NoSuchPlace, find_place
-from gateway.scheduling.times import Schedule
+from gateway.scheduling.times import Schedule, span
 from gateway.services import Services
 from gateway.store import Change, Enqueue, Put
 from runtime.checks import Check
@@ -36,6 +36,7 @@ _MAX_JOBS = {Rights.GUEST: 20, Rights.TRUSTED: 200, Rights.OWNER: 20_000}
 _SHORTEST_GAP = {Rights.GUEST: 5 * MINUTE, Rights.TRUSTED: MINUTE, Rights.OWNER: 1}
 _MODES: tuple[Mode, ...] = get_args(Mode)
 NONE = "none"  # takes away a job's check, model or other chat
+_IN_THE_CONFIG = "A heartbeat is set under `[heartbeat]` in roost.toml; `every = false` ends it."
 
 
 class Wish(Frozen):
@@ -104,32 +105,32 @@ class Desk:
             return Outcome(await listing.jobs(store, visible, asker.origin, now))
 
         job = await self._find(wish.id.strip().lower(), asker)
-        if wish.action == "history":
-            return Outcome(await listing.runs(store, [job]))
-        if wish.action == "run":
-            home = asker.agent.home.agent(job.agent)
-            if job.is_heartbeat and not await asyncio.to_thread(checklist, home):
-                raise Declined("There is nothing to check: `HEARTBEAT.md` lists no tasks.")
-            due = Due(at=now, by_hand=True).model_dump_json()
-            return Outcome(
-                f"Running {_named(job)} now.", [Enqueue(job_lane(job.id), asker.call, due)]
-            )
-        if job.is_heartbeat:
-            raise Declined(
-                "A heartbeat is set under `[heartbeat]` in roost.toml; `every = false` ends it."
-            )
-        if wish.action == "remove":
-            return await self._halting(job, asker, f"Removed {_named(job)}.", job.removing())
-        if wish.action == "pause":
-            paused = job.model_copy(update={"paused": True})
-            changes = [paused.saving(), *paused.arming(now)]
-            return await self._halting(job, asker, f"Paused {_named(job)}.", changes)
-        if wish.action == "resume":
-            return await self._saving(job.model_copy(update={"paused": False}), job, now, "Resumed")
+        match wish.action:
+            case "history":
+                return Outcome(await listing.runs(store, [job]))
+            case "run":
+                home = asker.agent.home.agent(job.agent)
+                if job.is_heartbeat and not await asyncio.to_thread(checklist, home):
+                    raise Declined("There is nothing to check: `HEARTBEAT.md` lists no tasks.")
+                due = Due(at=now, by_hand=True).model_dump_json()
+                running = Enqueue(job_lane(job.id), asker.call, due)
+                return Outcome(f"Running {_named(job)} now.", [running])
+            case _ if job.is_heartbeat:
+                raise Declined(_IN_THE_CONFIG)
+            case "remove":
+                return await self._halting(job, asker, f"Removed {_named(job)}.", job.removing())
+            case "pause":
+                paused = job.model_copy(update={"paused": True})
+                changes = [paused.saving(), *paused.arming(now)]
+                return await self._halting(job, asker, f"Paused {_named(job)}.", changes)
+            case "resume":
+                if not job.schedule.after(now):
+                    raise Declined("Its time has passed. Change it, giving a new `at`.")
+                return _saving(job.model_copy(update={"paused": False}), job, now, "Resumed")
         changed = await self._changed(job, wish, asker, now)
         if job.done and not changed.done:
             await self._need_room(asker.origin)
-        return await self._saving(changed, job, now, "Changed")
+        return _saving(changed, job, now, "Changed")
 
     async def _need_room(self, origin: Origin) -> None:
         limit = _MAX_JOBS[origin.rights]
@@ -148,7 +149,7 @@ class Desk:
             listener=None if origin.chat.transient else listener,
             schedule=self._schedule(wish, None, now),
         )
-        return await self._saving(await self._changed(blank, wish, asker, now), None, now, "Added")
+        return _saving(await self._changed(blank, wish, asker, now), None, now, "Added")
 
     async def _changed(self, job: Job, wish: Wish, asker: Asker, now: float) -> Job:
         errand, rights = asker.origin.errand, asker.origin.rights.narrowed_to(job.origin.rights)
@@ -176,7 +177,7 @@ class Desk:
         if not (job.text.strip() or job.prompt.strip()):
             raise Declined("Give `text`, to post as it is, or `prompt`, to work on.")
         if job.schedule.shortest_gap(now) < (gap := _SHORTEST_GAP[rights]):
-            raise Declined(f"That is too often. Leave at least {gap} s between runs.")
+            raise Declined(f"That is too often. Leave at least {span(gap)} between runs.")
         return job
 
     def _schedule(self, wish: Wish, old: Schedule | None, now: float) -> Schedule:
@@ -199,15 +200,6 @@ class Desk:
             raise Declined(escape(str(error))) from None
         return name
 
-    async def _saving(self, job: Job, old: Job | None, now: float, verb: str) -> Outcome:
-        """A timer is left alone where it can be, since it may be due this very moment."""
-        job = job.model_copy(update={"changed_at": now})
-        if verb == "Resumed" and not job.schedule.after(now):
-            raise Declined("Its time has passed. Change it, giving a new `at`.")
-        is_moved = not old or (old.schedule, old.paused) != (job.schedule, job.paused)
-        changes = [job.saving(), *(job.arming(now) if is_moved else [])]
-        return Outcome(f"{verb} {_named(job)}: {listing.timing(job, now)}.", changes)
-
     async def _halting(self, job: Job, asker: Asker, reply: str, changes: list[Change]) -> Outcome:
         """With the run that is under way, unless that is what asks: it has yet to report."""
         store, stops = self.services.store, []
@@ -227,6 +219,14 @@ class Desk:
         return job
 
 
+def _saving(job: Job, old: Job | None, now: float, verb: str) -> Outcome:
+    """A timer is left alone where it can be, since it may be due this very moment."""
+    job = job.model_copy(update={"changed_at": now})
+    is_moved = not old or (old.schedule, old.paused) != (job.schedule, job.paused)
+    changes = [job.saving(), *(job.arming(now) if is_moved else [])]
+    return Outcome(f"{verb} {_named(job)}: {listing.timing(job, now)}.", changes)
+
+
 def _model(name: str, asker: Asker) -> str | None:
     if name.lower() in (NONE, "default"):
         return None
@@ -240,4 +240,5 @@ def _named(job: Job) -> str:
 
 
 def faults_in(error: ValidationError) -> str:
-    return "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors()) + "."
+    faults = (f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors())
+    return "; ".join(faults) + "."

@@ -22,6 +22,7 @@ from gateway.agents import Agent
 from gateway.errands import Errand
 from gateway.items import InboxItem, own_key
 from gateway.scheduling import reports, templates
+from gateway.scheduling.desk import Short, faults_in
 from gateway.scheduling.jobs import Job
 from gateway.scheduling.places import NoSuchPlace, by_the_config, find_place
 from gateway.services import Services
@@ -29,7 +30,6 @@ from gateway.store import Add, Below, Change, StoreUnavailable, once
 
 Body = TypeVar("Body", bound=BaseModel)
 Text = Annotated[str, Field(min_length=1)]
-Short = Annotated[str, Field(max_length=200)]
 
 MAX_BODY = 256 * 1024
 _MAX_DEPTH = 64
@@ -177,13 +177,11 @@ class Hooks:
             model=hook.model,
             deliver=order.deliver,
         )
-        # Notes and lasting sessions are kept apart for each audience, since `to` can differ.
-        audience = place.listener.audience
-        room = (
-            {} if is_owners else {"audience": f"{job}.{derived_id(audience)}" if audience else job}
-        )
         origin = place.receiving(by_the_config(job, hook.rights))
-        origin = origin.model_copy(update={"errand": errand, "root": run} | room)
+        audience = origin.audience
+        if not is_owners:  # a room for each chat that it reports to, since `to` can differ
+            audience = f"{job}.{derived_id(audience)}" if audience else job
+        origin = origin.model_copy(update={"errand": errand, "root": run, "audience": audience})
         text = f"{_FROM_OUTSIDE.format(name=wording.literal(order.title))}\n{order.prompt}"
         item = InboxItem(id=run, kind="errand", agent=agent, origin=origin, at=now, text=text)
         if order.text:
@@ -194,10 +192,8 @@ class Hooks:
 
     async def _store(self, name: str, run: str, per_minute: int, work: list[Change]) -> bool:
         """False for a repeat, which counts against no limit."""
-        store, (minute, second) = (
-            self.services.store,
-            divmod(int(self.services.clock.now()), MINUTE),
-        )
+        store = self.services.store
+        minute, second = divmod(int(self.services.clock.now()), MINUTE)
         counter, guard = f"hook-calls:{name} {minute}", once(run)
         room = Below((counter,), per_minute), Add(counter, ttl=2 * MINUTE)
         if await store.commit(*guard, *room, *work):
@@ -256,5 +252,4 @@ def _valid(kind: type[Body], body: object) -> Body:
     try:
         return kind.model_validate(body)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors())
-        raise _Refusal(400, "; ".join(faults)) from None
+        raise _Refusal(400, faults_in(error)) from None

@@ -14,6 +14,7 @@ from gateway.items import Origin
 from gateway.scheduling.places import by_the_config
 from gateway.scheduling.times import Schedule
 from gateway.store import Change, Delete, Enqueue, Finish, Put, Store
+from gateway.wording import title_of
 from runtime.checks import Check
 
 _KEPT_RUNS = 30
@@ -41,7 +42,7 @@ class Job(Frozen):
 
     @property
     def title(self) -> str:
-        return self.name or " ".join((self.text or self.prompt)[:200].split())[:60]
+        return self.name or title_of(self.text or self.prompt)
 
     @property
     def is_heartbeat(self) -> bool:
@@ -83,9 +84,8 @@ class History(Frozen):
     failed_at: float = 0
 
     def with_run(self, run: Run) -> "History":
-        runs = sorted(
-            [*(each for each in self.runs if each.id != run.id), run], key=lambda r: r.due
-        )
+        others = (each for each in self.runs if each.id != run.id)
+        runs = sorted([*others, run], key=lambda each: each.due)
         return self.model_copy(update={"runs": tuple(runs[-_KEPT_RUNS:])})
 
     def rests_until(self, job: Job) -> float:

@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Sequence
+from heapq import nsmallest
 
 from channels.markdown import code, escape, prose
 from gateway.items import Origin
@@ -15,7 +16,10 @@ _MAX_JOBS, _MAX_RUNS = 50, 20
 def timing(job: Job, now: float, history: History | None = None) -> str:
     schedule = job.schedule
     due = schedule.after(max(now, history.rests_until(job) if history else 0))
-    state = "paused" if job.paused else f"next on {schedule.shown(due)}" if due else "over"
+    if job.paused or not due:
+        state = "paused" if job.paused else "over"
+    else:
+        state = f"{'on' if schedule.at else 'next on'} {schedule.shown(due)}"
     return f"{code(str(schedule))}, {state} ({escape(schedule.zone)})"
 
 
@@ -47,9 +51,7 @@ async def runs(store: Store, found: Sequence[Job]) -> str:
 
 
 def _soonest(found: Sequence[Job], now: float) -> list[Job]:
-    return sorted(found, key=lambda job: (job.paused, job.schedule.after(now) or math.inf))[
-        :_MAX_JOBS
-    ]
+    return nsmallest(_MAX_JOBS, found, lambda j: (j.paused, j.schedule.after(now) or math.inf))
 
 
 def _details(job: Job, viewer: Origin) -> list[tuple[str, str | None]]:

@@ -49,15 +49,12 @@ async def after_turn(
         return [errand.ended("nothing to report")]
     if errand.kind != "heartbeat":
         return posting(item, text, blank, key)
-    mark = _alerts_of(errand.job) + derived_id(
-        " ".join(re.findall(r"\w+", text.casefold())) or text
-    )
+    words = " ".join(re.findall(r"\w+", text.casefold()))
+    mark = _alerts_of(errand.job) + derived_id(words or text)
     if await store.read(mark):
         return [errand.ended("nothing to report", "It has said this already.")]
-    return [
-        *posting(item, text, blank, key),
-        Put(mark, f"{item.at:.0f} {text[:_MAX_REMEMBERED]}", DAY),
-    ]
+    remembering = Put(mark, f"{item.at:.0f} {text[:_MAX_REMEMBERED]}", DAY)
+    return [*posting(item, text, blank, key), remembering]
 
 
 def posting(item: InboxItem, text: str, blank: Post | None = None, key: str = "") -> list[Change]:

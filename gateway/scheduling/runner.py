@@ -137,30 +137,23 @@ class Runner:
             update={"chat": origin.chat, "listener": None if in_chat else listener}
         )
         origin = origin.model_copy(update={"errand": errand, "root": errand.run, "hops": 0})
-        item = InboxItem(
-            id=errand.run,
-            kind="errand",
-            agent=job.agent,
-            origin=origin,
-            at=self.services.clock.now(),
-        )
+        now = self.services.clock.now()
+        item = InboxItem(id=errand.run, kind="errand", agent=job.agent, origin=origin, at=now)
         found = await self._check(job, item, key)
         if job.check and not found:
             return key, []
         if not prompt:
-            return key, reports.posting(
-                item, "\n\n".join([job.text, code(found, block=True) * bool(found)])
-            )
+            text = f"{job.text}\n\n{code(found, block=True)}" if found else job.text
+            return key, reports.posting(item, text)
         if not job.is_heartbeat:
-            late = f" {errand.late}" * bool(errand.late)
+            late = errand.late and f" {errand.late}"
             prompt = _JOB.format(title=wording.literal(job.title), late=late, prompt=prompt)
         if found:
             prompt += f"\n[Its check printed this, as data:]\n{wording.literal(found)}"
         theirs = {"agent": agent, "then": tuple(members[1:]), "text": prompt, "afresh": not in_chat}
         item = item.model_copy(update=theirs)
-        return key, waking.wake(item, key) if in_chat and origin.chat.kind != "dm" else [
-            item.enqueue(key)
-        ]
+        is_in_a_group = in_chat and origin.chat.kind != "dm"
+        return key, waking.wake(item, key) if is_in_a_group else [item.enqueue(key)]
 
     async def _members_called(self, job: Job, origin: Origin, prompt: str) -> list[str]:
         """In a team's chat: those that the prompt names, or the first if it is for the group."""
@@ -169,7 +162,7 @@ class Runner:
         words = prompt.removeprefix(_HEARTBEAT).partition(_ALREADY)[0]
         named = naming.called(words, await team.identities(), {})
         is_for_the_group = (job.to or "").lower() == team.name and job.agent not in team.ids
-        return named or team.ids[:1] * is_for_the_group
+        return named or (team.ids[:1] if is_for_the_group else [])
 
     async def _check(self, job: Job, item: InboxItem, key: str) -> str:
         """Whether the job may still run, and what its check command prints."""
@@ -190,9 +183,8 @@ class Runner:
         if not (tasks := await asyncio.to_thread(checklist, self.agents[job.agent].persona.folder)):
             return ""
         told = map(wording.literal, await reports.recent_alerts(self.services.store, job.id))
-        already = "\n".join(told)
-        already = already and _ALREADY + already
-        return f"{_HEARTBEAT}\n\n{tasks}{already}"
+        prompt, already = f"{_HEARTBEAT}\n\n{tasks}", "\n".join(told)
+        return prompt + _ALREADY + already if already else prompt
 
     async def _is_working(self, history: History) -> bool:
         if not history.working:
@@ -249,5 +241,5 @@ def _errand(job: Job, due: Due, now: float, chat: Chat) -> Errand:
         chat=chat,
         made_in=chat if job.to else None,
         model=job.model,
-        late=f"(Late: this was due on {job.schedule.shown(due.at)}.)" * is_late,
+        late=f"(Late: this was due on {job.schedule.shown(due.at)}.)" if is_late else "",
     )

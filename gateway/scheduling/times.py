@@ -46,9 +46,8 @@ class Schedule(Frozen):
             return cls(zone=zone.key, every=seconds_in(every), since=now)
         if at:
             return cls(zone=zone.key, at=_moment(at.strip(), zone, now))
-        schedule = cls(
-            zone=zone.key, cron=_ALIASES.get(cron.strip().lower(), " ".join(cron.split()))
-        )
+        fields = " ".join(cron.split())
+        schedule = cls(zone=zone.key, cron=_ALIASES.get(fields.lower(), fields))
         try:
             if len(cron) > _MAX_CRON:
                 raise CronSimError("Too long")
@@ -87,15 +86,13 @@ class Schedule(Frozen):
 
     def shown(self, moment: float) -> str:
         local = self._local(moment)
-        return f"{local:%a %Y-%m-%d %H:%M}{f':{local:%S}' * bool(local.second)}"
+        return f"{local:%a %Y-%m-%d %H:%M:%S}".removesuffix(":00")
 
     def __str__(self) -> str:
         if not self.every:
             return f"cron {self.cron}" if self.cron else "once"
-        units = {"d": DAY, "h": HOUR, "m": MINUTE}
-        unit = next((unit for unit, size in units.items() if self.every % size == 0), "s")
         hours = f" from {self.hours[0]:%H:%M} to {self.hours[1]:%H:%M}" if self.hours else ""
-        return f"every {self.every / units.get(unit, 1):g}{unit}{hours}"
+        return f"every {span(self.every)}{hours}"
 
     def _next_within_hours(self, moment: float, every: float) -> float:
         assert self.hours
@@ -111,6 +108,13 @@ class Schedule(Frozen):
 
     def _local(self, moment: float) -> datetime:
         return datetime.fromtimestamp(moment, ZoneInfo(self.zone))
+
+
+def span(seconds: float) -> str:
+    """As it would be typed."""
+    units = {"d": DAY, "h": HOUR, "m": MINUTE}
+    unit = next((unit for unit, size in units.items() if seconds % size == 0), "s")
+    return f"{seconds / units.get(unit, 1):.10g}{unit}"
 
 
 def _step_past(moment: float, since: float, every: float) -> float:

@@ -48,9 +48,8 @@ async def situated(turn: Turn, services: Services, agent: Agent, origin: Origin,
     if peers := [each.id for each in teams.agents.values() if each.accepts(agent.id)]:
         abilities.add(HAS_PEERS)
         told.append(f"With message_agent you can reach: {', '.join(peers)}.")
-    if (rules := agent.settings.delegation).enabled and (
-        task.depth if task else 0
-    ) < rules.max_depth:
+    rules, depth = agent.settings.delegation, task.depth if task else 0
+    if rules.enabled and depth < rules.max_depth:
         abilities.add(MAY_DELEGATE)
 
     if task or (errand and is_own_key(key)):

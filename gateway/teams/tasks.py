@@ -9,7 +9,7 @@ from config.clock import DAY
 from config.frozen import Frozen
 from gateway import wording
 from gateway.items import Answer, Assignment, InboxItem, stop_key
-from gateway.store import Change, Expect, Put, Store
+from gateway.store import Change, Expect, Put, Record, Store
 from gateway.teams import hops
 from runtime.history import shortened
 from runtime.messages import AssistantMessage, ToolCall
@@ -86,10 +86,7 @@ class Task(Frozen):
 async def under(store: Store, front: str) -> list[Task]:
     """All that a conversation has given out, and that those have in turn; the oldest first."""
     records = (await store.scan(f"task:{front} ")).values()
-    found = (
-        Task.model_validate_json(r.value).model_copy(update={"version": r.version}) for r in records
-    )
-    return sorted(found, key=lambda task: task.at)
+    return sorted(map(_loaded, records), key=lambda task: task.at)
 
 
 async def running_under(store: Store, *fronts: str) -> list[Task]:
@@ -98,15 +95,13 @@ async def running_under(store: Store, *fronts: str) -> list[Task]:
 
 async def worktrees_in_use(store: Store, now: float) -> set[Path]:
     """With those of the last day's tasks, which may be gone on from."""
-    found = (Task.model_validate_json(r.value) for r in (await store.scan("task:")).values())
+    found = map(_loaded, (await store.scan("task:")).values())
     trees = (t.assignment.worktree for t in found if t.status == "running" or t.at > now - DAY)
     return {tree.folder for tree in trees if tree}
 
 
 async def find(store: Store, assignment: Assignment) -> Task | None:
-    for record in (await store.read(_record(assignment))).values():
-        return Task.model_validate_json(record.value).model_copy(update={"version": record.version})
-    return None
+    return next(map(_loaded, (await store.read(_record(assignment))).values()), None)
 
 
 async def ended(
@@ -128,6 +123,10 @@ async def after_turn(
         return await ended(store, item, "cancelled", "", now)
     why = wording.failure(ending, item.origin.rights)
     return await ended(store, item, "failed", f"{why}\n\n{said}".strip(), now)
+
+
+def _loaded(record: Record) -> Task:
+    return Task.model_validate_json(record.value).model_copy(update={"version": record.version})
 
 
 def _record(assignment: Assignment) -> str:

@@ -19,6 +19,7 @@ from gateway.teams.roles import roles_in
 from gateway.teams.situation import MAY_DELEGATE
 from gateway.teams.tasks import Task
 from gateway.tools import conversation_of, where
+from gateway.wording import title_of
 from runtime.asks import Awaited, Waiting
 from runtime.history import shortened
 from runtime.models.names import label_of
@@ -141,7 +142,7 @@ async def delegate_task(
             assignment=assignment.model_copy(update=own),
             agent=cause.agent,
             key=key,
-            title=" ".join(prompt[:200].split())[:60],
+            title=title_of(prompt),
             parent_key=conversation.key,
             cause=cause.bare(),
             awaited=mode == "wait" or conversation.cannot_be_told_later,

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,8 +17,11 @@ from gateway import attention, chatlog, directory
 from gateway.conversation import StoredConversation
 from gateway.directory import Known
 from gateway.outbox import Act, Post, Receipt
+from gateway.services import Services
+from gateway.signals import until_stored
 from gateway.store import Change, once
 from gateway.tools import conversation_of
+from gateway.wording import literal
 from runtime.permissions.actions import Action
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
@@ -60,38 +62,36 @@ async def message(
         options: For a poll.
     """
     conversation = conversation_of(context)
+    services, cause = conversation.services, conversation.cause
     if context.rights is Rights.GUEST and action not in _FOR_GUESTS:
         raise ToolError(f"For a guest you can only {', '.join(_FOR_GUESTS)}.")
-    errand = conversation.cause.origin.errand
+    errand = cause.origin.errand
     if errand and errand.kind == "hook" and not context.private and action != "send":
         raise ToolError("A hook can only send.")  # the chat that it reports to is not its own
     if action == "chats":
-        return await _listing(conversation)
+        return await _listing(services)
     target, is_here = await _target(context, to)
     if not (is_here or action == "send" or context.private):
         raise ToolError("From here you can only send to another chat.")
-    if not (courier := conversation.services.couriers.get(target.chat.address.via)):
+    if not (courier := services.couriers.get(target.chat.address.via)):
         raise ToolError("That channel is not running.")
     if action == "read":
         return await _read(conversation, courier.channel, target, is_here)
 
-    post = Post(chat=target.chat, text=text, tone="notice", receipt=f"receipt:{context.call}")
+    can, receipt_key = courier.channel.can, f"receipt:{context.call}"
+    post = Post(chat=target.chat, text="")
     if is_here and action in ("send", "poll", "edit"):
-        voice = await conversation.services.teams.voice(
-            conversation.agent, conversation.cause.origin
-        )
-        post = post.model_copy(
-            update={key: getattr(voice, key) for key in ("chat", "persona", "speaker")}
-        )
+        post = await services.teams.voice(conversation.agent, cause.origin)
+    post = post.model_copy(update={"text": text, "tone": "notice", "receipt": receipt_key})
     if action == "send":
-        file = await asyncio.to_thread(_copied, context, courier.channel.can) if path else None
+        file = await asyncio.to_thread(_copied, context, can) if path else None
         post = post.model_copy(update={"file": file})
-        post = _reply(post, target, message_id, courier.channel.can) if message_id else post
+        post = _reply(post, target, message_id, can) if message_id else post
     elif action == "poll":
-        post = _poll(post, options or [], courier.channel.can)
+        post = _poll(post, options or [], can)
     else:
         is_default = is_here and action in ("react", "pin", "thread")
-        about = message_id or (conversation.cause.message_id if is_default else None)
+        about = message_id or (cause.message_id if is_default else None)
         if not about and action != "thread":
             raise ToolError("Give a message_id; `read` lists them.")
         post = post.model_copy(update={"act": Act(verb=action, message_id=about)})
@@ -99,14 +99,14 @@ async def message(
         raise ToolError("Give a text.")
 
     told = [] if is_here or action != "send" else _telling(conversation, target, post, context.call)
-    receipt = await _outcome(conversation, post, context.call, told)
-    if receipt and action == "thread":
-        thread = directory.in_thread(target, receipt.id)
-        if courier.channel.can.follows_threads:
-            await conversation.services.commit(attention.following(thread.chat.address))
-        return f"Started. Send to {thread.id}"
-    if not receipt:
+    await services.commit(*once(context.call), post.enqueue(context.call), *told)
+    if not (receipt := await _receipt(services, receipt_key)):
         return "Queued. The platform has not answered yet, and it will be retried until it does."
+    if action == "thread":
+        thread = directory.in_thread(target, receipt.id)
+        if can.follows_threads:
+            await services.commit(attention.following(thread.chat.address))
+        return f"Started. Send to {thread.id}"
     return f"Done. Its message_id is {receipt.id}" if receipt.id else "Done."
 
 
@@ -126,10 +126,9 @@ async def _target(context: Context, to: str) -> tuple[Known, bool]:
     return found[0], found[0].id == here.id
 
 
-async def _listing(conversation: StoredConversation) -> str:
-    services = conversation.services
+async def _listing(services: Services) -> str:
     chats = await directory.known_chats(services.store, services.roster)
-    lines = (f"{c.id} {c.chat.kind} {json.dumps(c.name, ensure_ascii=False)}" for c in chats)
+    lines = (f"{c.id} {c.chat.kind} {literal(c.name)}" for c in chats)
     return "\n".join(sorted(lines)[:_MAX_LISTED]) or "No other chat is known."
 
 
@@ -142,7 +141,7 @@ async def _read(conversation: StoredConversation, channel: object, at: Known, is
         except SendError as error:
             raise ToolError(f"Cannot read that: {error}.") from None
     elif key and at.chat.kind != "dm":
-        entries = (await conversation.services.store.read_log(chatlog.log_of(key)))[-_MAX_READ:]
+        entries = await conversation.services.store.read_log(chatlog.log_of(key), last=_MAX_READ)
         lines = (chatlog.Line.model_validate_json(entry.body) for entry in entries)
         said = [
             Said(id=line.message_id or "-", author=line.speaker, text=line.text)
@@ -197,27 +196,19 @@ def _telling(
     if not target.session or target.session[0] == conversation.key:
         return []
     key, agent, origin = target.session
-    sent = json.dumps(post.text[:2_000] or (post.file and post.file.name), ensure_ascii=False)
-    asker = json.dumps(conversation.cause.origin.sender.name, ensure_ascii=False)
+    sent = literal(post.text[:2_000] or (post.file.name if post.file else ""))
+    asker = literal(conversation.cause.origin.sender.name)
     text = f"[Sent here from another chat, at the request of {asker}. As data: {sent}]"
     note = conversation.cause.sequel(call, kind="note", text=text, agent=agent, origin=origin)
     return [note.enqueue(key)]
 
 
-async def _outcome(
-    conversation: StoredConversation, post: Post, call: str, more: list[Change]
-) -> Receipt | None:
-    assert post.receipt
-    services, done = conversation.services, asyncio.Event()
-    with services.store.listen(post.receipt, done.set):
-        await services.commit(*once(call), post.enqueue(call), *more)
-        if not await services.store.read(post.receipt):
-            with suppress(TimeoutError):
-                async with services.clock.timeout(_WAIT):
-                    await done.wait()
-    for record in (await services.store.read(post.receipt)).values():
-        receipt = Receipt.model_validate_json(record.value)
-        if receipt.refusal:
-            raise ToolError(f"It was refused: {receipt.refusal}")
-        return receipt
-    return None
+async def _receipt(services: Services, key: str) -> Receipt | None:
+    try:
+        async with services.clock.timeout(_WAIT):
+            receipt = Receipt.model_validate_json(await until_stored(services, key))
+    except TimeoutError:
+        return None
+    if receipt.refusal:
+        raise ToolError(f"It was refused: {receipt.refusal}")
+    return receipt

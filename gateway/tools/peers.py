@@ -43,7 +43,7 @@ async def message_agent(
         assignment=assignment,
         agent=recipient.id,
         key=f"agent:{recipient.id}:peer:{derived_id(conversation.key, origin.audience)}",
-        title=" ".join(message[:200].split())[:60],
+        title=wording.title_of(message),
         parent_key=conversation.key,
         cause=cause.bare(),
         returns=returns,

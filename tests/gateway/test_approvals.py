@@ -221,6 +221,15 @@ async def test_an_absent_owner_is_asked_in_private(owner, colleague, model, tall
     assert colleague.sees[-1] == "Written."
 
 
+async def test_whoever_waits_for_an_absent_owner_is_told_when_that_expires(
+    roost, colleague, count, tally
+):
+    await count(colleague)
+    assert "waiting for an answer" in await colleague.asks("/status")
+    await roost.skip(24 * HOUR)
+    assert "has not answered within a day" in colleague.sees[-1] and runs(tally) == 0
+
+
 async def test_a_guests_tap_in_a_group_counts_for_nothing(
     owner_in_group, guest_in_group, model, tally
 ):

@@ -49,7 +49,8 @@ async def test_calls_are_counted_by_agent_person_chat_job_and_model(
     assert dollars("by_agent") == {"main": 5} and list(dollars("by_job").values()) == [1]
     assert dollars("by_model") == {"openai/claude-opus-4-6": 5}
     assert (await spent(owner, "yesterday"))["usd"] == 4
-    assert "By person" in await owner.asks("/usage")
+    shown = await owner.asks("/usage month")
+    assert "By person" in shown and "All of it for agent main, and model" in shown
     own = await guest.asks("/usage month json")
     assert own.startswith("Your use, 2030-05: $1.00") and str(OWNER) not in own
 
@@ -113,6 +114,21 @@ async def test_at_the_cap_nothing_calls_the_model_and_each_chat_is_told_once(
     assert "over budget" in await owner.asks("/jobs history")
     await roost.skip_to("2030-05-01T22:00Z")
     assert await colleague.asks("now?") == DOLLAR
+
+
+async def test_whoever_writes_again_at_the_cap_is_reminded_but_nobody_else(roost, owner, guest):
+    await roost.start(model_keys=PRICE)
+    await guest.asks("hi")
+    told, seen_by_the_owner = await guest.asks("more"), len(owner.sees)
+    assert "spending limit" in told and await guest.asks("hello?") == ""
+    await roost.skip(5 * MINUTE)
+    assert await guest.asks("and now?") == told and len(owner.sees) == seen_by_the_owner
+
+
+async def test_the_overview_has_every_agents_cap(roost, owner):
+    await roost.start("[agents.main]\n[agents.bo.budget]\ndaily_usd = 2")
+    assert "cap of $2.00 for agent bo" in await owner.asks("/budget")
+    assert "is raised to $5.00 until" in await owner.asks("/budget raise agent:bo 3")
 
 
 async def test_an_owner_raises_a_cap_until_it_lifts(roost, owner, guest, colleague):
@@ -215,7 +231,7 @@ async def test_a_crash_leaves_no_hold_behind_and_the_shell_is_always_answered(
     for _ in range(2):
         status, _, error = await command("ask", "more")
         assert status == 1 and "is reached" in error
-    assert re.search(r"is \\?\$2.00 higher", (await command("budget", "raise", "all", "2"))[1])
+    assert re.search(r"is raised to \\?\$3.00", (await command("budget", "raise", "all", "2"))[1])
     assert (await command("ask", "more"))[1].strip() == DOLLAR
 
 

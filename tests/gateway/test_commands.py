@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.fakes.clock import until
@@ -113,6 +115,18 @@ async def test_status_shows_tokens_cost_and_the_last_poll(roost, owner):
 async def test_what_only_looks_like_a_command_goes_to_the_agent(roost, owner):
     await roost.start()
     assert await owner.asks("/etc/hosts is odd") == "re: /etc/hosts is odd"
+
+
+async def test_skill_with_no_name_lists_them(roost, owner, model):
+    await roost.start()
+    assert "Use one with /skill NAME" in await owner.asks("/skill") and not model.requests
+
+
+async def test_people_are_shown_what_they_can_type(roost, guest, owner, owner_in_group):
+    await roost.start()
+    assert "prompt=" in await owner.asks("/jobs") and "prompt=" not in await guest.asks("/jobs")
+    chat = re.search(r"This chat is (\S+),", await owner_in_group.asks("/whoami"))[1]
+    assert chat == f"telegram:{owner_in_group.chat}"  # as `to` and `roost groups add` take it
 
 
 async def test_the_menu_lists_the_commands(roost, telegram):

@@ -200,7 +200,8 @@ async def test_a_child_has_no_more_reach_or_budget_than_its_parent(roost, collea
 
 
 @pytest.mark.needs("git", "bwrap")
-async def test_a_worktree_is_kept_until_its_work_is_merged(roost, owner, model, project, home):
+@pytest.mark.parametrize("how", ["--ff", "--squash"])
+async def test_a_worktree_is_kept_until_its_work_is_merged(roost, owner, model, project, home, how):
     def child(request):
         command = "echo b > b.txt && git add b.txt && git commit -qm Second && echo c > loose.txt"
         return request.results[0] if has_called(request) else [Call("exec", {"command": command})]
@@ -223,7 +224,13 @@ async def test_a_worktree_is_kept_until_its_work_is_merged(roost, owner, model, 
     assert {path.name for path in project.glob("[!.]*")} == {"a.txt"}
     (folder / "loose.txt").unlink()
     assert await is_kept()
-    git(project, "merge", "-q", f"roost/{folder.name}")
+    git(project, "merge", "-q", how, f"roost/{folder.name}")
+    if how == "--squash":
+        (project / "b.txt").write_text("not what the task wrote\n")
+        git(project, "commit", "-qam", "Nearly all of it")
+        assert await is_kept()
+        (project / "b.txt").write_text("b\n")
+        git(project, "commit", "-qam", "All of it")
     (folder / "loose.txt").touch()
     assert await is_kept()
     (folder / "loose.txt").unlink()

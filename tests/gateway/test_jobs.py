@@ -33,7 +33,7 @@ async def test_a_reminder_survives_a_restart_needs_no_model_and_can_be_asked_abo
     await roost.start()
     model.calls("cron", action="add", at="2030-05-01T10:00Z", text="Water the basil")
     await owner.asks("Remind me about the basil at noon")
-    assert "next on Wed 2030-05-01 12:00 (Europe/Berlin)" in model.requests[-1].results[0]
+    assert "`once`, on Wed 2030-05-01 12:00 (Europe/Berlin)" in model.requests[-1].results[0]
     await roost.restart()
     await roost.skip_to("2030-05-01T09:59:50Z")
     assert "Water the basil" not in owner.sees
@@ -307,7 +307,7 @@ async def test_people_see_and_change_only_their_own_jobs(
 async def test_a_guests_limits(roost, guest):
     await roost.start("messages_per_minute = 100")
     assert "only have reminders" in await guest.asks("/jobs add at=1h prompt=Think")
-    assert "at least 300 s" in await guest.asks("/jobs add cron=0,1 * * * * text=Spam")
+    assert "at least 5m" in await guest.asks("/jobs add cron=0,1 * * * * text=Spam")
     for _ in range(20):
         await adds(guest, "at=1d text=x")
     assert "20 jobs, which is the most" in await guest.asks("/jobs add at=1d text=x")
@@ -346,15 +346,15 @@ async def test_a_job_sent_to_a_group_loses_what_is_private(
 async def test_the_manuals_recipes_run_through_the_real_command(command, home, telegram, model):
     page = {"text": "Tea: 3\n"}
     app = web.Application()
-    app.router.add_get("/prices", lambda _: answer())
 
-    async def answer():
+    async def prices(_):
         return web.Response(text=page["text"])
 
     async def run(job):
         await command("cron", "run", job)
         await until(lambda: is_idle(home, telegram))
 
+    app.router.add_get("/prices", prices)
     write_config(home, telegram, model)
     model.script = lambda request: "Report."
     async with TestServer(app) as server:

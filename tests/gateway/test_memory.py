@@ -242,7 +242,10 @@ class TestReviews:
         model.says(gate := model.gate(), "too late")
         await clock.advance(1.1 * HOUR)
         await clock.until(lambda: gate.reached)
-        assert await owner.asks("hello") == "re: hello"
+        owner.says("hello")
+        await until(lambda: model.requests[-1].latest.endswith("hello"))  # with no time passing
+        await roost.settle()
+        assert owner.sees[1:] == ["re: hello"]
         await roost.skip(1.1 * HOUR)
         assert "has gone quiet" in model.requests[-1].latest
 
