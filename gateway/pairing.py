@@ -10,7 +10,7 @@ from config.clock import HOUR, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
-from gateway.commands.hints import hint
+from gateway.commands.hints import bullets, hint
 from gateway.items import Origin, account_of
 from gateway.outbox import Post
 from gateway.people import Member, Roster, add_member, note_owner_chat, remove_member
@@ -149,25 +149,25 @@ class Pairing:
         return [request for request in requests if not request.denied]
 
     async def _pair(self, call: Call) -> Outcome:
-        words, origin = call.item.text.split(), call.item.origin
+        origin = call.origin
         usage = hint(origin, _USAGE, flags=("trusted", "deny"))
-        match [word.lower() for word in words], origin.private:
-            case [[] | ["list" | "owner"], False]:
-                raise Declined("Ask me that in our private chat.")
-            case [] | ["list"], _:
-                return Outcome(await self._overview(usage))
-            case ["owner"], _:
+        match call.words:
+            case [] | ["list"]:
+                call.check_is_private()
+                return Outcome(f"{await self._overview(origin)}\n\n{usage}")
+            case ["owner"]:
+                call.check_is_private()
                 code = new_code()
                 return Outcome(
                     f"Send `{code}` to the bot, in private, from the account that is to be an "
                     "owner. It works once, within an hour.",
                     [_invitation(code)],
                 )
-            case ["remove", _], _:
-                return await self._remove(words[1], origin)
-            case [code], _ if code != "remove":
+            case ["remove", _]:
+                return await self._remove(call.item.text.split()[1], origin)  # ids have a case
+            case [code] if code != "remove":
                 return await self._decide(code.upper(), "guest", origin)
-            case [code, "guest" | "trusted" | "deny" as verdict], _:
+            case [code, "guest" | "trusted" | "deny" as verdict]:
                 return await self._decide(code.upper(), verdict, origin)
         raise Declined(usage)
 
@@ -196,15 +196,14 @@ class Pairing:
             raise Declined(f"{told} Those named in roost.toml are removed there.")
         return Outcome(f"{escape(member.name)} is removed.", [remove_member(account)])
 
-    async def _overview(self, usage: str) -> str:
-        waiting = [f"- `{r.code}`: {escape(r.name)}, `{r.account}`" for r in await self.requests()]
+    async def _overview(self, origin: Origin) -> str:
+        waiting = [f"`{r.code}`: {escape(r.name)}, `{r.account}`" for r in await self.requests()]
         paired = [
-            f"- {escape(member.name)}, `{account}`: {member.rights or 'group'}"
+            f"{escape(member.name)}, `{account}`: {member.rights or 'group'}"
             for account, member in (await self._roster.members()).items()
         ]
-        sections = ["\n".join(["Waiting:", *waiting]) if waiting else "Nobody is waiting."]
-        sections += ["\n".join(["Paired:", *paired])] if paired else []
-        return "\n\n".join([*sections, usage])
+        told = f"Waiting:\n{bullets(origin, waiting)}" if waiting else "Nobody is waiting."
+        return f"{told}\n\nPaired:\n{bullets(origin, paired)}" if paired else told
 
 
 def new_code() -> str:

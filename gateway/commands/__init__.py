@@ -17,6 +17,7 @@ from gateway.store import Change, Enqueue
 from workspaces.workspace import Workspace
 
 _COMMAND = re.compile(r"(/?)([A-Za-z]+)(?:\s+(.*))?", re.DOTALL)
+_MAX_BARE = 300  # characters; on far more, some patterns would hold up the event loop
 
 
 class Declined(Exception):
@@ -89,6 +90,11 @@ class Command:
     # others, as in "@bot help me pack", it is a message.
     bare: str = ""
 
+    def takes_bare(self, arguments: str) -> bool:
+        if not arguments:
+            return bool(self.description)
+        return len(arguments) <= _MAX_BARE and bool(re.fullmatch(self.bare, arguments, re.I))
+
 
 class Commands:
     def __init__(self, topics: Mapping[str, Sequence[Command]], hints: Mapping[str, str]) -> None:
@@ -111,8 +117,7 @@ class Commands:
             name = "skills"
         if not (command := self._commands.get(name)):
             return None
-        fits = re.fullmatch(command.bare, arguments, re.I) if arguments else command.description
-        return (command, arguments) if slash or (bare and fits) else None
+        return (command, arguments) if slash or (bare and command.takes_bare(arguments)) else None
 
     async def _help(self, call: Call) -> Outcome:
         blocks = []

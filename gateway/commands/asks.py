@@ -6,7 +6,7 @@ from config.rights import Rights
 from gateway import asks, cards, grants
 from gateway.asks import Ask
 from gateway.commands import Call, Declined, Outcome
-from gateway.commands.hints import hint
+from gateway.commands.hints import bullets, hint
 from gateway.items import InboxItem
 from gateway.store import Change
 from runtime.asks import ANSWER, Approval, Question
@@ -86,11 +86,12 @@ def _grant(call: Call, ask: Ask, need: Approval, scope: str) -> grants.Grant:
 async def _overview(call: Call) -> str:
     waiting = await asks.still_open(call.services.store, None if call.origin.private else call.key)
     lines = [
-        f"- `{ask.id}`: {cards.summary(need.action)}, for `{ask.cause.origin.person}`"
+        f"`{ask.id}`: {cards.summary(need.action)}, for `{ask.cause.origin.person}`"
         for ask in waiting
         if isinstance(need := ask.asked.need, Approval) and ask.is_open(call.item.at)
     ]
-    return "\n".join([*lines, "", _usage(call)]) if lines else "Nothing waits for approval."
+    listed = bullets(call.origin, lines)
+    return f"{listed}\n\n{_usage(call)}" if lines else "Nothing waits for approval."
 
 
 def _usage(call: Call) -> str:

@@ -6,7 +6,7 @@ from datetime import datetime
 from channels.markdown import code
 from gateway import grants
 from gateway.commands import Call, Declined, Outcome
-from gateway.commands.hints import hint
+from gateway.commands.hints import bullets, hint
 
 _USAGE = "`/grants revoke ID` or `all` takes them back. `/grants log` shows decisions."
 _NO_GRANTS = "There are no grants."
@@ -19,7 +19,7 @@ async def manage(call: Call) -> Outcome:
     usage = hint(call.origin, _USAGE)
     match call.words:
         case [] | ["list"]:
-            return Outcome("\n".join([*map(_described, given), "", usage]) if given else _NO_GRANTS)
+            return Outcome(f"{_listed(call, given)}\n\n{usage}" if given else _NO_GRANTS)
         case ["log"]:
             return await _log(call, _LOG_LINES)
         case ["log", count] if count.isdecimal() and len(count) < 6 and int(count):
@@ -28,7 +28,7 @@ async def manage(call: Call) -> Outcome:
             if not (chosen := [grant for grant in given if which in ("all", grant.id[:8])]):
                 told = "No grant has that id. /grants lists them." if given else _NO_GRANTS
                 raise Declined(hint(call.origin, told))
-            told = "\n".join(["Revoked:", *map(_described, chosen)])
+            told = f"Revoked:\n{_listed(call, chosen)}"
             return Outcome(told, [grant.revoking() for grant in chosen])
     raise Declined(usage)
 
@@ -38,14 +38,18 @@ async def _log(call: Call, count: int) -> Outcome:
         each = grants.Decision.model_validate_json(body)
         when = datetime.fromtimestamp(each.at, call.services.sessions.zone)
         what = f"{each.kind} {code(each.subject[:200])} for `{each.asked_by}`"
-        return f"- {when:%Y-%m-%d %H:%M} {what}: {each.decision}"
+        return f"{when:%Y-%m-%d %H:%M} {what}: {each.decision}"
 
     entries = await call.services.store.read_log(grants.DECISIONS, last=count)
-    text = await asyncio.to_thread(lambda: "\n".join(line(entry.body) for entry in entries))
-    return Outcome(text or "Nothing has been decided yet.")
+    rows = await asyncio.to_thread(lambda: [line(entry.body) for entry in entries])
+    return Outcome(bullets(call.origin, rows) or "Nothing has been decided yet.")
+
+
+def _listed(call: Call, given: list[grants.Grant]) -> str:
+    return bullets(call.origin, [_described(grant) for grant in given])
 
 
 def _described(grant: grants.Grant) -> str:
     folder = f" in {code(grant.folder)}" if grant.folder else ""
     scope = f"{'session' if grant.session_key else 'workspace'} {code(grant.place)}"
-    return f"- `{grant.id[:8]}`: {grant.kind} {code(grant.subject[:300])}{folder}; {scope}"
+    return f"`{grant.id[:8]}`: {grant.kind} {code(grant.subject[:300])}{folder}; {scope}"

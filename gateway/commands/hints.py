@@ -1,6 +1,7 @@
-"""What Roost says about its commands, in the form that the reader would type."""
+"""Fits an answer to where it is read: in a chat, or in a shell."""
 
 import re
+from collections.abc import Sequence
 
 from config.settings import TERMINAL
 from gateway.items import Origin
@@ -18,13 +19,26 @@ _IN_A_SHELL = {
     "/pair": "roost pair",
     "/sessions": "roost sessions",
 }
+_MAX_ROWS = 100
 _MENTION = re.compile(rf"(`?)({'|'.join(_IN_A_SHELL)})\b")
 
 
 def hint(origin: Origin, text: str, *, flags: tuple[str, ...] = ()) -> str:
     """`text` must be Roost's own words alone. In a shell, the words in `flags` are options."""
-    if not (origin.chat.transient and origin.chat.address.channel == TERMINAL):
+    if not _is_a_shell(origin):
         return text
     for flag in flags:
         text = text.replace(f"`{flag}`", f"`--{flag}`")
     return _MENTION.sub(lambda found: f"`{_IN_A_SHELL[found[2]]}{'' if found[1] else '`'}", text)
+
+
+def bullets(origin: Origin, rows: Sequence[str]) -> str:
+    """A long list would flood a chat."""
+    if len(rows) > _MAX_ROWS and not _is_a_shell(origin):
+        more = f"and {len(rows) - _MAX_ROWS:,} more, which the `roost` command lists"
+        rows = [*rows[:_MAX_ROWS], more]
+    return "\n".join(f"- {row}" for row in rows)
+
+
+def _is_a_shell(origin: Origin) -> bool:
+    return origin.chat.transient and origin.chat.address.channel == TERMINAL

@@ -18,9 +18,9 @@ from runtime.tools.base import ToolError
 from runtime.tools.context import Toolkit
 
 _KEYS = "|".join(key for key in Wish.model_fields if key not in ("action", "id"))
-_NEXT = rf"(?=\s+(?:{_KEYS})=|\s*\Z)"
+_NEXT = rf"(?<!\s)(?=\s++(?:{_KEYS})=|\Z)"  # tried once for each run of spaces, however long
 _FIELD = re.compile(
-    rf"""\s*({_KEYS})=(?:("(?:[^"\\]|\\.)*+"){_NEXT}|[“„]([^“”]*+)[”“]{_NEXT}|(.*?){_NEXT})""",
+    rf"""\s*({_KEYS})=(?:("(?:[^"\\]|\\.)*+"){_NEXT}|[“„]([^“„”]*+)[”“]{_NEXT}|(.*?){_NEXT})""",
     re.DOTALL | re.IGNORECASE,
 )
 _HEAD = re.compile(r"\s*(\w*)(?:\s+([\w-]+)(?!\S))?")
@@ -61,12 +61,14 @@ async def _cleared(command: str, call: Call, kit: Toolkit) -> checks.Check | Non
 
 def wish_in(text: str) -> Wish:
     """A value runs up to the next `key=`, unless it is in quotes."""
-    head = _HEAD.match(text := " ".join(re.split(r"[ \t]{50,}", text)))
+    if len(text := text.strip()) > _MAX_LENGTH:
+        raise Declined("That is too long. A text, prompt or check has up to 8,000 characters.")
+    head = _HEAD.match(text)
     assert head
     fields, position = {"action": head[1].lower() or "list", "id": head[2] or ""}, head.end()
-    if len(text) > _MAX_LENGTH or fields["action"] not in get_args(Verb):
+    if fields["action"] not in get_args(Verb):
         raise Declined(_USAGE)
-    while position < len(text.rstrip()):
+    while position < len(text):
         if not (found := _FIELD.match(text, position)):
             raise Declined(_USAGE)
         value = _unquoted(found[2]) if found[2] else found[3] or found[4] or ""

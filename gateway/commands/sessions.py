@@ -8,7 +8,7 @@ from channels.markdown import code, escape
 from channels.messages import File
 from config.text import write_atomic
 from gateway.commands import Call, Declined, Outcome
-from gateway.commands.hints import hint
+from gateway.commands.hints import bullets, hint
 from gateway.items import is_fleeting
 from gateway.library import InUse, export_file
 from gateway.outbox import Post
@@ -74,9 +74,9 @@ async def _do(verb: str, session: Session, call: Call) -> Outcome:
 
 
 def _listing(sessions: list[Session], call: Call) -> Outcome:
-    lines = [f"- {_line(session, call)}" for session in sessions]
+    listed = bullets(call.origin, [_line(session, call) for session in sessions])
     usage = hint(call.origin, _USAGE)
-    return Outcome("\n".join([*lines, "", usage]) if lines else "There are no sessions.")
+    return Outcome(f"{listed}\n\n{usage}" if sessions else "There are no sessions.")
 
 
 def _line(session: Session, call: Call) -> str:

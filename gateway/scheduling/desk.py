@@ -129,17 +129,20 @@ class Desk:
                 return _saving(job.model_copy(update={"paused": False}), job, now, "Resumed")
         changed = await self._changed(job, wish, asker, now)
         if job.done and not changed.done:
-            await self._need_room(asker.origin)
+            await self._making_room(asker.origin)  # only for its refusal
         return _saving(changed, job, now, "Changed")
 
-    async def _need_room(self, origin: Origin) -> None:
+    async def _making_room(self, origin: Origin) -> list[Change]:
+        """A person may have so many jobs, and as many again that are over."""
         limit = _MAX_JOBS[origin.rights]
-        held = (job for job in await all_jobs(self.services.store) if not job.done)
-        if sum(job.origin.person == origin.person for job in held) >= limit:
+        own = [j for j in await all_jobs(self.services.store) if j.origin.person == origin.person]
+        over = sorted((job for job in own if job.done), key=lambda job: job.schedule.at or 0)
+        if len(own) - len(over) >= limit:
             raise Declined(f"You have {limit:,} jobs, which is the most. Remove one first.")
+        return [change for job in over[:-limit] for change in job.removing()]
 
     async def _add(self, wish: Wish, asker: Asker, now: float) -> Outcome:
-        await self._need_room(origin := asker.origin)
+        origin, room = asker.origin, await self._making_room(asker.origin)
         here = Listener(key=asker.key, agent=asker.agent.id, audience=origin.audience)
         listener = (origin.errand and origin.errand.listener) or here
         blank = Job(
@@ -149,7 +152,8 @@ class Desk:
             listener=None if origin.chat.transient else listener,
             schedule=self._schedule(wish, None, now),
         )
-        return _saving(await self._changed(blank, wish, asker, now), None, now, "Added")
+        added = _saving(await self._changed(blank, wish, asker, now), None, now, "Added")
+        return Outcome(added.reply, [*room, *added.changes])
 
     async def _changed(self, job: Job, wish: Wish, asker: Asker, now: float) -> Job:
         errand, rights = asker.origin.errand, asker.origin.rights.narrowed_to(job.origin.rights)

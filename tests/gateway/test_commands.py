@@ -2,6 +2,7 @@ import re
 
 import pytest
 
+from gateway.people import Member, add_member
 from tests.fakes.clock import until
 from tests.harness import GROUP, OTHER_GUEST
 
@@ -112,9 +113,10 @@ async def test_status_shows_tokens_cost_and_the_last_poll(roost, owner):
     assert "Context: 0 " not in status
 
 
-async def test_what_only_looks_like_a_command_goes_to_the_agent(roost, owner):
+async def test_what_only_looks_like_a_command_goes_to_the_agent(roost, owner, owner_in_group):
     await roost.start()
     assert await owner.asks("/etc/hosts is odd") == "re: /etc/hosts is odd"
+    assert (await owner_in_group.asks("@roost_bot model " + "-" * 400)).startswith("re: ")
 
 
 async def test_skill_with_no_name_lists_them(roost, owner, model):
@@ -127,6 +129,14 @@ async def test_people_are_shown_what_they_can_type(roost, guest, owner, owner_in
     assert "prompt=" in await owner.asks("/jobs") and "prompt=" not in await guest.asks("/jobs")
     chat = re.search(r"This chat is (\S+),", await owner_in_group.asks("/whoami"))[1]
     assert chat == f"telegram:{owner_in_group.chat}"  # as `to` and `roost groups add` take it
+
+
+async def test_a_long_list_does_not_flood_a_chat(roost, owner):
+    await roost.start()
+    members = (add_member(f"telegram:{n}", Member(name="A group")) for n in range(103))
+    await roost.gateway.store.commit(*members)
+    shown = await owner.asks("/pair")
+    assert shown.count("A group") == 100 and "and 3 more" in shown
 
 
 async def test_the_menu_lists_the_commands(roost, telegram):

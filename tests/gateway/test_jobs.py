@@ -313,6 +313,17 @@ async def test_a_guests_limits(roost, guest):
     assert "20 jobs, which is the most" in await guest.asks("/jobs add at=1d text=x")
 
 
+async def test_only_so_many_of_a_persons_finished_jobs_are_kept(roost, guest):
+    await roost.start("messages_per_minute = 100")
+    made = []
+    for count in (20, 2):
+        made += [await adds(guest, "at=1m text=x") for _ in range(count)]
+        await roost.skip(MINUTE)
+    await adds(guest, "at=1m text=x")
+    assert "no job" in await guest.asks(f"/jobs history {made[1]}")
+    assert "delivered" in await guest.asks(f"/jobs history {made[2]}")
+
+
 async def test_removing_someone_disarms_their_jobs(roost, owner, colleague, guest, model):
     await roost.start()
     await adds(colleague, "at=1h prompt=Payroll")

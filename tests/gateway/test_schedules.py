@@ -126,6 +126,12 @@ def test_typed_fields_run_to_the_next_key_unless_quoted():
             wish_in(wrong)
 
 
+def test_a_long_run_of_spaces_is_kept_and_holds_nothing_up():
+    """Searching it from each space on took minutes, with the whole gateway waiting."""
+    indented = "a\n" + " " * 60 + "b"
+    assert wish_in(f"add text={indented}" + " \n" * 29_000 + "at=1h").text == indented
+
+
 @given(st.text(min_size=1, max_size=200))
 def test_any_text_survives_the_command_line(text):
     assert wish_in(f"add text={json.dumps(text)} at=1h").text == text
