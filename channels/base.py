@@ -44,6 +44,7 @@ class Capabilities:
     chat_rate: Rate | None = None
     group_rate: Rate | None = None  # in groups, on top of `chat_rate`
     edit_rate: Rate | None = None  # over all chats
+    threads_are_chats: bool = False  # to `chat_rate`: each has an allowance of its own
     repeats_are_harmless: bool = False  # the receiver drops a second message with the same id
     preview_after: float = 0.7  # seconds of streaming before a reply is worth a preview
     edit_every: float = 1.0

@@ -84,8 +84,9 @@ class Pacer:
         if now - self._swept > MINUTE:
             self._swept = now
             self._windows = {k: w for k, w in self._windows.items() if not w.is_spent(now)}
+        can, at = self._can, chat.address
         rates = {
-            ("group", chat.address.chat): None if chat.kind == "dm" else self._can.group_rate,
-            ("chat", chat.address.chat): self._can.chat_rate,
+            ("group", at.chat): None if chat.kind == "dm" else can.group_rate,
+            ("chat", (can.threads_are_chats and at.thread) or at.chat): can.chat_rate,
         }
         return [self._windows.setdefault(key, _Window(rate)) for key, rate in rates.items() if rate]

@@ -45,6 +45,7 @@ class DiscordChannel:
         follows_threads=True,
         overall_rate=Rate(45, 1),
         chat_rate=Rate(5, 5),
+        threads_are_chats=True,
         edit_every=1.5,
         typing_every=8,
     )

@@ -4,7 +4,9 @@ import random
 import pytest
 
 from channels.base import Capabilities, Rate
+from channels.discord.adapter import DiscordChannel
 from channels.messages import Address, Chat
+from channels.slack.adapter import SlackChannel
 from gateway.pacing import Pacer
 
 CAN = Capabilities(4096, overall_rate=Rate(30, 1), chat_rate=Rate(3, 3), group_rate=Rate(20, 60))
@@ -57,3 +59,15 @@ async def test_typing_notices_beyond_the_overall_rate_are_dropped(clock):
     assert sum(pacer.may_type() for _ in range(100)) == 30
     await clock.advance(2)
     assert pacer.may_type() and pacer.has_room(chat(1))
+
+
+@pytest.mark.parametrize(("adapter", "has_room"), [(DiscordChannel, True), (SlackChannel, False)])
+async def test_only_on_discord_has_each_thread_its_own_allowance(clock, adapter, has_room):
+    pacer = Pacer(adapter.can, clock)
+    busy, other = (
+        Chat(address=Address(channel="any", chat="1", thread=thread), kind="group")
+        for thread in "23"
+    )
+    await pacer.wait(busy)
+    await clock.advance(0.5)
+    assert not pacer.has_room(busy) and pacer.has_room(other) is has_room
