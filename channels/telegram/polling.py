@@ -1,16 +1,18 @@
 """Long polling that confirms an update only once it is stored."""
 
 import asyncio
+from collections.abc import Iterator
 
 from telegram.error import TelegramError
 
 from channels.base import Accept, Notes, NotStored
 from channels.telegram.intake import FIRST_RETRY, LONGEST_RETRY, Intake
-from channels.telegram.transport import Api
+from channels.telegram.transport import Api, Json
 from channels.telegram.webhook import OURS
 from config.clock import Clock, backoff
 
 POLL_FOR = 25
+_TOGETHER = 10  # more would make the first of a crowd wait for the last
 
 
 class Poller:
@@ -46,12 +48,34 @@ class Poller:
         # old one would confirm updates unseen. If this call fails, the worst case is a repeat.
         offset, self._offset = self._offset, None
         updates = await self._api.raw_updates(offset, wait)
-        for update in updates:
-            await self._intake.hand_over(update, me, accept)
-            self._offset = update["update_id"] + 1
-            if query := update.get("callback_query"):
+        for together in _independent(updates):
+            handing = (self._intake.hand_over(update, me, accept) for update in together)
+            for failure in await asyncio.gather(*handing, return_exceptions=True):
+                if failure:
+                    raise failure
+            self._offset = together[-1]["update_id"] + 1
+            if query := together[-1].get("callback_query"):
                 background.create_task(self._intake.stop_spinner(query))
         if wait and not updates and self._intake.misses_mentions():
-            await self._intake.identify(
-                afresh=True
-            )  # so that the warning ends once privacy mode is off
+            await self._intake.identify(afresh=True)  # the warning ends once privacy mode is off
+
+
+def _independent(updates: list[Json]) -> Iterator[list[Json]]:
+    """Runs of updates whose order does not matter, so that they can share a disk sync."""
+    run: dict[str | None, Json] = {}
+    for update in updates:
+        chat = _private_chat_of(update)
+        if run and (chat is None or chat in run or None in run or len(run) == _TOGETHER):
+            yield list(run.values())
+            run = {}
+        run[chat] = update
+    if run:
+        yield list(run.values())
+
+
+def _private_chat_of(update: Json) -> str | None:
+    """Only for plain text. A command or a tap may change what others are allowed."""
+    match update:
+        case {"message": {"chat": {"type": "private", "id": chat}, "text": str(text)}}:
+            return None if text.startswith("/") else str(chat)
+    return None

@@ -16,6 +16,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
 
@@ -28,6 +29,7 @@ from gateway.store.protocol import (
     NEWLY_DUE,
     Change,
     Enqueue,
+    Finish,
     Item,
     Lane,
     Lease,
@@ -68,6 +70,7 @@ class SqliteStore:
         self._lock = lock
         self._tokens = itertools.count(time.time_ns())  # above any of an earlier process
         self._held: dict[Lane, int] = {}
+        self._emptied: set[Lane] = set()  # held, and known to be empty: a release need not ask
         self._offered: set[Lane] = set()
         self._claimable: dict[str, asyncio.Queue[Lane]] = defaultdict(asyncio.Queue)
         self._listeners = Listeners()
@@ -75,19 +78,28 @@ class SqliteStore:
         self._file_threads = [ThreadPoolExecutor(1, "transcripts") for _ in range(_FILE_THREADS)]
 
     async def commit(self, *changes: Change, lease: Lease | None = None) -> bool:
-        def announce(applied: bool) -> None:
+        finishes = lease and any(isinstance(change, Finish) for change in changes)
+
+        def apply(db: sqlite3.Connection, now: float) -> tuple[bool, bool]:
+            applied = tables.apply(db, changes, now)
+            return applied, bool(lease and finishes and not _has_items(db, lease.lane))
+
+        def announce(outcome: tuple[bool, bool]) -> None:
+            applied, emptied = outcome
+            if lease and emptied and lease.lane in self._held:
+                self._emptied.add(lease.lane)
             added = [change for change in changes if applied and isinstance(change, Enqueue)]
             self._offer([item.lane for item in added if item.due is None])
             if any(item.due is not None for item in added):
                 self._listeners.call(NEWLY_DUE)
 
-        def attempt() -> Awaitable[bool]:
-            now = self._clock.now()
+        def attempt() -> Awaitable[tuple[bool, bool]]:
             return self._db.submit(
-                lambda db: tables.apply(db, changes, now), writes=True, then=announce
+                partial(apply, now=self._clock.now()), writes=True, then=announce
             )
 
-        return await self._write(attempt, lease)
+        applied, _ = await self._write(attempt, lease)
+        return applied
 
     async def claim(self, queue: str) -> Lease:
         lane = await self._claimable[queue].get()
@@ -105,17 +117,20 @@ class SqliteStore:
 
         def has_items(db: sqlite3.Connection) -> bool:
             try:
-                query = db.execute(f"SELECT 1 {_IN_LANE} LIMIT 1", (lane.queue, lane.name))
-                return bool(query.fetchone())
+                return _has_items(db, lane)
             except sqlite3.DatabaseError:
                 return True  # offering an empty lane is harmless; never freeing one is not
 
         def free(more: bool) -> None:
             if self._held.get(lane) == lease.token:
                 del self._held[lane]
+                self._emptied.discard(lane)
                 self._offer([lane] if more or lane.queue.startswith(DUTY) else [])
 
-        await self._db.submit(has_items, then=free)
+        if lane in self._emptied:
+            free(more=False)
+        else:
+            await self._db.submit(has_items, then=free)
 
     async def release_due(self) -> float | None:
         now = self._clock.now()
@@ -189,6 +204,7 @@ class SqliteStore:
 
     def _offer(self, lanes: list[Lane]) -> None:
         for lane in lanes:
+            self._emptied.discard(lane)
             if lane not in self._held and lane not in self._offered:
                 self._offered.add(lane)
                 self._claimable[lane.queue].put_nowait(lane)
@@ -228,3 +244,7 @@ class SqliteStore:
             return await asyncio.get_running_loop().run_in_executor(thread, action, path)
         except OSError as error:
             raise StoreUnavailable(f"{path.name}: {error.strerror}") from error
+
+
+def _has_items(db: sqlite3.Connection, lane: Lane) -> bool:
+    return bool(db.execute(f"SELECT 1 {_IN_LANE} LIMIT 1", (lane.queue, lane.name)).fetchone())
