@@ -1,6 +1,7 @@
 """Maps session keys to transcripts, and decides when a key moves on to a new one."""
 
 import asyncio
+from collections.abc import Sequence
 from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from runtime.transcript import (
     parse,
 )
 
+SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
 _SUBSTANCE = 100
 _CARRIED_TURNS = 3
@@ -76,6 +78,29 @@ class Session(Frozen):
         title = self.title or " ".join(subject[:200].split())[:60]
         fields = {"private": private, "audience": "" if private else audience, "title": title}
         return self.model_copy(update=fields | {"workspace": str(project or "")})
+
+    def after(
+        self,
+        items: Sequence[InboxItem],
+        replies: Sequence[AssistantMessage],
+        cursor: int,
+        now: float,
+    ) -> "Session":
+        """With one more turn."""
+        usages = [reply.usage for reply in replies if reply.usage]
+        called = {call.name for r in replies for call in r.calls if call.arguments.get("content")}
+        written = sum(len(item.text) for item in items if item.kind == "message")
+        return self.model_copy(
+            update={
+                "unsaved": self.unsaved + written * called.isdisjoint(SAVING_TOOLS),
+                "channel": items[0].origin.chat.address.channel,
+                "updated_at": now,
+                "turns": self.turns + 1,
+                "usage": sum(usages, self.usage),
+                "context_tokens": usages[-1].prompt if usages else self.context_tokens,
+                "cursor": cursor,
+            }
+        )
 
     @property
     def transcript_name(self) -> str:

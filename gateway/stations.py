@@ -130,13 +130,12 @@ class Station:
 
     async def _pass_sign(self, sign: Sign) -> Shown:
         try:
-            shown: Shown = (await self._ask_the_leader(10, sign=sign.model_dump(mode="json")))[
-                "shown"
-            ]
+            answer = await self._ask_the_leader(10, sign=sign.model_dump(mode="json"))
         except Unreachable:
             return "no"
         except _NO_ANSWER:
             return "unknown"
+        shown: Shown = answer["shown"]
         return shown
 
     async def _ask_the_leader(self, within: float, **request: object) -> Json:

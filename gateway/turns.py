@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
+from config.rights import Rights
 from gateway import chatlog, wording
 from gateway.attachments import Attachments
 from gateway.batch import Batch
@@ -28,7 +29,7 @@ from gateway.sessions import Session, saving
 from gateway.store import Change, Enqueue, Expect, Finish
 from gateway.teams.situation import situated
 from gateway.traces import Cause, Trace, Tracer, step_for
-from gateway.upkeep import SAVING_TOOLS, chores_after
+from gateway.upkeep import chores_after
 from gateway.voice import speech
 from runtime.messages import AssistantMessage, Text, ToolCall, ToolResult, Usage
 from runtime.models.base import Retrying, TextDelta
@@ -61,9 +62,8 @@ class Turns:
         blank = await self.services.teams.voice(
             batch.agent, head.origin, batch.items[-1].message_id
         )
-        if (
-            courier := self.services.couriers.get(blank.chat.address.via)
-        ) and courier.channel.can.voice:
+        courier = self.services.couriers.get(blank.chat.address.via)
+        if courier and courier.channel.can.voice:
             aloud = speech.wanted_for(batch.items, batch.voice_mode)
             blank = blank.model_copy(update={"aloud": aloud}) if aloud else blank
         await _Run(self, batch, session, transcript, blank).complete()
@@ -162,6 +162,14 @@ class _Run:
         if all(item.is_void for item in self._items):
             return TurnEnd(reason="noted")
 
+        turn = await self._turn(rights)
+        try:
+            await self._follow(turn)
+        except TimeoutError:
+            return TurnEnd(reason="stalled")
+        return None
+
+    async def _turn(self, rights: Rights) -> Turn:
         turns, agent, workspace = self._turns, self._batch.agent, self._workspace
         request = await self._inputs.request(self._transcript, self._items)
         conversation = StoredConversation(
@@ -192,12 +200,7 @@ class _Run:
             current_rights=self._batch.rights,
             steer=self._steer,
         )
-        turn = await situated(turn, turns.services, agent, self._head.origin, self._key)
-        try:
-            await self._follow(turn)
-        except TimeoutError:
-            return TurnEnd(reason="stalled")
-        return None
+        return await situated(turn, turns.services, agent, self._head.origin, self._key)
 
     async def _follow(self, turn: Turn) -> None:
         said = wording.unposted(self._transcript)
@@ -308,11 +311,7 @@ class _Run:
         await self._transcript.append(*entries, ending)
 
     async def _finish(self) -> None:
-        ending, replies, services = (
-            self._transcript.ending,
-            self._transcript.replies,
-            self._services,
-        )
+        ending, services, session = self._transcript.ending, self._services, self._session
         assert ending
         afresh = self._presence.edit_in_doubt or self._batch.lease.seized
         final = {"turn": self._id, "afresh": afresh}
@@ -327,7 +326,9 @@ class _Run:
         if trace := self._trace(ending, changes):
             asked = {name for item in self._items for name in item.messages}
             changes += trace.saving(self._tracer.key, asked)
-        session = await self._session_after(replies)
+        if self._head.wakes_the_model:
+            replies, cursor = self._transcript.replies, (await self._overheard()).cursor
+            session = session.after(self._items, replies, cursor, services.clock.now())
         changes += [
             saving(self._key, session),
             *chores_after(services, self._head, session, ending),
@@ -361,25 +362,6 @@ class _Run:
             session=self._key,
             process=self._services.store.process.name,
             usage=sum((each.usage for each in self._transcript.replies if each.usage), Usage()),
-        )
-
-    async def _session_after(self, replies: list[AssistantMessage]) -> Session:
-        old = self._session
-        if not self._head.wakes_the_model:
-            return old
-        usages = [reply.usage for reply in replies if reply.usage]
-        called = {call.name for r in replies for call in r.calls if call.arguments.get("content")}
-        written = sum(len(item.text) for item in self._items if item.kind == "message")
-        return old.model_copy(
-            update={
-                "unsaved": old.unsaved + written * called.isdisjoint(SAVING_TOOLS),
-                "channel": self._head.origin.chat.address.channel,
-                "updated_at": self._services.clock.now(),
-                "turns": old.turns + 1,
-                "usage": sum(usages, old.usage),
-                "context_tokens": usages[-1].prompt if usages else old.context_tokens,
-                "cursor": (await self._overheard()).cursor,
-            }
         )
 
     async def _commit(self, *changes: Change) -> bool:

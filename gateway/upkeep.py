@@ -18,7 +18,7 @@ from gateway.conversation import StoredConversation
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.services import Services
-from gateway.sessions import Session, saving, shelving
+from gateway.sessions import SAVING_TOOLS, Session, saving, shelving
 from gateway.store import Change, Finish, Put
 from gateway.teams.situation import situated
 from runtime import compaction, history
@@ -33,7 +33,6 @@ from runtime.turn import Runtime, Turn
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _REVIEW_TOOLS = SAVING_TOOLS | {"skill", "skill_manage", "agent_skill_manage"}
 _QUIET = HOUR
 _LOOK_EVERY = 0.1

@@ -49,6 +49,37 @@ async def test_an_update_is_confirmed_only_after_it_is_stored(bench, tg):
     assert bench.texts == ["one", "two"]
 
 
+async def test_a_crowd_is_stored_together_but_nothing_overtakes_a_command(bench, tg):
+    under_way, company = [], {}
+
+    async def accept(arrival):
+        under_way.append(arrival.text)
+        await asyncio.sleep(0)
+        company[arrival.text] = "".join(under_way)
+        await asyncio.sleep(0)
+        under_way.remove(arrival.text)
+
+    for person, text in (1, "a"), (2, "b"), (1, "c"), (3, "/pair"), (4, "d"), (5, "e"):
+        tg.say(person, text)
+    bench.listen(accept)
+    await until(lambda: not tg.pending)
+
+    assert list(company.values()) == ["ab", "ab", "c", "/pair", "de", "de"]
+
+
+async def test_one_of_a_crowd_that_cannot_be_stored_is_not_confirmed(bench, tg, clock):
+    async def accept(arrival):
+        if arrival.text == "b":
+            raise NotStored("the disk is full")
+
+    for person, text in enumerate("abc", 1):
+        tg.say(person, text)
+    bench.listen(accept)
+    await clock.until(lambda: len(bench.polls) > 3, step=1)
+
+    assert "b" in [update["message"]["text"] for update in tg.pending]
+
+
 async def test_what_cannot_be_stored_waits_at_telegram(bench, tg, clock):
     room = 1
 

@@ -97,6 +97,15 @@ async def test_a_busy_lane_goes_to_the_back_and_an_empty_one_is_not_offered(stor
     assert [*order, (await store.claim("inbox")).lane] == [A, B, A, Lane("inbox", "c")]
 
 
+async def test_an_item_that_comes_between_the_last_finish_and_the_release_is_offered(store):
+    await store.commit(Enqueue(A, "1", ""))
+    held = await store.claim("inbox")
+    await store.commit(Finish("1"), lease=held)
+    await store.commit(Enqueue(A, "2", ""))
+    await store.release(held)
+    assert (await store.claim("inbox")).lane == A
+
+
 async def test_an_earlier_holder_can_no_longer_write(store):
     await store.commit(Enqueue(A, "1", ""))
     old = await store.claim("inbox")
