@@ -1,4 +1,4 @@
-"""Writes the manual's two reference pages from the code. Run: make docs"""
+"""Writes the manual's two reference pages from the code, and its chart. Run: make docs"""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ import click
 from config.schema import json_schema
 from gateway import plugins
 from gateway.cli import main
+from tests.chart import chart
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "`make docs` writes this page from the code."
@@ -81,7 +82,7 @@ def _plain(part):
     )
 
 
-PAGES = {"all-commands.md": commands, "all-settings.md": settings}
+PAGES = {"all-commands.md": commands, "all-settings.md": settings, "comparison.svg": chart}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():
