@@ -18,7 +18,7 @@ from gateway.conversation import StoredConversation
 from gateway.items import InboxItem, stop_key
 from gateway.outbox import Post
 from gateway.services import Services
-from gateway.sessions import Session, saving, shelving
+from gateway.sessions import SAVING_TOOLS, Session, saving, shelving
 from gateway.signals import arrival_key, until_found, until_stored
 from gateway.store import Change, Finish, Put
 from gateway.teams.situation import situated
@@ -34,7 +34,6 @@ from runtime.turn import Runtime, Turn
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
-SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _REVIEW_TOOLS = SAVING_TOOLS | {"skill", "skill_manage", "agent_skill_manage"}
 _QUIET = HOUR
 _MAX_STEPS, _MAX_TRIES, _WITHIN = 8, 2, 5 * MINUTE
