@@ -157,7 +157,7 @@ async def wire(
     upkeep = Upkeep(services, models, Loop(tools), toolkits, budgets, settings.memory.reviews)
     taker = Turns(services, models, Loop(tools), toolkits, budgets)
     inbox = Inbox(services, agents, taker, upkeep)
-    hooks = Hooks(settings, services, agents, heartbeats)
+    hooks = Hooks(settings, services, heartbeats)
 
     runner = Runner(services, agents, toolkits, heartbeats)
     cleaner = Cleaner(services, settings.sessions.keep_for)

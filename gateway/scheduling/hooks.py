@@ -18,7 +18,6 @@ from config.rights import Rights
 from config.settings import HookDefaults, NamedHook, Settings
 from config.text import decode
 from gateway import wording
-from gateway.agents import Agent
 from gateway.errands import Errand
 from gateway.items import InboxItem, own_key
 from gateway.scheduling import reports, templates
@@ -81,7 +80,6 @@ class _Refusal(Exception):
 class Hooks:
     settings: Settings
     services: Services
-    agents: Mapping[str, Agent]
     heartbeats: Mapping[str, Job]
 
     async def handle(self, request: web.Request) -> web.Response:
@@ -143,9 +141,10 @@ class Hooks:
 
     def _task(self, body: object) -> _Order:
         task, hook = _valid(_Task, body), self.settings.hooks
-        agent = self.agents.get(task.agent.lower() or hook.agent or self.settings.default_agent)
+        agents = self.services.teams.agents
+        agent = agents.get(task.agent.lower() or hook.agent or self.settings.default_agent)
         if not agent:
-            raise _Refusal(400, f"There is no such agent. Choose one of: {', '.join(self.agents)}.")
+            raise _Refusal(400, f"There is no such agent. Choose one of: {', '.join(agents)}.")
         if task.model and not agent.find_model(task.model):
             raise _Refusal(400, "`model` has to be one of the agent's configured models.")
         channel = "" if task.channel == "last" else task.channel

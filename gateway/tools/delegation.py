@@ -48,22 +48,11 @@ async def delegation_capabilities(context: Context) -> str:
         f"- {name}: {', '.join(map(label_of, agent.on(name).endpoints))}"
         for name in await asyncio.to_thread(installed_runtimes)
     )
-    gated = [
-        *rules.ask_about,
-        *(["isolation"] * rules.ask_about_sessions),
-        "models not listed here",
-    ]
-    return "\n".join(
-        [
-            "Roles:",
-            *roles,
-            "Runtimes, with their models:",
-            *runtimes,
-            f"Limits: {rules.max_tasks} at once, {rules.max_depth} deep, "
-            f"{_PER_MESSAGE} for one message",
-            f"An owner is asked about: {', '.join(gated)}",
-        ]
-    )
+    isolation = ["isolation"] if rules.ask_about_sessions else []
+    gated = ", ".join([*rules.ask_about, *isolation, "models not listed here"])
+    limits = f"{rules.max_tasks} at once, {rules.max_depth} deep, {_PER_MESSAGE} for one message"
+    lines = ["Roles:", *roles, "Runtimes, with their models:", *runtimes]
+    return "\n".join([*lines, f"Limits: {limits}", f"An owner is asked about: {gated}"])
 
 
 def _needs_a_yes(
@@ -84,7 +73,7 @@ def _needs_a_yes(
         "starts a session of its own": isolation and rules.ask_about_sessions,
     }
     concerns = tuple(Concern(kind="gated", reason=why) for why, holds in reasons.items() if holds)
-    subject = f"{role} on {runtime}, {label}{f', in a {isolation}' * bool(isolation)}"
+    subject = f"{role} on {runtime}, {label}" + (f", in a {isolation}" if isolation else "")
     action = Action(
         kind="delegation", subject=subject, concerns=concerns, preview=shortened(prompt, 800)
     )
@@ -111,35 +100,31 @@ async def delegate_task(
         task_id: An ended task, to go on from.
     """
     conversation, role = conversation_of(context), role.lower()
-    services, cause, chosen = conversation.services, conversation.cause, _role(context, role)
+    services, cause = conversation.services, conversation.cause
     origin, now = conversation.origin_for(context.rights), services.clock.now()
-    assignment = Assignment.below(origin.task, conversation.key, derived_id(context.call)[:8])
-    task = await tasks.find(services.store, assignment)
-    if not task:
+    terms = Assignment.below(origin.task, conversation.key, derived_id(context.call)[:8])
+    if not (task := await tasks.find(services.store, terms)):
         await _check_room(conversation)
-        key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{assignment.id}"
-        own: dict[str, object] = {"role": role, "depth": assignment.depth + 1}
-        own |= {"limits": (*assignment.limits, *filter(None, [chosen.tools]))}
-        own |= {"worktree": origin.task and origin.task.worktree}
         if task_id:
             earlier = await _ended(context, task_id)
-            key, chosen = earlier.key, _role(context, earlier.worker)
             if earlier.worker != role and _needs_a_yes(
                 context, prompt, earlier.worker, runtime, model, ""
             ):
                 raise ToolError(f"Going on from that task needs a yes. Give role={earlier.worker}.")
-            own |= {
-                name: getattr(earlier.assignment, name) for name in ("role", "limits", "worktree")
-            }
-            if not (runtime or model) and earlier.assignment.runtime != conversation.agent.runtime:
-                runtime, model = earlier.assignment.runtime or "", earlier.assignment.model or ""
-        elif isolation == "worktree":
-            own |= {"worktree": await _worktree(context, assignment.id)}
-        runs_on = _worker(context, runtime or chosen.runtime).runtime
-        inherited = await conversation.model() if runs_on == conversation.agent.runtime else None
-        own |= {"runtime": runs_on, "model": model or chosen.model or inherited}
+            key, before, role = earlier.key, earlier.assignment, earlier.worker
+            limits, tree = before.limits, before.worktree
+            if not (runtime or model) and before.runtime != conversation.agent.runtime:
+                runtime, model = before.runtime or "", before.model or ""
+        else:
+            key = f"agent:{cause.agent}:{'session' if isolation else 'task'}:{terms.id}"
+            limits = (*terms.limits, *filter(None, [_role(context, role).tools]))
+            tree = origin.task.worktree if origin.task else None
+            if isolation == "worktree":
+                tree = await _worktree(context, terms.id)
+        own = {"role": role, "depth": terms.depth + 1, "limits": limits, "worktree": tree}
+        terms = terms.model_copy(update=own | await _engine(context, role, runtime, model))
         task = Task(
-            assignment=assignment.model_copy(update=own),
+            assignment=terms,
             agent=cause.agent,
             key=key,
             title=title_of(prompt),
@@ -148,9 +133,7 @@ async def delegate_task(
             awaited=mode == "wait" or conversation.cannot_be_told_later,
             at=now,
         )
-        theirs = origin.model_copy(
-            update={"task": task.assignment, "mode": await conversation.mode()}
-        )
+        theirs = origin.model_copy(update={"task": terms, "mode": await conversation.mode()})
         item = cause.sequel(task.id, kind="task", origin=theirs, text=prompt, at=now)
         await _start(conversation, task.saving(), item.enqueue(key), *once(context.call))
     if task.awaited:
@@ -178,7 +161,8 @@ async def task_cancel(context: Context, task_id: str) -> str:
         return f"It is {task.status}."
     changes = await withdrawing(services.store, doomed, by)
     if task.parent_key != conversation.key and task.status == "running":  # its parent waits for it
-        changes += task.ending("cancelled", "", services.clock.now())[1:]
+        _unchanged, *ending = task.ending("cancelled", "", services.clock.now())
+        changes += ending
     await services.commit(*changes)
     for each in doomed:
         await services.store.signal(stop_key(each.id))
@@ -199,6 +183,14 @@ def _worker(context: Context, runtime: str | None) -> Agent:
         if name == (runtime or agent.runtime).lower():
             return agent.on(name)
     raise ToolError(f"There is no such runtime. Choose one of: {', '.join(get_args(RuntimeName))}.")
+
+
+async def _engine(context: Context, role: str, runtime: str, model: str) -> dict[str, str | None]:
+    """The runtime and the model that are asked for, or else the role's, or else the parent's."""
+    conversation, chosen = conversation_of(context), _role(context, role)
+    runs_on = _worker(context, runtime or chosen.runtime).runtime
+    inherited = await conversation.model() if runs_on == conversation.agent.runtime else None
+    return {"runtime": runs_on, "model": model or chosen.model or inherited}
 
 
 async def _check_room(conversation: StoredConversation) -> None:
