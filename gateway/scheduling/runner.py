@@ -79,7 +79,7 @@ class Runner:
             changes: list[Change] = [Expect(job_key(name), record.version if record else 0)]
             changes.append(Finish(item.id))
             if isinstance(event, Ended) and (job or event.errand.kind == "hook"):
-                changes += await self._record(event, history)
+                changes += await self._record(job, event, history)
             elif isinstance(event, Due) and job:
                 changes += await self._fire(job, event, history)
             await store.commit(*changes, lease=lease)
@@ -116,7 +116,7 @@ class Runner:
             ended = Ended(errand=errand, result="under way" if work else "nothing to report")
             history = history.model_copy(update={"working": (key, errand.run) if prompt else None})
             changes += work
-        return [*changes, *await self._record(ended, history)]
+        return [*changes, *await self._record(job, ended, history)]
 
     async def _start(
         self, job: Job, errand: Errand, place: Place | None, prompt: str
@@ -200,33 +200,33 @@ class Runner:
             waiting += (item for item in items if item.wakes_the_model)
         return any(item.origin.root == run for item in waiting)
 
-    async def _record(self, ended: Ended, history: History) -> list[Change]:
+    async def _record(self, job: Job | None, ended: Ended, history: History) -> list[Change]:
         """Of failures in a row, only the first is told."""
         errand, changes = ended.errand, list[Change]()
         facts = {"due": errand.due, "late": bool(errand.late), "detail": ended.detail[:300]}
         history = history.with_run(Run(id=errand.run, result=ended.result, **facts))
         if ended.result in ("failed", "not delivered"):
             log.warning("%s: %s", errand.job, ended.result)
-            changes += [] if history.failures else await self._telling(ended)
+            changes += [] if history.failures else await self._telling(job, ended)
             failing = {"failures": history.failures + 1, "failed_at": self.services.clock.now()}
             history = history.model_copy(update=failing)
         elif ended.result in ("delivered", "nothing to report"):
             history = history.model_copy(update={"failures": 0})
         return [*changes, history.saving(errand.job)]
 
-    async def _telling(self, ended: Ended) -> list[Change]:
+    async def _telling(self, job: Job | None, ended: Ended) -> list[Change]:
         """Its own chat, unless that is what fails or the config is to blame."""
         errand = ended.errand
         chat = errand.made_in or errand.chat
         if ended.result == "not delivered" or errand.kind != "job":
             chat = await self.services.roster.way_to_an_owner(chat.address)
         verb = "failed" if ended.result == "failed" else "could not be delivered"
-        text = (
-            f"**{escape(errand.title)}** {verb}: {prose(ended.detail)}\n\n"
-            "I will not mention it again until it has worked."
-        )
-        if errand.kind != "hook":
-            text += f" `/jobs history {errand.job}` shows how it goes."
+        advice = "I will not mention it again until it has worked."
+        if job and job.schedule.at:
+            advice = f"`/jobs run {job.id}` tries it again."
+        elif job:
+            advice += f" `/jobs history {job.id}` shows how it goes."
+        text = f"**{escape(errand.title)}** {verb}: {prose(ended.detail)}\n\n{advice}"
         return [Post(chat=chat, text=text, tone="error").enqueue(errand.run, "failed")]
 
 

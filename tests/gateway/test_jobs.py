@@ -304,6 +304,16 @@ async def test_people_see_and_change_only_their_own_jobs(
     assert "Removed" in await owner.asks(f"/jobs remove {guests}")
 
 
+async def test_a_job_for_once_that_has_failed_can_be_tried_again(roost, owner, model):
+    await roost.start()
+    job = await adds(owner, "at=1m prompt=Go")
+    model.fails(401, times=None)
+    await roost.skip(MINUTE)
+    assert f"/jobs run {job} tries it again" in owner.sees[-1]
+    model.recover()
+    assert "re: Go" in await owner.asks(f"/jobs run {job}")
+
+
 async def test_a_guests_limits(roost, guest):
     await roost.start("messages_per_minute = 100")
     assert "only have reminders" in await guest.asks("/jobs add at=1h prompt=Think")
