@@ -49,27 +49,33 @@ class Clock:
         The count restarts when the yielded value is called, or if `unless()` holds at its end.
         """
         async with asyncio.timeout(None) as scope:
-            deadline = self.monotonic() + seconds
-            timer: Timer
-
-            def restart() -> None:
-                nonlocal deadline
-                deadline = self.monotonic() + seconds
-
-            def check() -> None:
-                nonlocal timer
-                if unless():
-                    restart()
-                if (left := deadline - self.monotonic()) > 0:
-                    timer = self.call_later(left, check)
-                else:
-                    scope.reschedule(0)
-
-            timer = self.call_later(seconds, check)
+            countdown = _Countdown(self, seconds, unless, scope)
             try:
-                yield restart
+                yield countdown.restart
             finally:
-                timer.cancel()
+                countdown.timer.cancel()
+
+
+class _Countdown:
+    """Not a closure: one that sets itself again is a cycle, and would keep its whole task alive."""
+
+    def __init__(
+        self, clock: Clock, seconds: float, unless: Callable[[], object], scope: asyncio.Timeout
+    ) -> None:
+        self._clock, self._seconds, self._unless, self._scope = clock, seconds, unless, scope
+        self.restart()
+        self.timer = clock.call_later(seconds, self._check)
+
+    def restart(self) -> None:
+        self._deadline = self._clock.monotonic() + self._seconds
+
+    def _check(self) -> None:
+        if self._unless():
+            self.restart()
+        if (left := self._deadline - self._clock.monotonic()) > 0:
+            self.timer = self._clock.call_later(left, self._check)
+        else:
+            self._scope.reschedule(0)
 
 
 def backoff(first: float, longest: float) -> Iterator[float]:

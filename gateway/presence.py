@@ -106,8 +106,8 @@ class Presence:
                         await self._no_edit.wait()
         finally:
             self.edit_in_doubt |= not self._no_edit.is_set()
-            for task in self._tasks:
-                task.cancel()
+            while self._tasks:  # kept, they would form a cycle that only a collection frees
+                self._tasks.pop().cancel()
 
     async def _look_busy(self, courier: Courier) -> None:
         await courier.clock.sleep(_TYPING_AFTER)
