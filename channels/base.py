@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, Protocol, runtime_checkable
 
 from channels.checkup import Checkup
@@ -68,13 +69,19 @@ class MenuEntry:
 class SendError(Exception):
     """A call to the platform did not succeed. The message never holds a secret."""
 
+    after: float | None = None  # a wait that the platform has set
+
 
 class TryLater(SendError):
-    """Certainly not delivered, and worth repeating. `after` is a wait that the platform set."""
+    """Certainly not delivered, and worth repeating."""
 
     def __init__(self, reason: str, after: float | None = None) -> None:
         super().__init__(reason)
         self.after = after
+
+
+class BadToken(TryLater):
+    """Replies wait until a person has mended it."""
 
 
 class OutcomeUnknown(SendError):
@@ -83,6 +90,14 @@ class OutcomeUnknown(SendError):
 
 class Refused(SendError):
     """The platform will never accept this."""
+
+
+class Rejected(Refused):
+    """With the platform's code for the cause."""
+
+    def __init__(self, code: int | str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
 
 
 class NotStored(Exception):
@@ -208,3 +223,8 @@ class Plugin:
     # Given the settings and the ids of the groups in use. It may raise `BadSecret` or `SendError`,
     # and must not disturb a running gateway. In `roost init`, a secret yet to be pasted is None.
     check: Callable[[Any, Sequence[str], Clock], Awaitable[Checkup]] | None = None
+
+
+def on_first_use(module: str, name: str) -> Callable[..., Any]:
+    """A `build` or a `check` whose module, and so its SDK, is imported only when it is called."""
+    return lambda *arguments: getattr(import_module(module), name)(*arguments)

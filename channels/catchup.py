@@ -11,7 +11,7 @@ from decimal import Decimal
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from channels.base import Notes, NotStored, Refused, SendError, TryLater
+from channels.base import Notes, NotStored, Refused, SendError
 from config.clock import DAY, MINUTE, Clock, backoff
 
 log = logging.getLogger(__name__)
@@ -145,5 +145,5 @@ class CatchUp:
                 raise
             except (SendError, NotStored) as error:
                 log.debug("Receiving is held up: %s", error)
-                imposed = error.after if isinstance(error, TryLater) else None
+                imposed = error.after if isinstance(error, SendError) else None
                 await self._clock.sleep(imposed or next(waits))

@@ -1,19 +1,42 @@
-"""A channel's health. Only changes are logged, so that a long outage takes two lines."""
+"""A channel's connection: its health, reopening it, and the tasks that its events start."""
 
+import asyncio
 import logging
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any
 
-from channels.base import Health
-from config.clock import Clock
+from channels.base import BadToken, Health, NotStored, Refused, SendError
+from config.clock import MINUTE, Clock, backoff
 
 log = logging.getLogger(__name__)
 
+MAX_UNSTORED = 1_000  # events in memory, while the store is slow or away
+_RETRY_WHEN_FAILED = 30
+
 
 class Vitals:
+    """Only changes are logged, so that a long outage takes two lines."""
+
     def __init__(self, platform: str, clock: Clock) -> None:
         self.health = Health(state="starting")
         self._platform = platform
         self._clock = clock
         self._logged = ""
+
+    async def keep_up(self, connection: Callable[[], Awaitable[None]]) -> None:
+        """Open it again whenever it ends or raises `SendError`. Never returns."""
+        waits = backoff(0.25, 5)
+        while True:
+            began, wait = self._clock.monotonic(), 0.0
+            try:
+                await connection()
+            except SendError as error:
+                failed = isinstance(error, BadToken | Refused)
+                self.trouble(str(error), failed=failed)
+                wait = error.after or _RETRY_WHEN_FAILED * failed
+            if self._clock.monotonic() - began > MINUTE:
+                waits = backoff(0.25, 5)
+            await self._clock.sleep(max(wait, next(waits)))
 
     def contact(self, bot_name: str, warning: str = "", *, is_proof: bool = True) -> None:
         """Without `is_proof`, the log does not yet call an earlier trouble over."""
@@ -33,3 +56,23 @@ class Vitals:
         elif self._logged and not trouble:
             log.info("%s: receiving normally again", self._platform)
         self._logged = trouble
+
+
+class Tasks(set[asyncio.Task[None]]):
+    """Those that are running. Unlike in a task group, one that fails ends no other."""
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+        return task
+
+    async def close(self) -> None:
+        for task in self:
+            task.cancel()
+        await asyncio.gather(*self, return_exceptions=True)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            trace = None if isinstance(error, SendError | NotStored) else error
+            log.warning("A platform's event was not taken in: %s", error, exc_info=trace)

@@ -1,12 +1,10 @@
 """Discord's settings and entry point. The SDK is imported only when the channel is built."""
 
 import re
-from collections.abc import Sequence
 
 from pydantic import field_validator
 
-from channels.base import Channel, Guide, Plugin, SendError
-from channels.checkup import Checkup
+from channels.base import Guide, Plugin, SendError, on_first_use
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Secret, Url
@@ -76,17 +74,9 @@ def invite_link(application: str) -> str:
     return f"https://discord.com/oauth2/authorize?{query}"
 
 
-async def _check(settings: DiscordSettings, groups: Sequence[str], clock: Clock) -> Checkup:
-    from channels.discord.checking import check
-
-    return await check(settings, groups, clock)
-
-
-def _build(settings: DiscordSettings, clock: Clock) -> Channel:
-    from channels.discord.adapter import DiscordChannel
-
-    return DiscordChannel(settings, clock)
-
-
-_GUIDE = Guide(_STEPS, {"token": "The bot's token"}, last_step=_invitation)
-plugin = Plugin(DiscordSettings, _build, _GUIDE, _check)
+plugin = Plugin(
+    DiscordSettings,
+    on_first_use("channels.discord.adapter", "DiscordChannel"),
+    Guide(_STEPS, {"token": "The bot's token"}, last_step=_invitation),
+    on_first_use("channels.discord.checking", "check"),
+)

@@ -1,6 +1,5 @@
 """The Discord channel: what it can do, and each way of writing to a chat."""
 
-import asyncio
 import io
 import json
 import logging
@@ -8,13 +7,23 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
+from channels.base import (
+    Accept,
+    Capabilities,
+    Health,
+    MenuEntry,
+    Notes,
+    Rate,
+    Refused,
+    Rejected,
+    SendError,
+)
 from channels.discord import DiscordSettings
-from channels.discord.api import Api, BadToken, Json, Rejected
+from channels.discord.api import Api, Json
 from channels.discord.connection import Connection
 from channels.discord.events import Events
 from channels.discord.markup import content, markdown
-from channels.discord.translate import DM, EPOCH, Translator
+from channels.discord.translate import DM, Translator, id_at
 from channels.discord.webhooks import Webhooks, appearance
 from channels.files import download, file_bytes
 from channels.messages import Address, Attachment, Outbound, Said
@@ -64,15 +73,13 @@ class DiscordChannel:
         people = *own.owners, *own.trusted, *own.allow_from
         events = Events(self._translator, accept, self._notes, people)
         await events.catch_up.load()
-        application = await self._log_in()
-        url = self._settings.gateway_url
+        events.tasks.spawn(self._register(menu))
+        url = own.gateway_url
         connection = Connection(self._api, url, events, self._notes, self._vitals, self._clock)
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._register(application["id"], menu))
-                await connection.run(application.get("flags", 0), self._missing_permissions)
+            await self._vitals.keep_up(connection.listen)
         finally:
-            await events.close()
+            await events.tasks.close()
 
     def health(self) -> Health:
         return self._vitals.health
@@ -104,7 +111,7 @@ class DiscordChannel:
         self, to: Address, message: Outbound, since: float, after: str | None
     ) -> str | None:
         """History has no nonces, so this goes by contents. A resend's nonce covers a near miss."""
-        earliest = max(int(after or 0), int((since - _SKEW - EPOCH) * 1000) << 22)
+        earliest = max(int(after or 0), id_at(since - _SKEW))
         texts = {content(each)["content"] for each in (message, message.with_name_line())}
         extras = bool(message.file), bool(message.poll)
         at = await self._place(to)
@@ -152,20 +159,17 @@ class DiscordChannel:
         path = f"{_MESSAGE}/threads" if message_id else "/channels/{channel_id}/threads"
         place, body = await self._place(at, message_id), {"name": title[:100], "type": 11}
         try:
-            return str(
-                (await self._api.call("POST", path, place, "Create Public Threads", json=body))[
-                    "id"
-                ]
-            )
+            thread = await self._api.call("POST", path, place, "Create Public Threads", json=body)
         except Rejected as error:
             if error.code != _HAS_A_THREAD or not message_id:
                 raise
             return message_id
+        return str(thread["id"])
 
     async def history(self, at: Address, limit: int, before: str | None = None) -> list[Said]:
-        query = {"limit": limit} | (
-            {"before": int(before)} if before and before.isdecimal() else {}
-        )
+        query = {"limit": limit}
+        if before and before.isdecimal():
+            query["before"] = int(before)
         needs = "Read Message History"
         found = await self._api.call("GET", _MESSAGES, await self._place(at), needs, params=query)
         if at.thread and len(found) < limit:  # the message that it hangs from is in the channel
@@ -177,16 +181,7 @@ class DiscordChannel:
     async def fetch(self, attachment: Attachment, limit: int) -> bytes:
         return (await download(attachment.id, limit, self._clock, self._api.proxy))[0]
 
-    async def _log_in(self) -> Json:
-        waits = backoff(0.25, 10)
-        while True:
-            try:
-                return await self._api.log_in()
-            except SendError as error:
-                self._vitals.trouble(str(error), failed=isinstance(error, BadToken | Refused))
-                await self._clock.sleep(getattr(error, "after", None) or next(waits))
-
-    async def _register(self, application: str, menu: Sequence[MenuEntry]) -> None:
+    async def _register(self, menu: Sequence[MenuEntry]) -> None:
         option = {"type": 3, "name": "text", "description": "What follows the command"}
         commands = [
             {"name": entry.name, "description": entry.description[:100], "options": [option]}
@@ -195,19 +190,14 @@ class DiscordChannel:
         ][:_MAX_COMMANDS]
         for wait in backoff(5, 5 * MINUTE):
             try:
+                application = (await self._api.log_in())["id"]
                 await self._api.call("PUT", f"/applications/{application}/commands", json=commands)
                 return
             except Refused as error:
                 log.warning("The slash commands were refused; `@bot stop` works. %s", error)
                 return
             except SendError as error:
-                await self._clock.sleep(max(wait, getattr(error, "after", None) or 0))
-
-    def _missing_permissions(self) -> str:
-        servers = self._translator.servers.values()
-        lacking = [f"{', '.join(each.lacking)} in {each.name}" for each in servers if each.lacking]
-        fix = "Grant that to its role under Server Settings, Roles"
-        return f"the bot lacks {'; '.join(lacking[:3])}. {fix}" if lacking else ""
+                await self._clock.sleep(max(wait, error.after or 0))
 
     async def _place(self, at: Address, message_id: str | None = None) -> Json:
         if message_id and not message_id.isdecimal():

@@ -10,33 +10,20 @@ import discord
 from discord.http import HTTPClient, Route
 from yarl import URL
 
-from channels.base import OutcomeUnknown, Refused, TryLater
+from channels.base import BadToken, OutcomeUnknown, Rejected, TryLater
 from channels.discord import DiscordSettings
 from channels.proxy import proxy_for
-from config.clock import Clock
+from config.clock import MINUTE, Clock
 
 Json = dict[str, Any]
 
 ANSWER_WITHIN = 30
 _BAD_WEBHOOK_TOKEN = 50027
 _WHERE = "Grant it to the bot's role under Server Settings, Roles, or in the channel's Permissions"
-_BAD_TOKEN = (
+BAD_TOKEN = (
     "Discord rejected the token. Reset it under Bot in the developer portal, "
     "put it in channels.discord.token"
 )
-
-
-class Rejected(Refused):
-    def __init__(self, code: int, reason: str) -> None:
-        super().__init__(reason)
-        self.code = code
-
-
-class BadToken(TryLater):
-    """Replies wait until a person has mended it."""
-
-    def __init__(self) -> None:
-        super().__init__(_BAD_TOKEN, 60)
 
 
 class _Http(HTTPClient):
@@ -120,10 +107,10 @@ class Api:
             async with self._clock.timeout(within):
                 yield
         except discord.LoginFailure:
-            raise BadToken from None
+            raise BadToken(BAD_TOKEN, MINUTE) from None
         except discord.HTTPException as error:
             if error.status == 401 and error.code != _BAD_WEBHOOK_TOKEN:
-                raise BadToken from None
+                raise BadToken(BAD_TOKEN, MINUTE) from None
             reason = f"Discord refused: {' '.join(error.text.split())[:300]}"
             if error.code in (50001, 50013):
                 lacking = "View Channels" if error.code == 50001 else needs or "Send Messages"

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+from channels.base import BadToken, Rejected
 from channels.checkup import BadSecret, Checkup, Flaw, clock_lead
 from channels.discord import DiscordSettings, invite_link
-from channels.discord.api import Api, BadToken, Json, Rejected
+from channels.discord.api import Api, Json
 from channels.discord.connection import CONTENT_GRANTED
 from channels.discord.translate import lacking_from
 from config.clock import Clock

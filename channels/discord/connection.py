@@ -5,7 +5,6 @@ tries, and identifies afresh without limit, for which Discord resets the token.
 """
 
 import logging
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -13,11 +12,11 @@ import discord
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
-from channels.base import Notes, NotStored, SendError
-from channels.discord.api import Api, BadToken
+from channels.base import BadToken, Notes, NotStored, Refused
+from channels.discord.api import BAD_TOKEN, Api
 from channels.discord.events import Events
 from channels.vitals import Vitals
-from config.clock import DAY, MINUTE, Clock, backoff
+from config.clock import DAY, MINUTE, Clock
 
 _MAX_RESUMES = 3  # in a row, before identifying afresh
 _FREE_IDENTIFIES = 100  # in a day; one every two minutes after that stays below Discord's 1,000
@@ -39,38 +38,32 @@ class Connection:
     ) -> None:
         self._api, self._url, self._events = api, URL(url), events
         self._notes, self._vitals, self._clock = notes, vitals, clock
-        self._with_content = True
+        self._is_content_refused = False
         self._socket: DiscordWebSocket | None = None
         self._resumes = 0
         discord.VoiceClient.warn_nacl = False
         logging.getLogger("discord").setLevel(logging.ERROR)
 
-    async def run(self, flags: int, warning: Callable[[], str]) -> None:
-        self._with_content = bool(flags & CONTENT_GRANTED)
-        waits = backoff(0.25, 10)
-        while True:
-            began, wait = self._clock.monotonic(), 0.0
-            try:
-                await self._listen(warning)
-            except ReconnectWebSocket as request:
-                self._vitals.health = self._vitals.health.model_copy(update={"state": "stalled"})
-                self._socket = self._socket if request.resume else None
-            except discord.ConnectionClosed as closed:
-                self._socket = None
-                if closed.code == 4014 and self._with_content:
-                    self._with_content = False
-                elif closed.code != 1000:
-                    cause = BadToken() if closed.code == 4004 else f"closed with {closed.code}"
-                    self._vitals.trouble(str(cause), failed=True)
-                    wait = MINUTE
-            except SendError as error:
-                self._vitals.trouble(str(error))
-            if self._clock.monotonic() - began > MINUTE:
-                waits = backoff(0.25, 10)
-            await self._clock.sleep(max(wait, next(waits)))
+    async def listen(self) -> None:
+        """One connection, until it ends."""
+        flags = (await self._api.log_in()).get("flags", 0)
+        with_content = bool(flags & CONTENT_GRANTED) and not self._is_content_refused
+        try:
+            await self._poll(with_content)
+        except ReconnectWebSocket as request:
+            self._vitals.health = self._vitals.health.model_copy(update={"state": "stalled"})
+            self._socket = self._socket if request.resume else None
+        except discord.ConnectionClosed as closed:
+            self._socket = None
+            if closed.code == 4014 and with_content:
+                self._is_content_refused = True
+            elif closed.code == 4004:
+                raise BadToken(BAD_TOKEN, MINUTE) from None
+            elif closed.code != 1000:
+                raise Refused(f"Discord closed the connection with {closed.code}") from None
 
-    async def _listen(self, warning: Callable[[], str]) -> None:
-        client, how = await self._client(), await self._way_in()
+    async def _poll(self, with_content: bool) -> None:
+        client, how = await self._client(with_content), await self._way_in()
         async with self._api.failures():
             socket = self._socket = await DiscordWebSocket.from_client(client, **how)
         self._resumes = self._resumes + 1 if how.get("resume") else 0
@@ -81,16 +74,17 @@ class Connection:
                 if self._events.connected:
                     self._resumes = 0
                     name = f"@{self._api.me.get('username', '')}"
-                    self._vitals.contact(name, warning() if self._with_content else _NO_CONTENT)
+                    lacking = self._events.translator.missing_permissions()
+                    self._vitals.contact(name, lacking if with_content else _NO_CONTENT)
         finally:
             self._events.connected = False
             with suppress(TimeoutError):
                 async with self._clock.timeout(1):
                     await socket.close(code=4000)  # with 1000 the session could not be resumed
 
-    async def _client(self) -> discord.Client:
+    async def _client(self, with_content: bool) -> discord.Client:
         intents = discord.Intents(
-            guilds=True, messages=True, reactions=True, message_content=self._with_content
+            guilds=True, messages=True, reactions=True, message_content=with_content
         )
         client = await _Client(intents=intents, max_messages=None).__aenter__()
         client.http = await self._api.http()

@@ -1,20 +1,17 @@
 """What Discord's gateway sends. It takes no acknowledgement, so cursors stand in for one."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
 
-from channels.base import Accept, Notes, NotStored, Refused, SendError
+from channels.base import Accept, Notes, Refused
 from channels.catchup import CatchUp
 from channels.discord.api import Json
-from channels.discord.translate import DM, EPOCH, FORUMS, Translator
+from channels.discord.translate import DM, FORUMS, Translator, id_at
 from channels.messages import Press
+from channels.vitals import Tasks
 from config.clock import HOUR
-
-log = logging.getLogger(__name__)
 
 _SERVERS_WITHIN = 5  # seconds for the servers that READY has announced to arrive
 _MAX_PEOPLE = 50
@@ -30,40 +27,35 @@ class Events:
         self.catch_up = CatchUp(self, notes, translator.clock)
         self._people = people[:_MAX_PEOPLE]
         self.connected = False
-        self._translator, self._api = translator, translator.api
+        self.tasks = Tasks()
+        self.translator, self._api = translator, translator.api
         self._accept, self._clock = accept, translator.clock
         self._awaited: set[str] = set()
         self._all_servers = asyncio.Event()
         self._sweep: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
 
     @property
     def handlers(self) -> dict[str, Callable[[Json], object]]:
         """They are called in order, and must not wait."""
-        learn = self._translator.learn_channel
+        learn = self.translator.learn_channel
         return {
             "READY": self._ready,
             "RESUMED": self._resumed,
             "GUILD_CREATE": self._server,
-            "GUILD_DELETE": lambda guild: self._translator.servers.pop(guild["id"], None),
-            "GUILD_ROLE_CREATE": self._translator.learn_role,
-            "GUILD_ROLE_UPDATE": self._translator.learn_role,
-            "GUILD_MEMBER_UPDATE": self._translator.learn_member,
+            "GUILD_DELETE": lambda guild: self.translator.servers.pop(guild["id"], None),
+            "GUILD_ROLE_CREATE": self.translator.learn_role,
+            "GUILD_ROLE_UPDATE": self.translator.learn_role,
+            "GUILD_MEMBER_UPDATE": self.translator.learn_member,
             **dict.fromkeys(("CHANNEL_CREATE", "CHANNEL_UPDATE"), learn),
             **dict.fromkeys(("THREAD_CREATE", "THREAD_UPDATE"), learn),
             "MESSAGE_CREATE": self._created,
             "MESSAGE_UPDATE": self._updated,
-            "MESSAGE_REACTION_ADD": lambda event: self._spawn(self._reacted(event)),
-            "INTERACTION_CREATE": lambda event: self._spawn(self._interacted(event)),
+            "MESSAGE_REACTION_ADD": lambda event: self.tasks.spawn(self._reacted(event)),
+            "INTERACTION_CREATE": lambda event: self.tasks.spawn(self._interacted(event)),
         }
 
-    async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
-
     def cursor_at(self, moment: float) -> str:
-        return str(int((moment - EPOCH) * 1000) << 22)
+        return str(id_at(moment))
 
     async def places(self, known: dict[str, str], since: str) -> Iterable[str]:
         """A bot cannot list its private chats, so we ask for those of the people in the config."""
@@ -74,42 +66,39 @@ class Events:
         with suppress(TimeoutError):
             async with self._clock.timeout(_SERVERS_WITHIN):
                 await self._all_servers.wait()
-        listed = {key: c for key, c in self._translator.channels.items() if c["type"] != DM}
-        return (
-            direct
-            | (known.keys() - listed.keys())
-            | {
-                place
-                for place, channel in listed.items()
-                if channel["type"] not in FORUMS
-                and int(channel["last_message_id"] or 0) > int(known.get(place, since))
-            }
+        listed = {key: c for key, c in self.translator.channels.items() if c["type"] != DM}
+        active = (
+            place
+            for place, channel in listed.items()
+            if channel["type"] not in FORUMS
+            and int(channel["last_message_id"] or 0) > int(known.get(place, since))
         )
+        return {*direct, *active, *(known.keys() - listed.keys())}
 
     async def missed(self, place: str, after: str) -> AsyncIterator[tuple[str, Json]]:
-        async for message in self._translator.after(place, after):
+        async for message in self.translator.after(place, after):
             yield message["id"], message
 
     async def hand_over(self, place: str, message: Json) -> None:
-        if arrival := await self._translator.message(message, edit="is_edit" in message):
+        if arrival := await self.translator.message(message, edit="is_edit" in message):
             await self._accept(arrival)
 
     def _ready(self, ready: Json) -> None:
         """A new session: unlike a resumed one, it replays nothing."""
         self.connected = True
         self.catch_up.gap()
-        self._translator.channels.clear()
+        self.translator.channels.clear()
         self._awaited = {guild["id"] for guild in ready.get("guilds", ())}
         (self._all_servers.clear if self._awaited else self._all_servers.set)()
         if self._sweep:
             self._sweep.cancel()
-        self._sweep = self._spawn(self.catch_up.sweep(lambda: self.connected))
+        self._sweep = self.tasks.spawn(self.catch_up.sweep(lambda: self.connected))
 
     def _resumed(self, _: Json) -> None:
         self.connected = True
 
     def _server(self, guild: Json) -> None:
-        self._translator.learn_server(guild)
+        self.translator.learn_server(guild)
         self._awaited.discard(guild["id"])
         if not self._awaited:
             self._all_servers.set()
@@ -117,25 +106,24 @@ class Events:
     def _created(self, message: Json) -> None:
         place = message["channel_id"]
         if "guild_id" not in message:
-            self._translator.learn_channel({"id": place, "type": DM})
-        self._spawn(self.catch_up.live(place, message["id"], message))
+            self.translator.learn_channel({"id": place, "type": DM})
+        self.tasks.spawn(self.catch_up.live(place, message["id"], message))
 
     def _updated(self, message: Json) -> None:
         """A pin or a new thread sends the message again too, with the time of its last edit."""
         edited = message.get("edited_timestamp")
         is_new = edited and self._clock.now() - datetime.fromisoformat(edited).timestamp() < HOUR
-        if is_new and not self._translator.is_ours(message):
-            self._spawn(
-                self.catch_up.live(message["channel_id"], None, message | {"is_edit": True})
-            )
+        if is_new and not self.translator.is_ours(message):
+            edit = message | {"is_edit": True}
+            self.tasks.spawn(self.catch_up.live(message["channel_id"], None, edit))
 
     async def _reacted(self, event: Json) -> None:
-        if arrival := await self._translator.reaction(event):
+        if arrival := await self.translator.reaction(event):
             await self._accept(arrival)
 
     async def _interacted(self, event: Json) -> None:
         """Unless it is stored it gets no answer, and the person sees that it has failed."""
-        if not (arrival := await self._translator.interaction(event)):
+        if not (arrival := await self.translator.interaction(event)):
             return
         await self._accept(arrival)
         at = {"webhook_id": event["id"], "webhook_token": event["token"]}
@@ -147,16 +135,3 @@ class Events:
             await self._api.call("DELETE", path, at | {"webhook_id": event["application_id"]})
         if arrival.chat.kind == "dm":
             await self.catch_up.watch(event["channel_id"])
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        def ended(task: asyncio.Task[None]) -> None:
-            self._tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                expected = isinstance(error, SendError | NotStored)
-                log.warning(
-                    "A Discord event failed: %s", error, exc_info=None if expected else error
-                )
-
-        self._tasks.add(task := asyncio.create_task(work))
-        task.add_done_callback(ended)
-        return task

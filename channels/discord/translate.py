@@ -13,7 +13,7 @@ from channels.messages import Address, Attachment, Chat, Inbound, Press, Quote, 
 from config.clock import Clock
 
 CHANNEL = "discord"
-EPOCH = 1_420_070_400
+_EPOCH = 1_420_070_400
 DM, FORUMS, THREADS = 1, (4, 15, 16), (10, 11, 12)  # with the forums, categories: no messages
 PRIVATE_THREAD = 12
 _SPOKEN = (0, 19)  # a plain message, and a reply
@@ -34,6 +34,10 @@ class Server:
         for role in self.held:
             granted |= self.grants.get(role, 0)
         return lacking_from(granted) if self.held else []
+
+
+def id_at(moment: float) -> int:
+    return int((moment - _EPOCH) * 1000) << 22
 
 
 def lacking_from(granted: int) -> list[str]:
@@ -74,6 +78,12 @@ class Translator:
     def learn_channel(self, channel: Json) -> None:
         self.channels[channel["id"]] = {key: channel.get(key) for key in _KEPT_FIELDS}
 
+    def missing_permissions(self) -> str:
+        servers = self.servers.values()
+        lacking = [f"{', '.join(each.lacking)} in {each.name}" for each in servers if each.lacking]
+        fix = "Grant that to its role under Server Settings, Roles"
+        return f"the bot lacks {'; '.join(lacking[:3])}. {fix}" if lacking else ""
+
     def is_ours(self, message: Json) -> bool:
         by_our_webhook = message.get("application_id", "") == self.api.application.get("id")
         return bool(by_our_webhook or message.get("author", {}).get("id") == self.api.me["id"])
@@ -103,7 +113,7 @@ class Translator:
             chat=await self._chat(message["channel_id"]),
             sender=_sender(message["author"], message.get("member")),
             text=text,
-            sent_at=self.clock.now() if edit else (int(message["id"]) >> 22) / 1000 + EPOCH,
+            sent_at=self.clock.now() if edit else (int(message["id"]) >> 22) / 1000 + _EPOCH,
             event="edit" if edit else "message",
             revision=message["edited_timestamp"] if edit else "",
             mentioned=called or self.is_ours(replied),

@@ -5,8 +5,8 @@ import logging
 from collections import defaultdict
 from typing import Any
 
-from channels.base import Refused, TryLater
-from channels.discord.api import Api, Json, Rejected
+from channels.base import Refused, Rejected, TryLater
+from channels.discord.api import Api, Json
 from channels.messages import Address, Persona
 from config.clock import MINUTE, Clock
 from config.ids import derived_id
@@ -35,21 +35,18 @@ class Webhooks:
 
     async def call(self, method: str, at: Address, message_id: str = "", **options: Any) -> Any:
         """Raises `Rejected`, also where the bot may have no webhook."""
-        try:
-            return await self._call(method, at, message_id, options)
-        except Rejected as error:
-            if error.code not in _GONE:
-                raise
-            self._hooks.pop(at.chat, None)
-            raise TryLater("the webhook has been deleted") from None
-
-    async def _call(self, method: str, at: Address, message_id: str, options: Json) -> Any:
         hook = await self._in(at.chat, create=not message_id)
         path = "/webhooks/{webhook_id}/{webhook_token}" + "/messages/{id}" * bool(message_id)
         place = {"webhook_id": hook["id"], "webhook_token": hook["token"], "id": message_id}
         query = {} if message_id else {"wait": "true"}
         query |= {"thread_id": at.thread} if at.thread else {}
-        return await self._api.call(method, path, place, params=query, **options)
+        try:
+            return await self._api.call(method, path, place, params=query, **options)
+        except Rejected as error:
+            if error.code not in _GONE:
+                raise
+            self._hooks.pop(at.chat, None)
+            raise TryLater("the webhook has been deleted") from None
 
     async def _in(self, channel: str, *, create: bool) -> Json:
         async with self._locks[channel]:

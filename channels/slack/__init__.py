@@ -2,14 +2,11 @@
 
 import json
 import re
-from collections.abc import Sequence
 from typing import Self
 
 from pydantic import field_validator, model_validator
 
-from channels.base import Channel, Guide, Plugin
-from channels.checkup import Checkup
-from config.clock import Clock
+from channels.base import Guide, Plugin, on_first_use
 from config.settings import ChannelSettings
 from config.values import Secret, Url
 
@@ -69,17 +66,10 @@ def manifest() -> str:
     return json.dumps(app, indent=2)
 
 
-async def _check(settings: SlackSettings, groups: Sequence[str], clock: Clock) -> Checkup:
-    from channels.slack.checking import check
-
-    return await check(settings, groups, clock)
-
-
-def _build(settings: SlackSettings, clock: Clock) -> Channel:
-    from channels.slack.adapter import SlackChannel
-
-    return SlackChannel(settings, clock)
-
-
 _SECRETS = {"app_token": "The app-level token (xapp-…)", "bot_token": "The bot token (xoxb-…)"}
-plugin = Plugin(SlackSettings, _build, Guide(_STEPS, _SECRETS, handout=manifest), _check)
+plugin = Plugin(
+    SlackSettings,
+    on_first_use("channels.slack.adapter", "SlackChannel"),
+    Guide(_STEPS, _SECRETS, handout=manifest),
+    on_first_use("channels.slack.checking", "check"),
+)

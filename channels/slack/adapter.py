@@ -10,17 +10,17 @@ from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from yarl import URL
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
+from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, Rejected
 from channels.files import download, file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Persona, Said
 from channels.slack import SlackSettings
-from channels.slack.api import Api, BadToken, Json, Rejected
+from channels.slack.api import Api, Json
 from channels.slack.events import Events
 from channels.slack.markup import content, escape, mrkdwn
 from channels.slack.socket import listen
 from channels.slack.translate import Translator
 from channels.vitals import Vitals
-from config.clock import MINUTE, Clock, backoff
+from config.clock import MINUTE, Clock
 
 _SKEW = 5 * MINUTE  # between our clock and Slack's
 _HTTP_SWEEP = 30 * MINUTE  # over HTTP nothing tells us of a gap, so we look now and then
@@ -59,20 +59,8 @@ class SlackChannel:
         self._notes = notes
 
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
-        waits = backoff(0.25, 5)
         try:
-            while True:
-                began, wait = self._clock.monotonic(), 0.0
-                try:
-                    self._events = self._events or await self._prepare(accept, menu)
-                    await self._listen(self._events)
-                except SendError as error:
-                    failed = isinstance(error, BadToken | Refused)
-                    self._vitals.trouble(str(error), failed=failed)
-                    wait = 30 if failed else getattr(error, "after", None) or 0
-                if self._clock.monotonic() - began > MINUTE:
-                    waits = backoff(0.25, 5)
-                await self._clock.sleep(max(wait, next(waits)))
+            await self._vitals.keep_up(partial(self._listen, accept, menu))
         finally:
             self._events = None
 
@@ -175,15 +163,16 @@ class SlackChannel:
             raise Refused("the app lacks the scope files:read. Add it under OAuth & Permissions")
         return data
 
-    async def _prepare(self, accept: Accept, menu: Sequence[MenuEntry]) -> Events:
-        secret = self._settings.signing_secret and self._settings.signing_secret.get_secret_value()
-        commands = {entry.name for entry in menu}
-        events = Events(await self._identified(), accept, self._notes, commands, secret or None)
-        await events.catch_up.load()
-        return events
-
-    async def _listen(self, events: Events) -> None:
-        name = f"@{(await self._identified()).me.get('user', '')}"
+    async def _listen(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        translator = await self._identified()
+        if not (events := self._events):
+            commands = {entry.name for entry in menu}
+            events = Events(
+                translator, accept, self._notes, commands, self._settings.signing_secret
+            )
+            await events.catch_up.load()
+            self._events = events
+        name = f"@{translator.me.get('user', '')}"
         if token := self._settings.app_token:
             alive = partial(self._vitals.contact, name)
             await listen(self._api, token.get_secret_value(), events, self._clock, alive)

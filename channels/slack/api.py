@@ -11,7 +11,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
-from channels.base import OutcomeUnknown, Refused, SendError, TryLater
+from channels.base import BadToken, OutcomeUnknown, Rejected, SendError, TryLater
 from channels.proxy import proxy_for
 from channels.slack import SlackSettings
 from config.clock import Clock
@@ -27,16 +27,6 @@ _ADVICE = {
     "not_in_channel": "the app is not in that channel. Send /invite @Roost there",
     "messages_tab_disabled": "turn on the Messages Tab under App Home in the app's settings",
 }
-
-
-class Rejected(Refused):
-    def __init__(self, code: str, reason: str) -> None:
-        super().__init__(reason)
-        self.code = code
-
-
-class BadToken(TryLater):
-    """Replies wait until a person has mended it."""
 
 
 class Api:

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from pydantic import SecretStr
 
+from channels.base import BadToken, Rejected
 from channels.checkup import BadSecret, Checkup, Flaw, clock_lead
 from channels.slack import SCOPES, SlackSettings
-from channels.slack.api import Api, BadToken, Json, Rejected
+from channels.slack.api import Api, Json
 from config.clock import Clock
 
 _FOR_ANY_CHAT = {"chat:write", "im:history"}

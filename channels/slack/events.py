@@ -4,15 +4,16 @@ import logging
 from collections.abc import AsyncIterator, Iterable
 from decimal import Decimal
 
+from pydantic import SecretStr
 from slack_bolt.async_app import AsyncApp, AsyncBoltRequest
 from slack_bolt.authorization import AuthorizeResult
 from slack_bolt.response import BoltResponse
 from slack_sdk.web.async_client import AsyncWebClient
 
-from channels.base import Accept, Notes, NotStored, SendError
+from channels.base import Accept, Notes, NotStored, Rejected, SendError
 from channels.catchup import CatchUp
 from channels.messages import Arrival
-from channels.slack.api import Json, Rejected
+from channels.slack.api import Json
 from channels.slack.translate import Translator, thread_of
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class Events:
         accept: Accept,
         notes: Notes,
         commands: set[str],
-        signing_secret: str | None,
+        signing_secret: SecretStr | None,
     ) -> None:
         self.catch_up = CatchUp(self, notes, translator.clock)
         self._translator, self._api = translator, translator.api
@@ -43,7 +44,7 @@ class Events:
 
         self._app = AsyncApp(
             name="roost",  # or Bolt looks through every loaded module for its caller's
-            signing_secret=signing_secret or "",
+            signing_secret=signing_secret.get_secret_value() if signing_secret else "",
             client=AsyncWebClient(),
             authorize=authorize,
             process_before_response=True,

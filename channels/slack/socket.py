@@ -1,6 +1,5 @@
 """Socket Mode. The SDK's client would reconnect unseen, and we have to know of every gap."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,10 +9,10 @@ from slack_bolt.async_app import AsyncBoltRequest
 from channels.base import TryLater
 from channels.slack.api import ANSWER_WITHIN, Api, Json
 from channels.slack.events import Events
+from channels.vitals import MAX_UNSTORED, Tasks
 from config.clock import Clock
 
 PING_EVERY, SILENCE = 15, 45
-_MAX_UNSTORED = 1_000  # beyond this we hang up, and read the rest from history later
 _COUNT_AFTER = 10
 _SHARED = (
     "another socket is open with this app's token and takes some of its events, so messages are "
@@ -26,7 +25,7 @@ async def listen(
 ) -> None:
     """One connection, until Slack asks for a new one. Raises `SendError` if it breaks."""
     url = (await api.call("apps.connections.open", token=app_token))["url"]
-    tasks: set[asyncio.Task[None]] = set()
+    tasks = Tasks()
     try:
         async with clock.timeout(ANSWER_WITHIN):
             socket = await api.session.ws_connect(
@@ -34,31 +33,28 @@ async def listen(
             )
         async with socket, clock.timeout(SILENCE) as heard:
             events.catch_up.gap()
-            tasks.add(asyncio.create_task(_ping(socket, clock)))
-            tasks.add(asyncio.create_task(events.catch_up.sweep(lambda: not socket.closed)))
+            tasks.spawn(_ping(socket, clock))
+            tasks.spawn(events.catch_up.sweep(lambda: not socket.closed))
             async for frame in socket:
                 heard()
                 alive()
                 if frame.type is aiohttp.WSMsgType.PING:
                     await socket.pong(frame.data)
                 envelope = frame.json() if frame.type is aiohttp.WSMsgType.TEXT else {}
-                if envelope.get("type") == "disconnect" or len(tasks) > _MAX_UNSTORED:
-                    return
+                if envelope.get("type") == "disconnect" or len(tasks) > MAX_UNSTORED:
+                    return  # the rest is read from history later
                 if envelope.get("type") == "hello":
                     events.catch_up.is_leaky = envelope.get("num_connections", 1) > 1
                     if events.catch_up.is_leaky:
-                        tasks.add(asyncio.create_task(_count_again(socket, events, clock)))
+                        tasks.spawn(_count_again(socket, events, clock))
                 if "envelope_id" in envelope:
-                    tasks.add(task := asyncio.create_task(_take(envelope, events, socket)))
-                    task.add_done_callback(tasks.discard)
+                    tasks.spawn(_take(envelope, events, socket))
     except TimeoutError:
         raise TryLater("the socket fell silent") from None
     except (aiohttp.ClientError, OSError, ValueError) as error:
         raise TryLater(f"the socket failed ({type(error).__name__})") from None
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await tasks.close()
     raise TryLater(_SHARED if events.catch_up.is_leaky else "the socket was cut")
 
 
@@ -80,6 +76,7 @@ async def _count_again(
 
 
 async def _ping(socket: aiohttp.ClientWebSocketResponse, clock: Clock) -> None:
-    while True:
-        await clock.sleep(PING_EVERY)
-        await socket.ping()
+    with suppress(ConnectionError):  # reading meets the same end
+        while True:
+            await clock.sleep(PING_EVERY)
+            await socket.ping()

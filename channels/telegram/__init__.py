@@ -2,12 +2,10 @@
 
 import re
 import sys
-from collections.abc import Sequence
 
 from pydantic import ConfigDict, SecretStr, field_validator
 
-from channels.base import Channel, Guide, Plugin
-from channels.checkup import Checkup
+from channels.base import Channel, Guide, Plugin, on_first_use
 from config.clock import Clock
 from config.settings import ChannelSettings
 from config.values import Url
@@ -42,14 +40,7 @@ class TelegramSettings(ChannelSettings):
         return ids
 
 
-async def _check(settings: TelegramSettings, groups: Sequence[str], clock: Clock) -> Checkup:
-    from channels.telegram.checking import check
-
-    return await check(settings, groups, clock)
-
-
 def _build(settings: TelegramSettings, clock: Clock) -> Channel:
-
     unused = [name for name in _OPTIONAL if name not in sys.modules]
     sys.modules.update(dict.fromkeys(unused))  # type: ignore[arg-type]
     try:
@@ -64,4 +55,5 @@ def _build(settings: TelegramSettings, clock: Clock) -> Channel:
 _STEPS = (
     "Send /newbot to https://t.me/BotFather, give it the two names it asks for, and copy the token."
 )
+_check = on_first_use("channels.telegram.checking", "check")
 plugin = Plugin(TelegramSettings, _build, Guide(_STEPS, {"token": "The bot's token"}), _check)

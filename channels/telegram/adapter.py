@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -118,13 +119,12 @@ class TelegramChannel:
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
         )
-        with send_errors():
-            await _ignoring("not modified", _formatted(call, message.piece))
+        with send_errors(), _ignoring("not modified"):
+            await _formatted(call, message.piece)
 
     async def delete(self, at: Address, message_id: str) -> None:
-        with send_errors():
-            call = self._api.delete_message(self._home(at, message_id), _number(message_id))
-            await _ignoring("message to delete not found", call)
+        with send_errors(), _ignoring("message to delete not found"):
+            await self._api.delete_message(self._home(at, message_id), _number(message_id))
 
     async def typing(self, at: Address) -> None:
         with send_errors():
@@ -154,58 +154,57 @@ class TelegramChannel:
     async def _send(
         self, chat: str, topic: int | None, message: Outbound, quoting: ReplyParameters | None
     ) -> str:
+        api = self._api
         place: dict[str, Any] = {"message_thread_id": topic, "reply_parameters": quoting}
         if file := message.file:
             data = await file_bytes(file)
             place["caption"] = message.persona and message.persona.line
             if file.voice:
                 seconds = timedelta(seconds=math.ceil(file.voice.seconds))
-                voice = self._api.send_voice(chat, data, seconds, filename=file.name, **place)
-                return str((await understood(voice, Message)).message_id)
+                return await _id(api.send_voice(chat, data, seconds, filename=file.name, **place))
             if file.name.lower().endswith(_PHOTOS) and len(data) <= _MAX_PHOTO:
-                try:
-                    photo = self._api.send_photo(chat, data, filename=file.name, **place)
-                    return str((await understood(photo, Message)).message_id)
-                except Rejected as error:
-                    if not error.says("photo", "image"):  # odd proportions still go as a file
-                        raise
-            document = self._api.send_document(chat, data, filename=file.name, **place)
-            return str((await understood(document, Message)).message_id)
+                with _ignoring("photo", "image"):  # odd proportions still go as a file
+                    return await _id(api.send_photo(chat, data, filename=file.name, **place))
+            return await _id(api.send_document(chat, data, filename=file.name, **place))
         if poll := message.poll:
-            sending = self._api.send_poll(chat, poll.question, poll.options, **place)
-            return str((await understood(sending, Message)).message_id)
+            return await _id(api.send_poll(chat, poll.question, poll.options, **place))
         # A preview is never sent silently: the edits that complete it notify nobody.
         call = partial(
-            self._api.send_message,
+            api.send_message,
             chat,
             message.piece.text,
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
             **place,
         )
-        return str((await _formatted(call, message.piece)).message_id)
+        return await _formatted(call, message.piece)
 
     def _home(self, at: Address, message_id: str) -> str:
         return self._redirected.get((at.chat, message_id), at.chat)
 
 
-async def _formatted(call: Callable[..., Awaitable[object]], piece: Piece) -> Message:
+async def _formatted(call: Callable[..., Awaitable[object]], piece: Piece) -> str:
     """Make the call with the piece's formatting, and again without if Telegram objects to it."""
     if piece.spans:
         try:
-            return await understood(call(entities=_entities(piece)), Message)
+            return await _id(call(entities=_entities(piece)))
         except Rejected as error:
             if not error.says("entit", "url"):
                 raise
             log.warning("Sending a message as plain text. %s", error)
-    return await understood(call(), Message)
+    return await _id(call())
 
 
-async def _ignoring(harmless: str, call: Awaitable[object]) -> None:
+async def _id(sending: Awaitable[object]) -> str:
+    return str((await understood(sending, Message)).message_id)
+
+
+@contextmanager
+def _ignoring(*harmless: str) -> Iterator[None]:
     try:
-        await call
+        yield
     except Rejected as error:
-        if not error.says(harmless):
+        if not error.says(*harmless):
             raise
 
 

@@ -3,8 +3,8 @@
 import io
 import json
 import os
-from collections.abc import AsyncIterator, Awaitable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Awaitable, Iterator
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from telegram.request import BaseRequest, RequestData
 from yarl import URL
 
 from channels.base import OutcomeUnknown, Refused, TryLater
+from channels.files import download
 from channels.proxy import proxy_for
 from channels.telegram import TelegramSettings
 from config.clock import Clock
@@ -26,7 +27,7 @@ T = TypeVar("T")
 UPDATE_KINDS = ["message", "edited_message", "message_reaction", "callback_query"]
 CONNECT_WITHIN = 10
 ANSWER_WITHIN = 30
-DOWNLOAD_WITHIN, UPLOAD_WITHIN = 120, 300
+UPLOAD_WITHIN = 300
 POLL_GRACE = 15  # on top of the time that a long poll asks Telegram to wait
 # Servers drop idle connections after about a minute, and a request that crosses that moment has
 # an unknown outcome. Retiring ours much sooner avoids it.
@@ -147,34 +148,22 @@ class Transport(BaseRequest):
                 stream = io.BytesIO(data) if isinstance(data, bytes) else data
                 form.add_field(field, stream, filename=name, content_type=kind)
             body, seconds = {"data": form}, UPLOAD_WITHIN
-        async with self._exchange("POST", endpoint, seconds, **body) as response:
-            return response.status, await response.read()
-
-    async def download(self, path: str, limit: int) -> bytes:
-        data = bytearray()
-        async with self._exchange("GET", self._files / path.lstrip("/"), DOWNLOAD_WITHIN) as file:
-            async for chunk in file.content.iter_any():
-                data += chunk
-                if len(data) > limit:
-                    raise Rejected(413, "the file is too big", {})
-        return bytes(data)
-
-    @asynccontextmanager
-    async def _exchange(
-        self, method: str, url: URL, seconds: float, **body: Any
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
         try:
             async with (
                 self._clock.timeout(seconds),
-                self._open().request(method, url, allow_redirects=False, **body) as response,
+                self._open().post(endpoint, allow_redirects=False, **body) as response,
             ):
                 if response.status != HTTPStatus.OK:
                     raise await self._rejection(response)
-                yield response
+                return response.status, await response.read()
         except TimeoutError:
             raise NoAnswer(f"no answer from Telegram within {seconds} s") from None
         except (aiohttp.ClientError, OSError) as error:
             raise NoAnswer(f"the connection to Telegram broke ({_cause(error)})") from None
+
+    async def download(self, path: str, limit: int) -> bytes:
+        url = str(self._files / path.lstrip("/"))
+        return (await download(url, limit, self._clock, self._proxy))[0]
 
     @staticmethod
     def parse_json_payload(payload: bytes) -> Json:
