@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
@@ -24,7 +25,7 @@ from telegram.constants import ChatAction, ReactionEmoji
 
 from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused
 from channels.files import file_bytes
-from channels.messages import Address, Attachment, Button, Outbound, Piece, Style
+from channels.messages import Address, Arrival, Attachment, Button, Inbound, Outbound, Piece, Style
 from channels.telegram import TelegramSettings
 from channels.telegram.intake import Intake
 from channels.telegram.polling import Poller
@@ -46,7 +47,7 @@ _ENTITY_TYPES: dict[Style, str] = {
     "quote": MessageEntity.BLOCKQUOTE,
 }
 _ROW_BUTTONS, _ROW_CHARACTERS = 8, 32  # what fits side by side on a phone
-_MAX_REDIRECTED = 256
+_MAX_REDIRECTED, _MAX_COMPARED = 256, 2_000
 _PHOTOS, _MAX_PHOTO = (".jpg", ".jpeg", ".png"), 10_000_000
 
 
@@ -76,6 +77,7 @@ class TelegramChannel:
         # Where messages went that were sent to a group's old id. Other edits must not follow a
         # move: the new chat numbers its messages afresh, so they would hit the wrong one.
         self._redirected: dict[tuple[str, str], str] = {}
+        self._texts: OrderedDict[tuple[str, str], int] = OrderedDict()  # hashes, by message
 
     def keep_notes_in(self, notes: Notes) -> None:
         self._notes = notes
@@ -83,7 +85,22 @@ class TelegramChannel:
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
         async with asyncio.TaskGroup() as background:
             background.create_task(self._intake.set_menu(menu))
-            await self._receiver.run(accept, self._notes, background)
+            await self._receiver.run(
+                partial(self._unless_unchanged, accept), self._notes, background
+            )
+
+    async def _unless_unchanged(self, accept: Accept, arrival: Arrival) -> None:
+        """Telegram can report a message as edited when it has only got a reaction, even ours."""
+        if not isinstance(arrival, Inbound) or arrival.event == "reaction":
+            await accept(arrival)
+            return
+        key, text = (arrival.chat.address.chat, arrival.id), hash(arrival.text)
+        if arrival.event == "edit" and self._texts.get(key) == text:
+            return
+        await accept(arrival)
+        self._texts[key] = text
+        if len(self._texts) > _MAX_COMPARED:
+            self._texts.popitem(last=False)
 
     async def hook(self, request: web.Request) -> web.StreamResponse:
         if not isinstance(self._receiver, Webhook):
@@ -233,14 +250,14 @@ def _keyboard(buttons: Sequence[Button]) -> InlineKeyboardMarkup | None:
     return InlineKeyboardMarkup.from_column(keys)
 
 
-def _number(message_id: str) -> int:
+def _number(message_id: str, of: str = "message") -> int:
     if not message_id.isdecimal():
-        raise Refused("that is not the id of a Telegram message")
+        raise Refused(f"that is not the id of a Telegram {of}")
     return int(message_id)
 
 
 def _topic(at: Address) -> int | None:
-    return int(at.thread) if at.thread else None
+    return _number(at.thread, "topic") if at.thread else None
 
 
 def _quoting(to: Address, message: Outbound) -> ReplyParameters | None:

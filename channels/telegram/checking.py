@@ -10,6 +10,7 @@ from yarl import URL
 from channels.checkup import BadSecret, Checkup, Flaw, clock_lead
 from channels.telegram import TelegramSettings
 from channels.telegram.transport import Api, Rejected, Transport, send_errors, understood
+from channels.telegram.webhook import failure_in
 from config.clock import Clock
 
 _MAX_GROUPS = 20  # that are looked at
@@ -20,7 +21,8 @@ async def check(settings: TelegramSettings, groups: Sequence[str], clock: Clock)
     try:
         with send_errors():
             me = await _identity(api)
-            flaws = _webhook_flaws(await understood(api.get_webhook_info(), WebhookInfo), settings)
+            webhook = await understood(api.get_webhook_info(), WebhookInfo)
+            flaws = _webhook_flaws(webhook, settings, clock)
             if not me.can_read_all_group_messages:
                 flaws += await _privacy_flaws(api, me, groups[:_MAX_GROUPS])
     finally:
@@ -38,11 +40,11 @@ async def _identity(api: Api) -> User:
     raise BadSecret("token", "Telegram does not know this token. @BotFather shows it under /mybots")
 
 
-def _webhook_flaws(info: WebhookInfo, settings: TelegramSettings) -> list[Flaw]:
+def _webhook_flaws(info: WebhookInfo, settings: TelegramSettings, clock: Clock) -> list[Flaw]:
     if settings.webhook_url:
-        if not (info.pending_update_count and info.last_error_message):
+        if not (cause := failure_in(info, clock)):
             return []
-        text = f"Telegram cannot deliver to the webhook: {info.last_error_message}."
+        text = f"Telegram cannot deliver to the webhook: {cause}."
         return [Flaw(text, "Make `webhook_url` lead to Roost, or remove it to go back to polling.")]
     if not info.url:
         return []

@@ -4,6 +4,9 @@ They are read from JSON rather than through the SDK's classes, so that a change 
 not use can never cost a message.
 """
 
+import re
+from collections.abc import Iterator
+
 from telegram import User
 
 from channels.files import labelled
@@ -19,11 +22,13 @@ from channels.messages import (
     Sender,
 )
 from channels.telegram.transport import Json
+from config.clock import DAY
 
 CHANNEL = "telegram"
 # Apps cut a long paste at a line or word shortly before 4,096 characters.
 _SURELY_CUT = 4000
 _PERHAPS_CUT = 3500
+_EDITABLE_FOR = 2 * DAY
 _SENTENCE_ENDS = tuple(".!?…。！？")
 # An animation also carries a document, and a venue a location, so the order matters.
 _UNREADABLE = {
@@ -46,6 +51,8 @@ _UNREADABLE = {
     "story": "a story",
     "invoice": "an invoice",
     "paid_media": "paid media",
+    "giveaway": "a giveaway",
+    "rich_message": "a formatted message",
 }
 _FILES = {
     "animation": "mp4",
@@ -56,6 +63,7 @@ _FILES = {
     "video_note": "mp4",
     "document": "bin",
 }
+_RICH_WORDS = ("summary", "text", "expression", "alternative_text")
 _TYPES = {"photo": "image/jpeg", "audio": "audio/mpeg"}
 
 
@@ -66,10 +74,7 @@ def translate(update: Json, me: User) -> Arrival | None:
     if reaction := update.get("message_reaction"):
         return _reaction(reaction, me)
     if edited := update.get("edited_message"):
-        changed = "location" not in edited and _inbound(edited, me)  # a live one moves all the time
-        marks: Json = {"event": "edit", "revision": str(update["update_id"]), "attachments": ()}
-        marks |= {"sent_at": edited.get("edit_date", edited["date"]), "partial": False}
-        return changed.model_copy(update=marks) if changed else None
+        return _edit(edited, str(update["update_id"]), me)
     message = update.get("message")
     if not message:
         return None
@@ -79,6 +84,16 @@ def translate(update: Json, me: User) -> Arrival | None:
     if old := message.get("migrate_from_chat_id"):
         return ChatMoved(channel=CHANNEL, old=str(old), new=here)
     return _inbound(message, me)
+
+
+def _edit(message: Json, revision: str, me: User) -> Inbound | None:
+    """A live location that moves comes as an edit too, and so can a reaction to an old message."""
+    at = message.get("edit_date", message["date"])
+    if "location" in message or at - message["date"] > _EDITABLE_FOR:
+        return None
+    changed = _inbound(message, me)
+    marks = {"event": "edit", "revision": revision, "sent_at": at}
+    return changed and changed.model_copy(update=marks | {"attachments": (), "partial": False})
 
 
 def _press(query: Json) -> Press | None:
@@ -111,8 +126,9 @@ def _reaction(change: Json, me: User) -> Inbound | None:
 
 def _inbound(message: Json, me: User) -> Inbound | None:
     body, unreadable = _Body(message), _unreadable(message)
-    if not body.text and not unreadable:
+    if not (body.text or unreadable):
         return None
+    is_rich = "rich_message" in message
     if origin := message.get("forward_origin"):
         # Somebody else's words: they neither address the bot nor give it a command.
         text = f"[Forwarded from {_origin_name(origin)}]\n{body.read()}".rstrip()
@@ -123,6 +139,8 @@ def _inbound(message: Json, me: User) -> Inbound | None:
             return None
         calls = [entity for entity in body.entities if body.calls(entity, me)]
         text, mentioned = body.read(without=calls), bool(command or calls)
+        if is_rich:  # which has no entities
+            mentioned = bool(re.search(rf"(?<!\w){me.name}\b", text, re.IGNORECASE))
     replied, own = _replied_to(message), _attachments(message)
     is_ours = replied.get("from", {}).get("id") == me.id
     files = own if is_ours and "voice" in replied else (*own, *_attachments(replied))
@@ -136,10 +154,10 @@ def _inbound(message: Json, me: User) -> Inbound | None:
         mentioned=mentioned or is_ours,
         forwarded=bool(origin),
         quote=_quote(message, replied),
-        partial="media_group_id" in message or _looks_cut(body.text),
+        partial="media_group_id" in message or (not is_rich and _looks_cut(body.text)),
         attachments=tuple(a.on_loan() if origin or a not in own else a for a in files),
         shared=(shared := _shared(message)),
-        unreadable=None if own or shared else unreadable,
+        unreadable=None if own or shared or (is_rich and body.text) else unreadable,
     )
 
 
@@ -148,6 +166,8 @@ class _Body:
 
     def __init__(self, message: Json) -> None:
         self.text: str = message.get("text") or message.get("caption") or ""
+        if "rich_message" in message:
+            self.text = _rich_text(message["rich_message"]) or self.text
         self.entities: list[Json] = message.get("entities") or message.get("caption_entities") or []
         self._units = self.text.encode("utf-16-le", "replace")
 
@@ -190,6 +210,31 @@ def _end(entity: Json) -> int:
     return int(entity["offset"] + entity["length"])
 
 
+def _rich_text(node: Json | list[Json | str] | str) -> str:
+    """A message with a list, a table or a heading comes as a tree of blocks, and has no text."""
+    if isinstance(node, str | list):
+        return node if isinstance(node, str) else "".join(map(_rich_text, node))
+    lines = [_rich_text(node[key]) for key in _RICH_WORDS if key in node]
+    lines += map(_rich_text, _children(node))
+    lines += (" | ".join(map(_rich_text, row)) for row in node.get("cells", ()))
+    lines += (_rich_text(node[key]) for key in ("caption", "credit") if key in node)
+    text = "\n".join(filter(None, lines))
+    if "label" in node:  # an item in a list
+        box = f" [{'x' if node.get('is_checked') else ' '}]" if node.get("has_checkbox") else ""
+        return f"{node['label']}{box} " + text.replace("\n", "\n  ")
+    return f"{text} ({node['url']})" if node.get("url", text) != text else text
+
+
+def _children(block: Json) -> list[Json]:
+    return block.get("blocks") or block.get("items") or []
+
+
+def _rich_files(block: Json) -> Iterator[Attachment]:
+    yield from _attachments(block)
+    for child in _children(block):
+        yield from _rich_files(child)
+
+
 def _unreadable(message: Json) -> str | None:
     return next((words for field, words in _UNREADABLE.items() if field in message), None)
 
@@ -212,6 +257,8 @@ def _shared(message: Json) -> str | None:
 
 
 def _attachments(message: Json) -> tuple[Attachment, ...]:
+    if "rich_message" in message:
+        return tuple(_rich_files(message["rich_message"]))
     if not (field := next((field for field in _FILES if field in message), None)):
         return ()
     file = message[field][-1] if field == "photo" else message[field]  # its largest size

@@ -46,12 +46,12 @@ class NoAnswer(TelegramError):
 
 
 class Rejected(TelegramError):
-    """An error status. It is `final` if Telegram itself found fault with the request."""
+    """An error status. It is `final` if Telegram itself found fault, or the size is at fault."""
 
     def __init__(self, status: int, description: str | None, parameters: Json) -> None:
         super().__init__(_explain(status, description))
         self.status = status
-        self.final = description is not None and status in (400, 403, 413)
+        self.final = status == 413 or (description is not None and status in (400, 403))
         self.retry_after: float | None = parameters.get("retry_after")
         self.moved_to: int | None = parameters.get("migrate_to_chat_id")
 

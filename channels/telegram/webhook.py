@@ -3,16 +3,27 @@
 import asyncio
 import hashlib
 import hmac
+import logging
 
 from aiohttp import web
+from telegram import WebhookInfo
 from telegram.error import TelegramError
 
 from channels.base import Accept, Notes, NotStored
-from channels.telegram.intake import FIRST_RETRY, LONGEST_RETRY, Intake
-from channels.telegram.transport import UPDATE_KINDS, Api
+from channels.telegram.intake import FIRST_RETRY, LONGEST_RETRY, RETRY_WHEN_FAILED, Intake
+from channels.telegram.transport import UPDATE_KINDS, Api, Rejected, understood
 from config.clock import MINUTE, Clock, backoff
 
+log = logging.getLogger(__name__)
+
 OURS = "webhook"  # the note that we have set one, so that polling may remove it again
+_RECENT = 10 * MINUTE  # Telegram tries more often than this
+
+
+def failure_in(info: WebhookInfo, clock: Clock) -> str | None:
+    """Why updates are waiting. Telegram goes on reporting an error long after it has passed."""
+    is_recent = not info.last_error_date or clock.now() - info.last_error_date.timestamp() < _RECENT
+    return info.last_error_message if info.pending_update_count and is_recent else None
 
 
 class Webhook:
@@ -26,12 +37,13 @@ class Webhook:
         try:
             while True:
                 try:
-                    await self._intake.identify()
+                    await self._intake.identify(afresh=self._intake.misses_mentions())
                     self._serving = accept, background
-                    is_set = await self._check() if is_set else await self._set(notes)
-                    wait, waits = float(MINUTE * is_set), backoff(FIRST_RETRY, LONGEST_RETRY)
+                    if not (is_set and await self._is_still_set()):
+                        await self._set(notes)
+                    is_set, wait, waits = True, float(MINUTE), backoff(FIRST_RETRY, LONGEST_RETRY)
                 except (TelegramError, NotStored) as error:
-                    wait = max(self._intake.note_trouble(error), next(waits))
+                    wait = max(self._note_trouble(error), next(waits))
                 await self._clock.sleep(wait)
         finally:
             self._serving = None
@@ -56,21 +68,27 @@ class Webhook:
             self._serving[1].create_task(self._intake.stop_spinner(query))
         return web.Response()
 
-    async def _set(self, notes: Notes | None) -> bool:
+    async def _set(self, notes: Notes | None) -> None:
         if notes:
             await notes.write(OURS, self._url)
         await self._api.set_webhook(  # one connection, which keeps updates in order
             self._url, max_connections=1, allowed_updates=UPDATE_KINDS, secret_token=self._secret
         )
         self._intake.note_contact()
-        return True
 
-    async def _check(self) -> bool:
-        """Whether it is still set. Only Telegram knows if its calls get through."""
-        info = await self._api.get_webhook_info()
-        if info.pending_update_count and info.last_error_message:
-            cause = f"Telegram cannot deliver to {self._url}: {info.last_error_message}"
-            self._intake.vitals.trouble(cause)
+    async def _is_still_set(self) -> bool:
+        """Only Telegram knows if its calls get through."""
+        info = await understood(self._api.get_webhook_info(), WebhookInfo)
+        if info.url != self._url:
+            log.warning("Telegram: another program has taken the webhook. Give each its own bot")
+        elif cause := failure_in(info, self._clock):
+            self._intake.vitals.trouble(f"Telegram cannot deliver to {self._url}: {cause}")
         else:
             self._intake.note_contact()
         return info.url == self._url
+
+    def _note_trouble(self, error: TelegramError | NotStored) -> float:
+        if not (isinstance(error, Rejected) and error.final):
+            return self._intake.note_trouble(error)
+        self._intake.vitals.trouble(f"{error}. Check channels.telegram.webhook_url", failed=True)
+        return RETRY_WHEN_FAILED

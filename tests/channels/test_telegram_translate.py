@@ -162,3 +162,39 @@ async def test_both_notices_of_an_upgrade_to_a_supergroup_report_the_same_move(b
     tg.migrate(-42, GROUP)
 
     assert await bench.received() == [ChatMoved(channel="telegram", old="-42", new=str(GROUP))] * 2
+
+
+async def test_a_message_made_of_blocks_is_read_with_its_files(bench, tg):
+    def paragraph(*text):
+        return {"type": "paragraph", "text": list(text)}
+
+    link = {"type": "url", "text": {"type": "bold", "text": "this"}, "url": "https://a.example"}
+    inner = {"type": "list", "items": [{"label": "•", "blocks": [paragraph("corn")]}]}
+    item = {"label": "1.", "blocks": [paragraph("feed"), inner], "has_checkbox": True}
+    photo = {"type": "photo", "photo": [{"file_id": "p"}], "caption": {"text": "The coop"}}
+    blocks = [
+        paragraph({"type": "mention", "text": "@roost_bot"}, " see ", link),
+        {"type": "list", "items": [item]},
+        {"type": "table", "cells": [[{"text": "a"}, {}, {"text": "c"}]]},
+        {"type": "collage", "blocks": [photo]},
+    ]
+    tg.say(1, "", chat=GROUP, rich_message={"blocks": blocks})
+    tg.say(1, "", rich_message={"blocks": [{"type": "map"}]})
+
+    full, wordless = await bench.received()
+
+    assert full.text == (
+        "@roost_bot see this (https://a.example)\n1. [ ] feed\n  • corn\na |  | c\nThe coop"
+    )
+    assert full.mentioned and not full.unreadable and [a.id for a in full.attachments] == ["p"]
+    assert wordless.unreadable == "a formatted message"
+
+
+async def test_a_reaction_that_is_reported_as_an_edit_is_no_edit(bench, tg):
+    said = tg.say(1, "one").update["message"]
+    for text in ("one", "two", "two", "one"):
+        tg.offer(edited_message=said | {"text": text})
+    tg.offer(edited_message=said | {"message_id": 99, "edit_date": said["date"] + 3 * 86_400})
+
+    await bench.received()
+    assert bench.texts == ["one", "two", "one"]

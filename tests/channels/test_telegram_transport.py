@@ -69,6 +69,11 @@ async def test_an_error_status_is_final_only_if_the_request_is_at_fault(bench, t
     assert len(tg.calls) == 1
 
 
+async def test_a_topic_that_is_no_number_is_refused(bench):
+    with pytest.raises(Refused, match="not the id of a Telegram topic"):
+        await bench.channel.send(at(1, "1.5"), out())
+
+
 async def test_a_flood_limit_passes_on_the_wait(bench, tg):
     tg.fail("sendMessage", 429, retry_after=17)
     with pytest.raises(TryLater) as caught:
@@ -116,6 +121,7 @@ async def test_an_idle_connection_that_the_server_closed_is_not_used(bench, tg):
     [
         (b"HTTP/1.0 502 Bad Gateway\r\n\r\n<html>REQUEST", TryLater),
         (b"HTTP/1.0 403 Forbidden\r\n\r\n<html>Blocked: REQUEST", TryLater),
+        (b"HTTP/1.0 413 Too Large\r\n\r\n<html>REQUEST", Refused),
         (b"HTTP/1.0 302 Found\r\nLocation: /login\r\n\r\n", TryLater),
         (b"HTTP/1.1 500 Oops\r\nContent-Length: 99\r\n\r\ncut", TryLater),
         (b"HTTP/1.0 200 OK\r\n\r\n<html>REQUEST", OutcomeUnknown),
