@@ -15,6 +15,10 @@ class VoiceError(Exception):
         self.retry_after = retry_after  # None if trying again cannot help
 
 
+class VoiceUnavailable(VoiceError):
+    """The account cannot use the voice that was asked for."""
+
+
 class TranscriberFailed(VoiceError):
     """The recording itself has passed its checks."""
 
@@ -37,6 +41,11 @@ class Terms:
     max_part: int  # characters in one call
     speech_price: float  # dollars for a million characters
     listening_price: float  # dollars for an hour
+    listener_elsewhere: str = ""  # the name that compatible servers know
+
+    def listener_at(self, base_url: str | None) -> str:
+        is_elsewhere = base_url and "//api.openai.com" not in base_url
+        return (is_elsewhere and self.listener_elsewhere) or self.listener
 
 
 class Provider(Protocol):
@@ -65,7 +74,8 @@ TERMS = {
     "openai": Terms(
         voices=("alloy", "nova", "onyx", "shimmer", "echo", "fable"),
         speaker="gpt-4o-mini-tts",
-        listener="whisper-1",
+        listener="gpt-transcribe",
+        listener_elsewhere="whisper-1",
         max_part=1_500,
         speech_price=15,
         listening_price=0.36,

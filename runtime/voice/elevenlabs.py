@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 from elevenlabs import AsyncElevenLabs
 from elevenlabs.core import ApiError, RequestOptions
 
-from runtime.voice import Format, Recording, VoiceError
+from runtime.voice import TERMS, Format, Recording, VoiceError, VoiceUnavailable
 from runtime.voice.faults import refusal, unreachable
 
 _FORMATS = {"opus": "opus_48000_32", "mp3": "mp3_44100_64"}
+_STOCK = TERMS["elevenlabs"].voices
 _ONE_TRY = RequestOptions(max_retries=0)
 
 
@@ -22,17 +23,16 @@ class Service:
         self._http = httpx.AsyncClient(timeout=None)  # deadlines run on the injected clock
         client = AsyncElevenLabs(base_url=base_url, api_key=key, httpx_client=self._http)
         self._speech, self._listening = client.text_to_speech, client.speech_to_text
+        self._voices = client.voices
 
     async def speak(self, text: str, voice: str, model: str, wanted: Format) -> bytes:
-        chunks = self._speech.convert(
-            voice,
-            text=text,
-            model_id=model,
-            output_format=_FORMATS[wanted],
-            request_options=_ONE_TRY,
-        )
-        with _explained():
-            return b"".join([chunk async for chunk in chunks])
+        """Not every account has the stock voices, and then its own take their places."""
+        try:
+            return await self._say(text, voice, model, wanted)
+        except VoiceUnavailable:
+            if voice not in _STOCK or not (own := await self._own_voices()):
+                raise
+        return await self._say(text, own[_STOCK.index(voice) % len(own)], model, wanted)
 
     async def transcribe(self, recording: Recording, model: str, language: str | None) -> str:
         with _explained():
@@ -44,10 +44,35 @@ class Service:
                 timestamps_granularity="none",
                 request_options=_ONE_TRY,
             )
-        return str(getattr(heard, "text", None) or "")
+        if not isinstance(text := getattr(heard, "text", None), str):
+            raise refusal(200, "", None)
+        return text
 
     async def close(self) -> None:
         await self._http.aclose()
+
+    async def _say(self, text: str, voice: str, model: str, wanted: Format) -> bytes:
+        chunks = self._speech.convert(
+            voice,
+            text=text,
+            model_id=model,
+            output_format=_FORMATS[wanted],
+            request_options=_ONE_TRY,
+        )
+        with _explained():
+            return b"".join([chunk async for chunk in chunks])
+
+    async def _own_voices(self) -> list[str]:
+        """Oldest first, which is a steady order. None if the key may not list them."""
+        with suppress(VoiceError), _explained():
+            found = await self._voices.search(
+                voice_type="non-default",
+                sort="created_at_unix",
+                sort_direction="asc",
+                request_options=_ONE_TRY,
+            )
+            return [each.voice_id for each in found.voices or ()]
+        return []
 
 
 @contextmanager

@@ -4,12 +4,18 @@ import re
 from collections.abc import Mapping
 
 from runtime.models.faults import Complaint
-from runtime.voice import DAMAGED, VoiceError
+from runtime.voice import DAMAGED, VoiceError, VoiceUnavailable
 
 
 def refusal(status: int, body: object, headers: Mapping[str, str] | None) -> VoiceError:
     """The service's own words are left out, since they can quote the key or what was said."""
     complaint = Complaint(body, status, headers)
+    if re.search(r"voice_not_found|paid_plan_required", complaint.text):
+        fix = "Set `voice` under [voice] to the id of one that it may use"
+        return VoiceUnavailable("the account cannot use this voice", fix)
+    if "model_not_found" in complaint.text:
+        fix = "Set another `model` or `provider` under [voice]"
+        return VoiceError("the voice service does not offer this model", fix)
     if status == 402 or re.search(r"quota_exceeded|insufficient.(quota|credit)", complaint.text):
         return VoiceError("the voice service's quota is used up", "Check the account's plan")
     if status in (401, 403):

@@ -28,9 +28,13 @@ class Service:
 
     async def transcribe(self, recording: Recording, model: str, language: str | None) -> str:
         file = f"recording.{recording.ending}", recording.data
+        takes_a_list = model.startswith("gpt-transcribe")
         with _explained():
             heard = await self._listening.create(
-                file=file, model=model, language=language or openai.omit
+                file=file,
+                model=model,
+                language=language if language and not takes_a_list else openai.omit,
+                languages=[language] if language and takes_a_list else openai.omit,
             )
         if not isinstance(text := getattr(heard, "text", None), str):
             raise refusal(200, "", None)

@@ -70,7 +70,7 @@ class Voices:
         if not settings.provider:
             raise VoiceError("I have no transcriber", "Set `provider` under [voice]")
         terms, recording = TERMS[settings.provider], await self._checked(data, settings.longest)
-        model = settings.model or terms.listener
+        model = settings.model or terms.listener_at(settings.base_url)
         price = terms.listening_price if settings.price is None else settings.price
         seconds = recording.seconds
         usage = Usage(input=int(seconds * _TOKENS_A_SECOND) + 1, usd=seconds * price / HOUR)

@@ -12,6 +12,7 @@ _ELEVEN_ERRORS = {
     "key": (401, "invalid_api_key"),
     "quota": (401, "quota_exceeded"),
     "rate": (429, "too_many_concurrent_requests"),
+    "voice": (404, "voice_not_found"),
     "down": (503, "system_busy"),
 }
 _OPENAI_ERRORS = _ELEVEN_ERRORS | {"quota": (429, "insufficient_quota")}
@@ -26,6 +27,8 @@ class FakeVoice:
         self.faults = deque()
         self.gate = None
         self.answers_with = None
+        self.own_voices = None  # a list, for an account that has no stock ones
+        self.forms = []  # of each transcription
 
     async def __aenter__(self):
         app = web.Application(client_max_size=25 * 10**6)
@@ -33,6 +36,7 @@ class FakeVoice:
             app.router.add_post(path, self._speak)
         for path in ("/v1/speech-to-text", "/v1/audio/transcriptions"):
             app.router.add_post(path, self._transcribe)
+        app.router.add_get("/v2/voices", self._voices)
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
@@ -57,6 +61,9 @@ class FakeVoice:
         is_openai = "/audio/" in request.path
         key = request.headers.get("Authorization" if is_openai else "xi-api-key", "")
         fault = "key" if key.removeprefix("Bearer ") != self.api_key else None
+        voice = request.match_info.get("voice")
+        if voice and self.own_voices is not None and voice not in self.own_voices:
+            fault = "voice"
         if not (fault := fault or (self.faults and self.faults.popleft())):
             return None
         status, code = (_OPENAI_ERRORS if is_openai else _ELEVEN_ERRORS)[fault]
@@ -77,6 +84,10 @@ class FakeVoice:
         self.spoken.append((voice, text))
         return web.Response(body=self.answers_with or recording(2.5, *_FORMATS[wanted]))
 
+    async def _voices(self, request):
+        voices = [{"voice_id": each} for each in self.own_voices]
+        return web.json_response({"voices": voices, "has_more": False})
+
     async def _transcribe(self, request):
         form = await request.post()
         if refusal := await self._refusal(request):
@@ -85,5 +96,6 @@ class FakeVoice:
         assert (form.get("model") or form["model_id"]) and "." in form["file"].filename
         assert seconds_of(data)
         self.heard.append(data)
+        self.forms.append(form)
         facts = {"language_code": "eng", "language_probability": 1, "words": []}
         return web.json_response({"text": self.hears} | facts)

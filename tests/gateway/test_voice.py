@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from config.errors import SetupError
-from runtime.voice import VoiceError
+from runtime.voice import TERMS, VoiceError
 from runtime.voice.ogg import opus_seconds
 from tests.fakes.clock import until
 from tests.fakes.model import Gate
@@ -63,6 +63,26 @@ async def test_voice_is_answered_with_text_and_then_voice(
         assert len(levels) == 25 and max(levels[:11]) < 20 and min(levels[14:]) > 150
     await roost.answer(platform, platform.say(platform.owner, "typed"), "re: typed")
     assert len(voice.spoken) == 1 and not list(roost.home.outgoing.iterdir())
+
+
+async def test_an_account_without_the_stock_voices_speaks_with_its_own(roost, voice, speaks):
+    await roost.start(voice.config())
+    voice.own_voices = []
+    assert "the account cannot use this voice" in (await speaks(OWNER))[-1]
+    voice.own_voices = ["mine", "another"]
+    assert (await speaks(OWNER))[-1] == "🔊" and voice.spoken[0][0] == "mine"
+
+
+async def test_each_of_openais_transcribers_is_told_the_language_its_own_way(roost, voice, speaks):
+    for model in ("", 'transcription.model = "gpt-transcribe"'):
+        await roost.start(voice.config("openai", f'transcription.language = "de"\n{model}'))
+        await speaks(OWNER)
+    assert [{key: each for key, each in form.items() if key != "file"} for form in voice.forms] == [
+        {"model": "whisper-1", "language": "de"},
+        {"model": "gpt-transcribe", "languages[]": "de"},
+    ]
+    for its_own in (None, "https://api.openai.com/v1"):
+        assert TERMS["openai"].listener_at(its_own) == "gpt-transcribe"
 
 
 async def test_recordings_are_known_by_their_content(roost, model, voice, telegram, speaks):
