@@ -76,4 +76,5 @@ class Media:
 def _file_name(digest: str, name: str) -> str:
     """Safe in a path, a prompt and a shell. What someone sends on purpose is no secret."""
     plain = re.sub(r"[^\w.-]+", "_", name)[-60:]
+    plain = plain.encode()[-200:].decode(errors="ignore")  # a name has at most 255 bytes
     return f"{digest}-{plain}" + ".txt" * is_secret_name(f"{digest}-{plain}")

@@ -8,6 +8,7 @@ from markdown_it.token import Token
 
 MAX_DEPTH = 20  # a quote takes one level and a list two; deeper markers are shown as typed
 MAX_LAZY_LINES = 16  # lines that continue a quote without a ">"; further ones follow it
+MAX_MARKS = 20_000  # each costs about as much as a line of prose
 _CELL_EDGE = re.compile(r"(?<!\\)\|")
 
 
@@ -85,6 +86,8 @@ _PARSER = _build()
 
 
 def parse(markdown: str) -> list[Token]:
+    if sum(map(markdown.count, "[|*_~\n")) > MAX_MARKS:  # it is shown as written
+        return [Token("inline", "", 0, children=[Token("text", "", 0, content=markdown)])]
     definitions: dict[str, object] = {}
     tokens = _PARSER.parse(markdown, definitions)
     # Cells come last, since their links may be defined anywhere in the text.

@@ -20,7 +20,7 @@ _TAKING_BACK = 3  # seconds
 
 class _Answer(PlainView):
     def __init__(self, as_json: bool, verbatim: bool) -> None:
-        self._as_json, self._verbatim = as_json, verbatim
+        self._as_json, self.verbatim = as_json, verbatim
         self.question = ""
         self.ok = False
 
@@ -33,7 +33,7 @@ class _Answer(PlainView):
         if self._as_json:
             await write_line(sys.stdout, json.dumps({"ok": self.ok, "text": text}))
         elif self.ok:
-            await write_line(sys.stdout, text if self._verbatim else unformatted(text))
+            await write_line(sys.stdout, text if self.verbatim else unformatted(text))
         else:
             await write_line(sys.stderr, unformatted(text))
 

@@ -34,7 +34,8 @@ async def chat(
 
 
 async def _line_by_line(connect: Connect, agent: str | None, commands: Sequence[MenuEntry]) -> None:
-    client = Client(connect, LASTING_CHAT, PlainView(), Clock(), [c.name for c in commands])
+    view = PlainView()
+    client = Client(connect, LASTING_CHAT, view, Clock(), [c.name for c in commands])
 
     async def converse() -> None:
         await client.until_connected()
@@ -42,6 +43,8 @@ async def _line_by_line(connect: Connect, agent: str | None, commands: Sequence[
             if line.strip().lower() in _LEAVING:
                 return
             if line.strip():
+                # Markdown is for a file or a program, and only the agent's is worth keeping.
+                view.verbatim = not (sys.stdout.isatty() or client.conversation.command_in(line))
                 _submit(client, line.strip(), agent)
                 await client.until_answered()
 

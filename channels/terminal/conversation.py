@@ -28,9 +28,12 @@ class Conversation:
         """Wait for an answer to this message. False if it is a repeat."""
         if message_id in self._waiting or message_id in self._done:
             return False
-        first_word = "".join(text.split(maxsplit=1)[:1]).lower()
-        self._waiting[message_id] = first_word if first_word in self._commands else None
+        self._waiting[message_id] = self.command_in(text)
         return True
+
+    def command_in(self, text: str) -> str | None:
+        first_word = "".join(text.split(maxsplit=1)[:1]).lower()
+        return first_word if first_word in self._commands else None
 
     def update(self, message_id: str, message: Outbound | None) -> bool:
         """Take in a preview, a deletion or a final message. True if there is one to print."""

@@ -40,10 +40,12 @@ async def write_line(stream: TextIO, text: str) -> None:
 class PlainView:
     """Answers on stdout, as they were written. All else on stderr, without its markup."""
 
+    verbatim = True  # otherwise answers lose their markup too
+
     async def show(self, message: Outbound) -> None:
-        stream, text = sys.stdout, message.piece.text
-        if message.tone != "answer":
-            stream, text = sys.stderr, unformatted(text)
+        is_answer, text = message.tone == "answer", message.piece.text
+        stream = sys.stdout if is_answer else sys.stderr
+        text = text if is_answer and self.verbatim else unformatted(text)
         await write_line(stream, "\n".join([text, *choices(message)]))
 
     async def draft(self, text: str) -> None:

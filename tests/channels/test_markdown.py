@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from channels.base import Capabilities
 from channels.markdown import escape, prose, render, unformatted
 from channels.markdown.layout import lay_out
-from channels.markdown.parser import parse
+from channels.markdown.parser import MAX_MARKS, parse
 from channels.markdown.split import split
 
 CAN = Capabilities(max_text=4096)
@@ -204,3 +204,10 @@ def test_a_shell_gets_no_markup_but_backticks():
     assert (
         unformatted(markdown) == "My *pad*, `a1`: run `roost nodes`, see this (https://example.com)"
     )
+
+
+@pytest.mark.parametrize("mark", "[|")
+def test_a_reply_with_too_much_markup_is_shown_as_written(mark):
+    source = "**a** " + mark * MAX_MARKS
+    assert unformatted(source) == source
+    assert unformatted(source[:-4]).startswith("a ")

@@ -154,7 +154,7 @@ async def test_the_terminal_is_restored_on_leaving_and_on_cancellation(terminal,
 
 @pytest.mark.parametrize("source", ["pipe", "file"])
 async def test_piped_lines_are_answered_one_by_one(host, tmp_path, source):
-    (lines := tmp_path / "lines").write_bytes(b"one\r\n\ntwo")
+    (lines := tmp_path / "lines").write_bytes(b"one\r\n\n/status")
     pipe = asyncio.subprocess.PIPE
     with lines.open() as file:
         process = await asyncio.create_subprocess_exec(
@@ -169,8 +169,8 @@ async def test_piped_lines_are_answered_one_by_one(host, tmp_path, source):
     assert host.arrivals == [first]
     await host.reply(first, f"**{first.text}**")
     second = await host.next()
-    await host.reply(second, second.text)
-    assert await output == (b"**one**\ntwo\n", b"Slow.\nleft\n")
+    await host.reply(second, "**Up** 1\\. day")
+    assert await output == (b"**one**\nUp 1. day\n", b"Slow.\nleft\n")
 
 
 def plain(lines):

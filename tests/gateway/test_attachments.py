@@ -36,6 +36,11 @@ async def test_a_guest_reads_their_own_attachment_and_nothing_else(roost, guest,
     assert len(roost.telegram.texts(OWNER)) == 1
 
 
+async def test_a_name_in_letters_of_four_bytes_fits_the_file_system(roost, send):
+    await roost.start()
+    assert Path(path_in(await send(OWNER, "𠀀" * 70, b"x"))).exists()
+
+
 async def test_a_reply_to_a_file_brings_it_along(roost, guest_in_group, model):
     await roost.start()
     file = roost.telegram.document(GUEST, "a.txt", b"eggs", chat=GROUP)
