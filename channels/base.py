@@ -138,6 +138,13 @@ class Expressive(Protocol):
 
 
 @runtime_checkable
+class Lingering(Protocol):
+    """An `Expressive` channel whose sign of typing would stay for long after a silent turn."""
+
+    async def stop_typing(self, at: Address) -> None: ...
+
+
+@runtime_checkable
 class Observing(Protocol):
     """A channel that shows more of a turn than its words."""
 

@@ -1,6 +1,6 @@
 """Whether a message in a group is meant for the agent."""
 
-from channels.messages import Address, Inbound
+from channels.messages import Address, Inbound, Sender
 from config.clock import DAY
 from gateway.agents import Agent
 from gateway.store import Change, Put, Store
@@ -35,7 +35,15 @@ def woken_by(message: Inbound, *, follows_threads: bool) -> list[Change]:
             changes.append(Put(_piece_key(message), "", ttl=_PIECE_WINDOW))
         if follows_threads and message.chat.address.thread:
             changes.append(following(message.chat.address))
+            latest = _latest_key(message.chat.address, message.sender)
+            changes.append(Put(latest, message.chat.address.thread, DAY))
     return changes
+
+
+async def latest_thread(store: Store, chat: Address, sender: Sender) -> str | None:
+    """The one in this chat where they last woke an agent."""
+    found = await store.read(key := _latest_key(chat, sender))
+    return found[key].value if found else None
 
 
 def following(address: Address) -> Change:
@@ -48,6 +56,10 @@ def muting(address: Address) -> Change:
 
 def _thread_key(address: Address) -> str:
     return f"attention:{address}"
+
+
+def _latest_key(address: Address, sender: Sender) -> str:
+    return f"latest-thread:{address.via}:{address.chat}:{sender.id}"
 
 
 def _piece_key(message: Inbound) -> str:

@@ -10,6 +10,7 @@ from channels.base import (
     Channel,
     Editable,
     Expressive,
+    Lingering,
     Observing,
     OutcomeUnknown,
     SendError,
@@ -38,7 +39,7 @@ Shown = Literal["yes", "no", "unknown"]
 class Sign(Frozen):
     """A sign of life, which may be dropped. "room" only asks whether a preview would fit now."""
 
-    kind: Literal["room", "typing", "reaction", "preview"]
+    kind: Literal["room", "typing", "idle", "reaction", "preview"]
     chat: Chat
     message_id: str = ""
     emoji: str = ""
@@ -81,6 +82,8 @@ class Courier:
             await self.editor.edit(at, sign.message_id, sign.preview)
         elif sign.kind == "reaction" and isinstance(channel, Expressive):
             await channel.react(at, sign.message_id, sign.emoji)
+        elif sign.kind == "idle" and isinstance(channel, Lingering):
+            await channel.stop_typing(at)
         elif isinstance(channel, Expressive) and self.pacer.may_type():
             await channel.typing(at)
         else:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from typing import Self
 
-from channels.base import Expressive, SendError
+from channels.base import Expressive, Lingering, SendError
 from channels.markdown import code
 from channels.messages import Outbound, Piece, Step
 from config.clock import Timer
@@ -111,9 +111,13 @@ class Presence:
 
     async def _look_busy(self, courier: Courier) -> None:
         await courier.clock.sleep(_TYPING_AFTER)
-        while True:
-            await courier.show(Sign(kind="typing", chat=self._chat))
-            await courier.clock.sleep(courier.channel.can.typing_every)
+        try:
+            while True:
+                await courier.show(Sign(kind="typing", chat=self._chat))
+                await courier.clock.sleep(courier.channel.can.typing_every)
+        finally:
+            if isinstance(courier.channel, Lingering):
+                await courier.show(Sign(kind="idle", chat=self._chat))
 
     async def _acknowledge(self, courier: Courier, asked: str) -> None:
         can = courier.channel.can

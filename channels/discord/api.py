@@ -46,6 +46,18 @@ async def _no_second_try(_: object, __: object, ended: aiohttp.TraceRequestEndPa
     if response.status >= 500:
         response.close()
         raise OutcomeUnknown(f"Discord answered {response.status}")
+    if response.status in (200, 403, 407) and response.content_type == "text/html":
+        response.close()
+        failure = OutcomeUnknown if response.status == 200 else TryLater
+        raise failure(f"a proxy or firewall answered {response.status} in Discord's place")
+
+
+async def _nor_after_a_reset(
+    _: object, __: object, end: aiohttp.TraceRequestExceptionParams
+) -> None:
+    """The SDK would repeat the request, though only with macOS's and Windows's error numbers."""
+    if type(end.exception) is aiohttp.ClientOSError:
+        raise OutcomeUnknown("the connection to Discord broke")
 
 
 class Api:
@@ -63,6 +75,7 @@ class Api:
             if not self._http:
                 trace = aiohttp.TraceConfig()
                 trace.on_request_end.append(_no_second_try)
+                trace.on_request_exception.append(_nor_after_a_reset)
                 connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=15)
                 http = _Http(
                     asyncio.get_running_loop(), connector, proxy=self.proxy, http_trace=trace

@@ -12,10 +12,10 @@ import discord
 from discord.gateway import DiscordWebSocket, ReconnectWebSocket
 from yarl import URL
 
-from channels.base import BadToken, Notes, NotStored, Refused
+from channels.base import BadToken, Notes, NotStored, Refused, SendError
 from channels.discord.api import BAD_TOKEN, Api
 from channels.discord.events import Events
-from channels.vitals import Vitals
+from channels.vitals import MAX_UNSTORED, Vitals
 from config.clock import DAY, MINUTE, Clock
 
 _MAX_RESUMES = 3  # in a row, before identifying afresh
@@ -61,6 +61,10 @@ class Connection:
                 raise BadToken(BAD_TOKEN, MINUTE) from None
             elif closed.code != 1000:
                 raise Refused(f"Discord closed the connection with {closed.code}") from None
+        except SendError:
+            if self._socket:  # the host that its session was to be resumed at may be gone
+                self._socket.gateway = self._url
+            raise
 
     async def _poll(self, with_content: bool) -> None:
         client, how = await self._client(with_content), await self._way_in()
@@ -68,7 +72,13 @@ class Connection:
             socket = self._socket = await DiscordWebSocket.from_client(client, **how)
         self._resumes = self._resumes + 1 if how.get("resume") else 0
         try:
+            if not how.get("resume"):
+                key, count = await self._identified_today()
+                with suppress(NotStored):
+                    await self._notes.write(key, str(count + 1), 2 * DAY)
             while True:
+                while len(self._events.tasks) > MAX_UNSTORED:  # the rest waits at Discord
+                    await self._clock.sleep(1)
                 async with self._api.failures(within=5 * MINUTE):
                     await socket.poll_event()
                 if self._events.connected:
@@ -97,10 +107,11 @@ class Connection:
         if last and last.session_id and self._resumes < _MAX_RESUMES:
             place = {"gateway": last.gateway, "session": last.session_id}
             return {"resume": True, "sequence": last.sequence, **place}
-        key = f"identified:{int(self._clock.now() // DAY)}"
-        count = int((await self._notes.read()).get(key, 0)) + 1
-        if count > _FREE_IDENTIFIES:
+        if (await self._identified_today())[1] >= _FREE_IDENTIFIES:
             await self._clock.sleep(2 * MINUTE)
-        with suppress(NotStored):
-            await self._notes.write(key, str(count), 2 * DAY)
         return {"gateway": self._url}
+
+    async def _identified_today(self) -> tuple[str, int]:
+        """Its note's key, and how often."""
+        key = f"identified:{int(self._clock.now() // DAY)}"
+        return key, int((await self._notes.read()).get(key, 0))

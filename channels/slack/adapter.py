@@ -117,15 +117,19 @@ class SlackChannel:
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         channel, message = await self._channel(at), await self._as_allowed(message)
-        await self._api.call("chat.update", channel=channel, ts=message_id, **content(message))
+        # Unlike for a new message, the default is to parse it as if a person had typed it.
+        await self._api.call(
+            "chat.update", channel=channel, ts=message_id, parse="none", **content(message)
+        )
 
     async def delete(self, at: Address, message_id: str) -> None:
         await self._unless("message_not_found", "chat.delete", at, ts=message_id)
 
     async def typing(self, at: Address) -> None:
-        if at.thread:
-            status = {"channel_id": at.chat, "thread_ts": at.thread, "status": "is working…"}
-            await self._api.call("assistant.threads.setStatus", within=10, **status)
+        await self._set_status(at, "is working…")
+
+    async def stop_typing(self, at: Address) -> None:
+        await self._set_status(at, "")
 
     async def react(self, at: Address, message_id: str, emoji: str) -> None:
         name = "eyes" if emoji == "👀" else await asyncio.to_thread(_emoji_name, emoji)
@@ -153,6 +157,8 @@ class SlackChannel:
         return [await translator.said(message) for message in found[-limit:]]
 
     async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        if not attachment.id:
+            raise Refused("Slack does not let the app see it")
         url = URL(attachment.id)
         is_slacks = url.scheme == "https" and _FILE_HOSTS.fullmatch(url.host or "")
         if not (url.absolute and (is_slacks or url.origin() == self._api.root.origin())):
@@ -196,6 +202,11 @@ class SlackChannel:
         await self._identified()
         return message if self._api.may("chat:write.customize") else message.with_name_line()
 
+    async def _set_status(self, at: Address, status: str) -> None:
+        if at.thread:
+            place: Json = {"channel_id": at.chat, "thread_ts": at.thread}
+            await self._api.call("assistant.threads.setStatus", within=10, status=status, **place)
+
     async def _channel(self, at: Address) -> str:
         return await self._api.direct_chat(at.chat) if at.person else at.chat
 
@@ -237,5 +248,6 @@ async def _appearance(persona: Persona | None) -> Json:
 def _emoji_name(symbol: str) -> str:
     import emoji
 
-    name = emoji.demojize(symbol, language="alias").strip(":").lower()
+    untoned = re.sub("[\U0001f3fb-\U0001f3ff]", "", symbol)  # Slack names skin tones its own way
+    name = emoji.demojize(untoned, language="alias").strip(":").lower()
     return _OWN_NAMES.get(name, name)

@@ -11,7 +11,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
-from channels.base import BadToken, OutcomeUnknown, Rejected, SendError, TryLater
+from channels.base import BadToken, OutcomeUnknown, Refused, Rejected, SendError, TryLater
 from channels.proxy import proxy_for
 from channels.slack import SlackSettings
 from config.clock import Clock
@@ -23,6 +23,7 @@ _BAD_TOKEN = frozenset(
     {"invalid_auth", "not_authed", "token_revoked", "token_expired", "account_inactive"}
 )
 _HALF_DONE = frozenset({"internal_error", "fatal_error", "service_unavailable", "request_timeout"})
+_MIGRATING = frozenset({"org_login_required", "team_added_to_org"})
 _ADVICE = {
     "not_in_channel": "the app is not in that channel. Send /invite @Roost there",
     "messages_tab_disabled": "turn on the Messages Tab under App Home in the app's settings",
@@ -40,7 +41,7 @@ class Api:
         self._clock = clock
         self._direct: dict[str, str] = {}  # by person
         self._scopes: str | None = None  # as the latest answer has listed them
-        # Chosen knowingly: its successor's status outlasts the reply, and so would outlast a crash.
+        # Its successor serves only apps declared as agents, and its status would outlast a crash.
         warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
 
     @property
@@ -92,7 +93,14 @@ class Api:
     async def pages(self, method: str, key: str, **arguments: Any) -> AsyncIterator[Json]:
         cursor = None
         while True:
-            page = await self.call(method, limit=200, cursor=cursor, **arguments)
+            try:
+                page = await self.call(method, limit=200, cursor=cursor, **arguments)
+            except TryLater as error:
+                if not (cursor and error.after):
+                    raise
+                # Starting over could run into the same limit at the same page for ever.
+                await self._clock.sleep(error.after)
+                continue
             for item in page.get(key, ()):
                 yield item
             if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
@@ -113,6 +121,8 @@ class Api:
                 self._clock.timeout(10 * ANSWER_WITHIN),
                 self.session.post(url, data=io.BytesIO(data), proxy=self.proxy) as response,
             ):
+                if response.status == 413:
+                    raise Refused("the file is too large for Slack, or for a proxy on the way")
                 response.raise_for_status()
         except (aiohttp.ClientError, OSError) as error:
             raise TryLater(f"the upload to Slack failed ({type(error).__name__})") from None
@@ -127,6 +137,8 @@ def _failure(response: Any) -> SendError:
         return TryLater("Slack asks for a pause", int(wait) if wait.isdecimal() else 5)
     if not code or status >= 500 or code in _HALF_DONE:
         return OutcomeUnknown(f"Slack answered {code or status or 'with something unreadable'}")
+    if code in _MIGRATING:
+        return TryLater(f"the workspace is being moved into an organisation ({code})", 30)
     if code in _BAD_TOKEN:
         return BadToken(f"Slack rejected a token ({code}). Renew it in [channels.slack]", 30)
     if code == "missing_scope":

@@ -1,6 +1,7 @@
 """Slack's events as arrivals, with people and channels by name."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -39,22 +40,24 @@ class Translator:
             return None
         if not (sender := await self._author(message)):
             return None
-        raw, ts, call = message.get("text", ""), message["ts"], f"<@{self.me['user_id']}"
-        without_call = re.sub(rf"{call}(\|[^>]*)?>[,:]? ?", "", raw).strip()
+        raw, ts = message.get("text", ""), message["ts"]
+        without_call, calls = re.subn(rf"<@{self.me['user_id']}(\|[^>]*)?>[,:]? ?", "", raw)
+        text = "\n".join([await self._words(without_call.strip()), *_tables(message)])
+        files = [await self._file(each) for each in message.get("files", ()) if not edit]
         chat = await self._chat(channel, thread_of(message))
         return Inbound(
             id=ts,
             chat=chat,
             sender=sender,
-            text=await self._words(without_call),
+            text=text.strip(),
             sent_at=float(event["ts"]),
             event="edit" if edit else "message",
             revision=event["ts"] if edit else "",
             answer_in=None if chat.kind == "dm" or chat.address.thread else ts,
-            mentioned=call in raw,
-            for_others=raw.startswith("<@") and call not in raw,
+            mentioned=bool(calls),
+            for_others=raw.startswith("<@") and not calls,
             quote=await self._shared(message),
-            attachments=() if edit else tuple(map(_attachment, message.get("files", ()))),
+            attachments=tuple(files),
         )
 
     async def reaction(self, event: Json) -> Inbound | None:
@@ -111,7 +114,8 @@ class Translator:
         author = message.get("username") or (await self._sender(message.get("user", ""))).name
         files = (f"[{file.get('name', 'a file')}]" for file in message.get("files", ()))
         raw = "\n".join([message.get("text", ""), *map(_card, message.get("attachments", ()))])
-        text = " ".join([await self._words(raw), *files]).strip()
+        words = "\n".join([await self._words(raw), *_tables(message)])
+        text = " ".join([words, *files]).strip()
         return Said(id=message["ts"], author=author, text=text)
 
     async def _author(self, message: Json) -> Sender | None:
@@ -119,6 +123,17 @@ class Translator:
             return await self._sender(user, is_bot="bot_id" in message)
         bot = message.get("bot_id")
         return Sender(id=bot, name=message.get("username") or bot, is_bot=True) if bot else None
+
+    async def _file(self, file: Json) -> Attachment:
+        if file.get("file_access") == "check_file_info":  # where another organisation is present
+            file = await self._about("files.info", "file", file["id"])
+        return Attachment(
+            id=file.get("url_private_download") or file.get("url_private", ""),
+            name=file.get("name") or "file",
+            size=file.get("size") or 0,
+            seconds=(file.get("duration_ms") or 0) / 1000,
+            **labelled(file.get("mimetype"), is_voice=file.get("subtype") in _CLIPS),
+        )
 
     async def _shared(self, message: Json) -> Quote | None:
         """Slack has one way to forward and to quote: a message shared within another."""
@@ -192,11 +207,15 @@ def _card(card: Json) -> str:
     return "\n".join(filter(None, parts)) or str(card.get("fallback", ""))
 
 
-def _attachment(file: Json) -> Attachment:
-    return Attachment(
-        id=file.get("url_private_download") or file.get("url_private", ""),
-        name=file.get("name") or "file",
-        size=file.get("size") or 0,
-        seconds=(file.get("duration_ms") or 0) / 1000,
-        **labelled(file.get("mimetype"), is_voice=file.get("subtype") in _CLIPS),
-    )
+def _tables(message: Json) -> Iterator[str]:
+    """Cells that are pasted from a spreadsheet become a block, and are not in the text."""
+    own = (each for each in message.get("attachments", ()) if "from_url" not in each)
+    for block in (block for each in (message, *own) for block in each.get("blocks") or ()):
+        if block.get("type") == "table":
+            yield "\n".join(" | ".join(map(_cell, row)) for row in block.get("rows", ()))
+
+
+def _cell(cell: Json | None) -> str:
+    cell = cell or {}
+    words = (str(cell[key]) for key in ("text", "value", "url", "user_id", "name") if key in cell)
+    return next(words, None) or "".join(map(_cell, cell.get("elements", ())))

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from config.ids import derived_id
 from config.rights import Rights
-from gateway.attention import muting
+from gateway.attention import latest_thread, muting
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.commands.stopping import Work
 from gateway.sessions import Sessions, saving
@@ -74,6 +74,8 @@ class ConversationCommands:
         if is_guest:
             work = work.of_the_sender()
         if work.is_empty:
+            work = await self._work_in_their_thread(call) or work
+        if work.is_empty:
             return Outcome(f"Nothing{' of yours' * is_guest} is running.")
         return Outcome(f"Stopped{work.extras()}.", work.stopping(), work.signals())
 
@@ -119,6 +121,16 @@ class ConversationCommands:
 
     async def _work(self, call: Call) -> Work:
         return await Work.in_session(self._store, call, whole_team=True)
+
+    async def _work_in_their_thread(self, call: Call) -> Work | None:
+        """On Slack, what is asked in a channel is worked on in a thread."""
+        at, sender = call.item.origin.chat.address, call.item.origin.sender
+        if at.thread or not (thread := await latest_thread(self._store, at, sender)):
+            return None
+        key, *teammates = (f"{each}:thread:{thread}" for each in (call.key, *call.teammates))
+        return (
+            await self._work(replace(call, key=key, teammates=tuple(teammates)))
+        ).of_the_sender()
 
     async def _prefer(self, call: Call, **choices: object) -> Change:
         _, preferences = await self._sessions.find(call.key)

@@ -56,7 +56,7 @@ class FakeDiscord(FakePlatform):
         self.permissions = set(PERMISSIONS)
         self.flags, self.invited = 1 << 19, True  # the flag says that the content intent is on
         self._threads, self.private_threads = set(), set()
-        self.hooks = []
+        self.hooks, self.resume_url = [], None
         self._log = None  # the session's events, for a resume
         self._live = None
         for route, name in _ROUTES.items():
@@ -209,7 +209,7 @@ class FakeDiscord(FakePlatform):
     def _identify(self, socket):
         self.handshakes.append("identify")
         self._live, self._log = socket, []
-        session = {"session_id": "s", "resume_gateway_url": self._gateway_url}
+        session = {"session_id": "s", "resume_gateway_url": self.resume_url or self._gateway_url}
         self._event("READY", session | {"guilds": [{"id": self.server}]})
         guild = {
             "id": self.server,

@@ -84,7 +84,7 @@ class FakePlatform:
             self.cut()
 
     def spoil_next_send(self, how):
-        """429, or carry it out and then answer "502" or "cut" the connection."""
+        """429, a "firewall" page, or carry it out and then answer 502 or "cut" the connection."""
         self._faults.append(how)
 
     def _moment(self):
@@ -99,6 +99,8 @@ class FakePlatform:
             return web.Response(status=503)
         if fault == 429:
             return reply({"ok": False, "retry_after": 2}, 429, **{"Retry-After": "2", "Via": "x"})
+        if fault == "firewall":
+            return web.Response(status=403, text="<html>Blocked</html>", content_type="text/html")
         try:
             response = handle()
         except Refusal as refusal:

@@ -29,9 +29,10 @@ class FakeSlack(FakePlatform):
         super().__init__(clock)
         self.scopes = set(SCOPES)
         self.unacknowledged = set()
-        self.answers_pings = True
+        self.answers_pings, self.shared_with_outsiders = True, False
         self._numbers = itertools.count(1)
         self._uploads = {}
+        self.statuses = {}  # by thread
         self._app.router.add_post("/api/{method}", self._api)
         self._app.router.add_get("/socket", self._socket)
         self._app.router.add_post("/upload/{id}", self._upload)
@@ -104,13 +105,18 @@ class FakeSlack(FakePlatform):
         body |= {"thread_ts": message.thread} if message.thread else {}
         if count := sum(each.thread == message.id for each in self.chats[message.chat]):
             body |= {"thread_ts": message.id, "reply_count": count}
+        files = self._files_of(message)
+        if files and self.shared_with_outsiders:
+            files = [{"id": message.id, "file_access": "check_file_info"}]
+        return body | ({"files": files, "subtype": "file_share"} if files else {}) | message.extra
+
+    def _files_of(self, message):
         link = f"{self.url}/file/{message.id}"
-        files = [
+        return [
             {"name": name, "size": len(data), "url_private_download": f"{link}/{name}"}
             | ({"mimetype": "audio/mp4", "subtype": "slack_audio"} if name == "voice" else {})
             for name, data in message.files.items()
         ]
-        return body | ({"files": files, "subtype": "file_share"} if files else {}) | message.extra
 
     def _ts(self):
         return "{}.{:06}".format(*divmod(self._moment(), 10**6))
@@ -236,7 +242,8 @@ class FakeSlack(FakePlatform):
         self._event(self.wire(message) | {"channel": channel})
         return {"ts": message.id}
 
-    def chat_update(self, channel, ts, text, blocks):
+    def chat_update(self, channel, ts, text, blocks, parse="client"):
+        _need(parse == "none", "would_notify_people")
         message = self._find(channel, ts)
         _need(message.author == self.bot, "cant_update_message")
         shown, message.keyboard = self._content(text, blocks)
@@ -247,7 +254,7 @@ class FakeSlack(FakePlatform):
         self.chats[channel].remove(self._find(channel, ts))
 
     def assistant_threads_setStatus(self, channel_id, thread_ts, status):
-        self._find(channel_id, thread_ts)
+        self.statuses[self._find(channel_id, thread_ts).id] = status
 
     def reactions_add(self, channel, timestamp, name):
         _need(re.fullmatch(r"[a-z0-9_+-]+", name), "invalid_name")
@@ -255,6 +262,10 @@ class FakeSlack(FakePlatform):
 
     def pins_add(self, channel, timestamp):
         self._find(channel, timestamp).pinned = True
+
+    def files_info(self, file):
+        """Here a file's id is its message's."""
+        return {"file": self._files_of(next(m for m in self.messages if m.id == file))[0]}
 
     def files_getUploadURLExternal(self, filename, length):
         key = f"{next(self._numbers)}-{filename}"

@@ -1,7 +1,9 @@
 """Threads, catching up and settling, which these two share; then what is each one's own."""
 
+import asyncio
 import hashlib
 import hmac
+import itertools
 import json
 import sqlite3
 import subprocess
@@ -13,9 +15,11 @@ import aiohttp
 import pytest
 
 from channels.base import Capabilities
+from channels.discord import DiscordSettings, plugin
 from channels.discord.markup import markdown
 from channels.markdown import render
 from channels.slack.markup import mrkdwn
+from channels.vitals import MAX_UNSTORED
 from gateway.store import tables
 from tests.fakes.clock import until
 from tests.fakes.platform import Refusal, reply
@@ -25,6 +29,14 @@ from tests.harness import get, write_config
 @pytest.fixture(params=["slack", "discord"])
 def platform(request, slack, discord):
     return slack if request.param == "slack" else discord
+
+
+class NotesInMemory(dict):
+    async def read(self):
+        return self
+
+    async def write(self, key, value, ttl=None):
+        self[key] = value
 
 
 async def health(roost, name):
@@ -65,6 +77,25 @@ async def test_a_known_thread_is_caught_up_on(roost, platform):
     await roost.restart()
     await roost.answer(platform, missed, "re: two")
     assert [message.text for message in platform.answers_to(missed)] == ["re: one", "re: two"]
+
+
+async def test_a_stop_in_the_channel_reaches_ones_own_thread(roost, platform, model):
+    await roost.start_on(platform)
+    room = {"chat": platform.room, "mention": True}
+    root = platform.say(platform.guest, "root", chat=platform.room)
+    model.says(gate := model.gate(), "too late")
+    platform.say(platform.guest, "long job", thread=root.id, **room)
+    await roost.clock.until(lambda: gate.reached, 0.02)
+    for person, told in (platform.owner, "Nothing is running."), (platform.guest, "Stopped."):
+        platform.say(person, "stop", **room)
+        await roost.clock.until(lambda t=told: t in [m.text for m in platform.seen(platform.room)])
+    await roost.settle()
+
+
+async def test_a_firewalls_refusal_is_not_taken_for_the_platforms(roost, platform):
+    await roost.start_on(platform)
+    platform.spoil_next_send("firewall")
+    await roost.answer(platform, platform.say(platform.owner, "hi"), "re: hi")
 
 
 async def test_a_thread_under_another_apps_alert_is_joined_with_the_alert(roost, platform, model):
@@ -293,13 +324,48 @@ class TestSlack:
         await roost.answer(slack, slack.say(slack.owner, "see", files={"a.txt": b"x"}))
         assert "lacks the scope files:read" in model.requests[0].latest
 
-    async def test_work_in_a_thread_shows_as_a_status(self, roost, slack, model, recwarn):
+    async def test_work_in_a_thread_shows_as_a_status_until_it_ends(
+        self, roost, slack, model, recwarn
+    ):
         await roost.start_on(slack)
-        model.says(gate := model.gate(), "Done.")
-        slack.say(slack.owner, "go", chat=slack.room, mention=True)
-        await roost.clock.until(lambda: "assistant.threads.setStatus" in slack.calls)
+        model.says(gate := model.gate(), "NO_REPLY")
+        asked = slack.say(slack.owner, "go", chat=slack.room, mention=True)
+        await roost.clock.until(lambda: slack.statuses.get(asked.id))
         gate.open()
+        await until(lambda: not slack.statuses[asked.id])
         assert not [each for each in recwarn if "slack_sdk" in each.filename]
+
+    async def test_a_pasted_table_is_read(self, roost, slack, model):
+        await roost.start_on(slack)
+        bold = {"type": "rich_text", "elements": [{"elements": [{"text": "Hen"}, {"text": "s"}]}]}
+        rows = [[bold, None], [{"type": "raw_text", "text": "Ada"}, {"value": 0}]]
+        pasted = [{"fallback": "[no preview]", "blocks": [{"type": "table", "rows": rows}]}]
+        await roost.answer(slack, slack.say(slack.owner, "eggs:", attachments=pasted))
+        assert model.requests[0].latest.endswith("eggs:\nHens | \nAda | 0")
+
+    async def test_a_file_in_a_chat_with_another_organisation_is_looked_up(
+        self, roost, slack, model
+    ):
+        await roost.start_on(slack)
+        slack.shared_with_outsiders = True
+        await roost.answer(slack, slack.say(slack.owner, "see", files={"a.txt": b"x"}))
+        assert "-a.txt]" in model.requests[0].latest
+
+    async def test_catching_up_goes_on_from_the_page_that_was_rate_limited(
+        self, roost, slack, monkeypatch
+    ):
+        def one_page_at_a_time(**paging):
+            if "cursor" in paging and next(is_limited):
+                raise Refusal(reply({"ok": False}, 429, **{"Retry-After": "1"}))
+            return history(**paging)
+
+        await roost.start_on(slack)
+        await roost.stop()
+        said = [slack.say(slack.owner, f"m{number}") for number in range(12)]
+        history, is_limited = slack.conversations_history, itertools.cycle([True, False])
+        monkeypatch.setattr(slack, "conversations_history", one_page_at_a_time)
+        await roost.restart()
+        await roost.answer(slack, said[-1], "m11")
 
     async def test_events_over_http_have_to_be_signed(self, roost, slack):
         await roost.start(slack.config.replace('app_token = "xapp-dummy"', 'signing_secret = "s"'))
@@ -349,6 +415,62 @@ class TestDiscord:
         discord.cut()
         await roost.answer(discord, discord.say(discord.owner, "two"), "re: two")
         assert discord.handshakes == ["identify", *["resume"] * tries, "identify"]
+
+    async def test_a_session_whose_host_is_gone_is_resumed_at_the_usual_one(self, roost, discord):
+        discord.resume_url = f"{discord.url}/gone"
+        await roost.start_on(discord)
+        await roost.answer(discord, discord.say(discord.owner, "one"))
+        discord.cut()
+        await roost.answer(discord, discord.say(discord.owner, "two"), "re: two")
+
+    async def test_connections_that_fail_use_up_none_of_the_days_sessions(self, roost, discord):
+        await roost.start(discord.config.replace("/gateway", "/gone"))
+
+        async def stalled():
+            return (await health(roost, "discord"))["state"] == "stalled"
+
+        await roost.clock.until(stalled)
+        assert "identified" not in str(await roost.gateway.store.scan(""))
+
+    async def test_a_send_that_is_reset_is_not_repeated_by_the_sdk(
+        self, roost, discord, monkeypatch
+    ):
+        async def start(response, connection):
+            await real(response, connection)
+            if response.method == "POST" and response.url.name == "messages":
+                monkeypatch.setattr(aiohttp.ClientResponse, "start", real)
+                raise aiohttp.ClientOSError(54, "Connection reset by peer")  # as on macOS
+
+        await roost.start_on(discord)
+        real = aiohttp.ClientResponse.start
+        monkeypatch.setattr(aiohttp.ClientResponse, "start", start)
+        await roost.answer(discord, asked := discord.say(discord.owner, "hi"))
+        assert len(discord.answers_to(asked)) == 1
+
+    async def test_events_wait_at_discord_while_none_can_be_stored(self, discord, clock):
+        async def accept(arrival):
+            await storing.wait()
+            taken.append(arrival.id)
+
+        def waiting():
+            return sum("CatchUp.live" in repr(task.get_coro()) for task in asyncio.all_tasks())
+
+        urls = {"api_url": f"{discord.url}/api/v10", "gateway_url": f"ws{discord.url[4:]}/gateway"}
+        channel = plugin.build(DiscordSettings(token=discord.token, **urls), clock)
+        channel.keep_notes_in(NotesInMemory())
+        storing, taken = asyncio.Event(), []
+        receiving = asyncio.create_task(channel.receive(accept, ()))
+        await until(lambda: discord.connected)
+        said = [discord.say(discord.owner, "hi").id for _ in range(MAX_UNSTORED + 50)]
+        await until(lambda: waiting() > MAX_UNSTORED - 5)
+        await clock.until(lambda: clock.monotonic() > 3, step=0.5)
+        assert waiting() <= MAX_UNSTORED + 1
+        storing.set()
+        await clock.until(lambda: taken.count(said[-1]) and not waiting())
+        assert list(dict.fromkeys(taken)) == said
+        receiving.cancel()
+        await asyncio.wait([receiving])
+        await channel.close()
 
     async def test_a_first_connection_that_fails_is_tried_again(self, roost, discord):
         discord.outage()
