@@ -11,7 +11,7 @@ from pathlib import Path
 
 from channels.base import Fetching, Refused, SendError
 from channels.messages import Attachment
-from config.clock import Clock, backoff
+from config.clock import MINUTE, Clock, backoff
 from config.settings import TranscriptionSettings
 from gateway import chatlog, wording
 from gateway.items import InboxItem, Received
@@ -42,16 +42,14 @@ async def fetched(channel: object, attachment: Attachment, clock: Clock) -> byte
         raise NotFetched(f"it is over the limit of {MAX_ATTACHMENT >> 20} MB")
     if not isinstance(channel, Fetching):
         raise NotFetched("its channel is off")
-    waits, problem = backoff(1, 8), ""
-    for tried in range(_TRIES):
-        if tried:
-            await clock.sleep(next(waits))
+    for tried, wait in enumerate(backoff(1, 8), 1):
         try:
             return await channel.fetch(attachment, MAX_ATTACHMENT)
         except SendError as error:
-            problem = str(error)
-            if isinstance(error, Refused):
+            problem, wait = str(error), error.after or wait
+            if isinstance(error, Refused) or tried == _TRIES or wait > MINUTE:
                 break
+        await clock.sleep(wait)
     log.warning("Could not fetch an attachment: %s", problem)
     raise NotFetched(problem)
 

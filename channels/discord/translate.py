@@ -108,6 +108,7 @@ class Translator:
         if not (raw or text or files or _shared(message)):
             return None  # without the Message Content intent, most messages come empty
         said = self.said(replied) if replied else None
+        answers_another = bool(replied) and not self.is_ours(replied)
         return Inbound(
             id=message["id"],
             chat=await self._chat(message["channel_id"]),
@@ -117,8 +118,7 @@ class Translator:
             event="edit" if edit else "message",
             revision=message["edited_timestamp"] if edit else "",
             mentioned=called or self.is_ours(replied),
-            for_others=not called
-            and (raw.startswith("<@") or bool(said and not self.is_ours(replied))),
+            for_others=not called and (raw.startswith("<@") or answers_another),
             forwarded=bool(forwards),
             quote=said and Quote(author=said.author, text=said.text, id=said.id),
             attachments=files,

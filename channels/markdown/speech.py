@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from markdown_it.token import Token
 
 from channels.markdown.parser import parse
+from channels.markdown.split import split_verbatim
 
 _UNSPACED = "\u0e00-\u0e7f\u3000-\u9fff\uac00-\ud7af\uff00-\uffef"  # touches an address's ends
 _ADDRESS = re.compile(
@@ -16,8 +17,6 @@ _ADDRESS = re.compile(
 )
 _A_NAME = re.compile(r"(?=.{1,30}\Z)\w+(?:[-.: ]\w+)?")  # in code, but part of the sentence
 _ENDS = tuple(".!?:;,…。！？：؟।")
-# Where a part may end, the best place first.
-_BREAKS = (r"\n", r"[.!?…؟।]\s|[。！？]", r"[,;:]\s|[，、；]", r"\s")
 _TAG = re.compile(r"(```.*?(?:```|\Z)|`[^`\n]*`)|\[\[\s*/?tts\s*\]\] ?", re.DOTALL | re.IGNORECASE)
 
 
@@ -33,13 +32,7 @@ def spoken(markdown: str) -> str:
 
 
 def in_parts(text: str, limit: int) -> list[str]:
-    parts = []
-    while len(text) > limit:
-        ends = ([match.end() for match in re.finditer(b, text[:limit])] for b in _BREAKS)
-        end = next((each[-1] for each in ends if each and each[-1] > limit // 2), limit)
-        parts.append(text[:end].strip())
-        text = text[end:]
-    return [part for part in (*parts, text.strip()) if part]
+    return [piece.text.strip() for piece in split_verbatim(text, limit)]
 
 
 def _lines(token: Token) -> Iterator[str]:

@@ -14,7 +14,7 @@ _VISIBLE = re.compile(r"\S")
 # Best first. Each finds the last boundary of its kind, and ends where the next piece may begin.
 _BOUNDARIES = [
     re.compile(f".*(?:{boundary})", re.S)
-    for boundary in (r"\n\n", r"\n", r"[.!?…][\"'”’)]? |[。！？]", r"[ \t]|[，、；]")
+    for boundary in (r"\n\n", r"\n", r"[.!?…؟।][\"'”’)]? |[。！？]", r"[,;:] |[，、；]", r"[ \t]")
 ]
 
 

@@ -33,7 +33,7 @@ class SlackChannel:
         max_text=3000,
         markup=mrkdwn,
         buttons=True,
-        max_file=100 * 2**20,
+        max_file=100_000_000,
         personas=True,
         voice="mp3",
         follows_threads=True,

@@ -157,17 +157,14 @@ class Translator:
                 return f"@{(names.get(target) or label or target[1:]).lstrip('@')}"
             if target[0] == "#":
                 return f"#{label or names.get(target) or target[1:]}"
-            return (
-                f"{label} ({target})" if label and not target.endswith(label) else label or target
-            )
+            is_hidden = label and not target.endswith(label)
+            return f"{label} ({target})" if is_hidden else label or target
 
         return unescape(_REFERENCE.sub(plain, raw))
 
     async def _chat(self, channel: str, thread: str | None) -> Chat:
-        address, team = (
-            Address(channel=CHANNEL, chat=channel, thread=thread),
-            self.me.get("team_id"),
-        )
+        address = Address(channel=CHANNEL, chat=channel, thread=thread)
+        team = self.me.get("team_id")
         if channel.startswith("D"):
             return Chat(address=address, kind="dm", team=team)
         about = await self._about("conversations.info", "channel", channel)

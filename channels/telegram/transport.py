@@ -195,6 +195,10 @@ class Transport(BaseRequest):
         return Rejected(response.status, description, body.get("parameters") or {})
 
 
+def is_update(given: object) -> bool:
+    return isinstance(given, dict) and isinstance(given.get("update_id"), int)
+
+
 def _json_object(payload: bytes) -> Json:
     try:
         body = json.loads(payload.decode(errors="replace"))
@@ -215,7 +219,7 @@ class Api(Bot):
         )
         if not isinstance(updates, list):
             raise NoAnswer(_FOREIGN_ANSWER)
-        return [u for u in updates if isinstance(u, dict) and isinstance(u.get("update_id"), int)]
+        return list(filter(is_update, updates))
 
     async def file_path(self, file_id: str) -> str:
         """`get_file` would make a URL of it, with a token that it does not have."""

@@ -11,7 +11,7 @@ from telegram.error import TelegramError
 
 from channels.base import Accept, Notes, NotStored
 from channels.telegram.intake import FIRST_RETRY, LONGEST_RETRY, RETRY_WHEN_FAILED, Intake
-from channels.telegram.transport import UPDATE_KINDS, Api, Rejected, understood
+from channels.telegram.transport import UPDATE_KINDS, Api, Rejected, is_update, understood
 from config.clock import MINUTE, Clock, backoff
 
 log = logging.getLogger(__name__)
@@ -54,9 +54,10 @@ class Webhook:
             raise web.HTTPUnauthorized
         try:
             update = await request.json()
-            int(update["update_id"])
-        except (ValueError, LookupError, TypeError):
-            raise web.HTTPBadRequest from None
+        except (ValueError, LookupError, RecursionError):
+            update = None
+        if not is_update(update):
+            raise web.HTTPBadRequest
         try:
             if not self._serving:
                 raise NotStored

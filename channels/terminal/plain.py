@@ -1,6 +1,7 @@
 """Unformatted input and output, for scripts and pipes."""
 
 import asyncio
+import codecs
 import os
 import re
 import sys
@@ -11,7 +12,7 @@ from channels.markdown import unformatted
 from channels.messages import Outbound
 from channels.terminal.wire import MAX_FRAME, TOO_LONG
 from config.errors import SetupError
-from config.text import decode
+from config.text import decode, wide_encoding
 
 _UNPRINTABLE = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]"  # a whole colour or cursor sequence, which leaves no litter
@@ -56,10 +57,9 @@ class PlainView:
 
 
 async def input_lines() -> AsyncIterator[str]:
-    """Standard input, without a thread: one that is blocked on it could not be cancelled."""
     rest = b""
-    while chunk := await _read(sys.stdin.fileno()):
-        *lines, rest = (rest + chunk).split(b"\n")
+    async for chunk in _input():
+        *lines, rest = re.split(rb"[\r\n]", rest + chunk)
         for line in lines:
             yield decode(line)
         if len(rest) > MAX_FRAME:
@@ -67,7 +67,18 @@ async def input_lines() -> AsyncIterator[str]:
     yield decode(rest)
 
 
+async def _input() -> AsyncIterator[bytes]:
+    """UTF-16 and UTF-32 come as UTF-8, in which a line's end is one byte."""
+    chunk = await _read(sys.stdin.fileno())
+    wide = wide_encoding(chunk)
+    decoder = codecs.getincrementaldecoder(wide)("replace") if wide else None
+    while chunk:
+        yield decoder.decode(chunk).encode() if decoder else chunk
+        chunk = await _read(sys.stdin.fileno())
+
+
 async def _read(descriptor: int) -> bytes:
+    """Without a thread: one that is blocked on standard input could not be cancelled."""
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     try:
         loop.add_reader(descriptor, ready.set)

@@ -154,10 +154,9 @@ class Screen:
             if replaces_draft:
                 self._draft = []
             for start in range(0, len(lines), _LINES_PER_WRITE):
+                batch = lines[start : start + _LINES_PER_WRITE]
                 self._app.renderer.erase()
-                self._app.output.write_raw(
-                    "\n".join(lines[start : start + _LINES_PER_WRITE]) + "\n"
-                )
+                self._app.output.write_raw("\n".join(batch) + "\n")
                 self._app.output.flush()
                 self._app.invalidate()
                 await asyncio.sleep(0)

@@ -85,10 +85,8 @@ class Listener:
     async def _words(self, waiting: Overheard, note: Attachment) -> str | None:
         """What is wrong with the note is told only if it is for an agent, by its turn."""
         address, services = waiting.message.chat.address, self.services
-        agent, courier = (
-            services.teams.agents.get(waiting.cause.agent),
-            services.couriers.get(address.via),
-        )
+        agent = services.teams.agents.get(waiting.cause.agent)
+        courier = services.couriers.get(address.via)
         if not (agent and courier) or note.seconds > _LONGEST:
             return None
         own = agent.settings.voice.transcription

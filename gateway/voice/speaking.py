@@ -77,13 +77,9 @@ class Speaker:
     async def _tell(self, speech: Speech, error: VoiceError) -> None:
         """Once an hour at most: the text has arrived, and the cause is unlikely to be gone."""
         log.warning("Cannot speak in %s: %s. %s", speech.chat.address, error, error.fix)
-        text = (
-            f"I cannot say that aloud, {wording.because(error, speech.aloud.cause.origin.rights)}"
-        )
-        notice, key = (
-            Post(chat=speech.chat, text=text, tone="error"),
-            f"{speech.chat.address} {error}",
-        )
+        why = wording.because(error, speech.aloud.cause.origin.rights)
+        notice = Post(chat=speech.chat, text=f"I cannot say that aloud, {why}", tone="error")
+        key = f"{speech.chat.address} {error}"
         await self.services.commit(*once(key, HOUR), notice.enqueue(key, self.services.clock.now()))
 
 

@@ -154,7 +154,10 @@ async def test_the_terminal_is_restored_on_leaving_and_on_cancellation(terminal,
 
 @pytest.mark.parametrize("source", ["pipe", "file"])
 async def test_piped_lines_are_answered_one_by_one(host, tmp_path, source):
-    (lines := tmp_path / "lines").write_bytes(b"one\r\n\n/status")
+    written = "one\r\n\n/status 上\r"  # in UTF-16, one byte of that letter is a line feed
+    (lines := tmp_path / "lines").write_bytes(
+        written.encode("utf-16" if source == "file" else "utf-8")
+    )
     pipe = asyncio.subprocess.PIPE
     with lines.open() as file:
         process = await asyncio.create_subprocess_exec(
@@ -169,6 +172,7 @@ async def test_piped_lines_are_answered_one_by_one(host, tmp_path, source):
     assert host.arrivals == [first]
     await host.reply(first, f"**{first.text}**")
     second = await host.next()
+    assert second.text == "/status 上"
     await host.reply(second, "**Up** 1\\. day")
     assert await output == (b"**one**\nUp 1. day\n", b"Slow.\nleft\n")
 

@@ -67,8 +67,9 @@ async def test_a_webhook_takes_only_telegrams_calls_and_is_removed_for_polling(
 
     update = owner.says("hello").update
     telegram.pending.clear()
-    tries = [(update, "guess"), ([], secret), (update, secret), (update, secret)]
-    assert [await post(*each) for each in tries] == [401, 400, 200, 200]
+    endless = {"update_id": float("inf")}
+    tries = [(update, "guess"), ([], secret), (endless, secret), *[(update, secret)] * 2]
+    assert [await post(*each) for each in tries] == [401, 400, 400, 200, 200]
     await roost.settle()
     assert owner.sees == ["re: hello"]
     await roost.start()

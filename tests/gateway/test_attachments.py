@@ -55,6 +55,12 @@ async def test_a_download_is_retried_and_a_failure_is_told(roost, telegram, send
     assert "over the limit of 20 MB" in await send(OWNER, "b.bin", bytes(21 << 20))
 
 
+async def test_a_download_waits_as_long_as_the_platform_asks(roost, telegram, send):
+    await roost.start()
+    telegram.fail("getFile", 429, retry_after=8)
+    assert " at " in await send(OWNER, "a.txt", b"x") and roost.clock.monotonic() >= 8
+
+
 async def test_a_file_is_kept_once_and_goes_when_it_is_old(roost, send):
     await roost.start('[media]\nkeep_for = "2d"')
     first, again = [path_in(await send(OWNER, name, b"same")) for name in ("a.txt", "b.txt")]
