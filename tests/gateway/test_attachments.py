@@ -36,6 +36,11 @@ async def test_a_guest_reads_their_own_attachment_and_nothing_else(roost, guest,
     assert len(roost.telegram.texts(OWNER)) == 1
 
 
+async def test_a_name_in_letters_of_four_bytes_fits_the_file_system(roost, send):
+    await roost.start()
+    assert Path(path_in(await send(OWNER, "𠀀" * 70, b"x"))).exists()
+
+
 async def test_a_reply_to_a_file_brings_it_along(roost, guest_in_group, model):
     await roost.start()
     file = roost.telegram.document(GUEST, "a.txt", b"eggs", chat=GROUP)
@@ -48,6 +53,12 @@ async def test_a_download_is_retried_and_a_failure_is_told(roost, telegram, send
     telegram.fail("getFile", 502, times=2)
     assert " at " in await send(OWNER, "a.txt", b"x")
     assert "over the limit of 20 MB" in await send(OWNER, "b.bin", bytes(21 << 20))
+
+
+async def test_a_download_waits_as_long_as_the_platform_asks(roost, telegram, send):
+    await roost.start()
+    telegram.fail("getFile", 429, retry_after=8)
+    assert " at " in await send(OWNER, "a.txt", b"x") and roost.clock.monotonic() >= 8
 
 
 async def test_a_file_is_kept_once_and_goes_when_it_is_old(roost, send):
