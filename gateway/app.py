@@ -6,10 +6,9 @@ import os
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from channels.base import Channel
 from channels.messages import Arrival
@@ -26,6 +25,7 @@ from gateway.health import Monitor
 from gateway.items import INBOX
 from gateway.links import Lineup
 from gateway.mcp import McpDesk
+from gateway.nodes import Nodes
 from gateway.observing.telemetry import Telemetry
 from gateway.people import Roster
 from gateway.recovery import clear_up, keep_clearing_up
@@ -92,11 +92,13 @@ async def _lasting(
         index=Index(home.index),
         voices=Voices(home, clock),
         browsers=Browsers(clock),
+        nodes=Nodes(switchboard),
         media=media,
         in_the_web=in_the_web,
         by_api=by_api,
         telemetry=telemetry,
     )
+    stack.enter_context(parts.nodes.following())
     for part in (parts.shell, parts.index, parts.budgets, parts.voices, parts.browsers, parts.mcp):
         stack.push_async_callback(part.close)
     return parts
@@ -203,12 +205,7 @@ class Gateway:
 
     def _latest(self, route: web.RouteDef) -> web.RouteDef:
         async def handle(request: web.Request) -> web.StreamResponse:
-            routes, wanted = (
-                (*self.wiring.self_guarding, *self.wiring.guarded),
-                (route.method, route.path),
-            )
-            handler = next(each.handler for each in routes if (each.method, each.path) == wanted)
-            return await cast(Handler, handler)(request)
+            return await self.wiring.handlers[route.method, route.path](request)
 
         return web.RouteDef(route.method, route.path, handle, route.kwargs)
 

@@ -45,12 +45,9 @@ class Services(Basics):
     voices: Voices
     media: Media
     browsers: Browsers
+    nodes: Nodes
     telemetry: Telemetry
 
     @property
     def switchboard(self) -> Switchboard:
         return Switchboard(self.store, self.clock)
-
-    @property
-    def nodes(self) -> Nodes:
-        return Nodes(self.switchboard)

@@ -5,9 +5,11 @@ under way ends with the parts that it began with.
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cached_property, partial
+from typing import cast
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from channels.base import Capabilities, MenuEntry
 from config.paths import Home
@@ -39,7 +41,7 @@ from gateway.items import ERRANDS, INBOX
 from gateway.library import Library
 from gateway.links import Lineup
 from gateway.mcp import McpDesk
-from gateway.nodes import frames
+from gateway.nodes import Nodes, frames
 from gateway.nodes.link import Links
 from gateway.observing.routes import Observatory
 from gateway.observing.telemetry import Telemetry
@@ -102,6 +104,7 @@ class Lasting:
     index: Index
     voices: Voices
     browsers: Browsers
+    nodes: Nodes
     media: Media
     in_the_web: WebChannel
     by_api: ApiChannel
@@ -118,6 +121,12 @@ class Wiring:
     guarded: Sequence[web.RouteDef]
     queues: Mapping[str, tuple[Work, int]]  # with how many lanes at once
     routines: Sequence[Routine]
+
+    @cached_property
+    def handlers(self) -> dict[tuple[str, str], Handler]:
+        """By method and path."""
+        routes = (*self.self_guarding, *self.guarded)
+        return {(route.method, route.path): cast(Handler, route.handler) for route in routes}
 
 
 async def wire(
@@ -142,6 +151,7 @@ async def wire(
         parts.voices,
         parts.media,
         parts.browsers,
+        parts.nodes,
         parts.telemetry,
     )
     tools, notes = plugins.tools(), NoteSearch(parts.index, meaning)

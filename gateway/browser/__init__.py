@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 EXTENSION = Path(__file__).with_name("extension")
 _MAX_BROWSERS, _MAX_PLACES = 4, 1_000
+_MAX_PICTURING = 2  # pages that become pictures at once, each in a Chromium of its own
 _GRACE = 1.5  # seconds to close in good order
 
 
@@ -38,9 +39,8 @@ class Request:
 
 @dataclass
 class Place:
-    """Where a session left off."""
+    """Where a session left off. Tabs do not outlast a restart, so neither does this."""
 
-    backend: Backend
     tabs: dict[Backend, str] = field(default_factory=dict)
     found: str = ""  # a tab that it only came upon, which may be the owner's or another session's
     sites: dict[str, str] = field(default_factory=dict)  # by tab, what the owner has allowed there
@@ -53,16 +53,19 @@ class Browsers:
         self._running: dict[Path, OwnBrowser] = {}
         self._places: dict[str, Place] = {}
         self._tab_numbers = itertools.count(1)  # a session may remember one from before a crash
+        self.picturing = asyncio.Semaphore(_MAX_PICTURING)
 
-    def place(self, session: str, at_first: Backend) -> Place:
-        place = self._places[session] = self._places.pop(session, Place(at_first))
+    def place(self, session: str) -> Place:
+        place = self._places[session] = self._places.pop(session, Place())
         if len(self._places) > _MAX_PLACES:
             del self._places[next(iter(self._places))]
         return place
 
     async def own(self, profile: Path, tools: ToolSettings) -> "OwnBrowser":
         kind = await asyncio.to_thread(_imported)
-        if (last := self._running.get(profile)) and last.ending.is_set():
+        if (last := self._running.get(profile)) and not last.keeps_to(tools):
+            last.end()  # or a host that has been taken off the list would stay within reach
+        if last and last.ending.is_set():
             await asyncio.wait([last.life])  # it holds the profile's lock
         self._running = {key: each for key, each in self._running.items() if not each.life.done()}
         if profile not in self._running:

@@ -7,10 +7,9 @@ from channels.markdown import escape
 from config.rights import Rights
 from gateway.commands import Call, Command, Declined, Outcome
 from gateway.commands.hints import hint
-from gateway.nodes import canvas
-from gateway.nodes.registry import named
+from gateway.nodes import CHANGED, canvas, named
 from gateway.services import Services
-from gateway.store import Delete
+from gateway.store import Change, Delete
 
 _USAGE = (
     "`/nodes approve CODE` pairs the device that shows that code; `/nodes revoke ID` undoes it."
@@ -47,15 +46,15 @@ class NodeCommands:
         name = next(name for name in names if not named(paired, name))
         # Not under its version: a phone that reconnects just now must not undo the approval.
         _, saving = node.saving(self.services.clock.now(), code=None, name=name)
-        return Outcome(f"{escape(name)} is paired, as `{node.id}`.", [saving], [node.key])
+        return Outcome(f"{escape(name)} is paired, as `{node.id}`.", [saving], [node.key, CHANGED])
 
     async def _revoke(self, name: str, call: Call) -> Outcome:
         if not (node := named(await self.services.nodes.paired(), name)):
             raise Declined(
                 hint(call.item.origin, "No device has that id or name; /nodes lists them.")
             )
-        changes = Delete(node.key), Delete(canvas.key_of(node))
-        return Outcome(f"{escape(node.name)} is revoked.", [*changes], [node.key])
+        changes: list[Change] = [Delete(node.key), Delete(canvas.key_of(node))]
+        return Outcome(f"{escape(node.name)} is revoked.", changes, [node.key, CHANGED])
 
     async def _overview(self, call: Call) -> str:
         """Codes are not listed: reading one off its screen is what proves the device yours."""

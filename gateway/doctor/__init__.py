@@ -15,7 +15,7 @@ from gateway.doctor import equipment, machine, platforms, risks
 from gateway.doctor.findings import Finding, Patient, explained
 from gateway.doctor.models import check_models
 from gateway.doctor.variables import check_variables
-from gateway.nodes.registry import PREFIX as NODE
+from gateway.nodes import PREFIX as NODE
 from gateway.people import MEMBER, members_in
 from gateway.store.peeking import Peek, peek
 from runtime.mcp.definitions import definitions

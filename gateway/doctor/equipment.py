@@ -9,7 +9,7 @@ from pathlib import Path
 from config import extras
 from config.settings import BrowserSettings, Settings, ToolSettings
 from gateway.doctor.findings import Finding, Patient, explained
-from gateway.nodes.registry import Node
+from gateway.nodes import Node
 from runtime.programs.kinds import KINDS
 from runtime.tools.base import ToolError
 

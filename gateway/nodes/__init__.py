@@ -1,5 +1,142 @@
-"""Paired devices: who they are, and how a command reaches one."""
+"""The devices that are paired or wait to be, and calls to them."""
 
-from gateway.nodes.registry import Node, NodeError, Nodes
+import asyncio
+import hashlib
+import math
+from contextlib import AbstractContextManager
+from typing import Self
 
-__all__ = ["Node", "NodeError", "Nodes"]
+from pydantic import Field
+
+from config.clock import MINUTE
+from config.frozen import Frozen
+from gateway.store import Expect, Put, Record
+from gateway.switchboard import CutOff, Switchboard, Unreachable
+from runtime.messages import Json
+from runtime.tools.base import ToolError
+
+PREFIX = "node:"
+PAIRING_TIME = 5 * MINUTE
+CHANGED = "nodes-changed"  # the signal that follows a change to what paired devices offer
+HAS_DEVICES, HAS_A_DISPLAY, HAS_A_BROWSER = "nodes", "canvas", "extension"
+_LOOK_AGAIN = 10 * MINUTE  # since a signal can get lost on its way to another process
+
+
+class NodeError(ToolError):
+    pass
+
+
+class Offline(NodeError):
+    pass
+
+
+class Node(Frozen):
+    digest: str  # of its token
+    name: str
+    platform: str = ""
+    commands: tuple[str, ...] = ()
+    about: dict[str, str] = Field(default_factory=dict)
+    code: str | None = None  # while it waits for an owner
+    since: float
+    link: str = ""  # the switchboard number of its latest connection
+    version: int = Field(0, exclude=True)  # of the record, as it was read
+    online: bool = Field(False, exclude=True)
+
+    @classmethod
+    def load(cls, record: Record) -> Self:
+        return cls.model_validate_json(record.value).model_copy(update={"version": record.version})
+
+    @property
+    def id(self) -> str:
+        return self.digest[:12]
+
+    @property
+    def key(self) -> str:
+        """Of its record, and of the signal that follows a change to that."""
+        return PREFIX + self.id
+
+    def offers(self, family: str) -> bool:
+        return any(command.startswith(f"{family}.") for command in self.commands)
+
+    @property
+    def abilities(self) -> set[str]:
+        """What it adds to an owner's private turns."""
+        kind = HAS_A_BROWSER if self.offers("browser") else HAS_DEVICES
+        return {kind, HAS_A_DISPLAY} if self.offers("canvas") else {kind}
+
+    def saving(self, now: float, **changes: object) -> tuple[Expect, Put]:
+        """Only over what was read, so that nothing brings a revoked device back."""
+        new = self.model_copy(update=changes)
+        ttl = self.since + PAIRING_TIME - now if new.code else None
+        return Expect(self.key, self.version), Put(self.key, new.model_dump_json(), ttl)
+
+
+def digest_of(token: str) -> str:
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+class Nodes:
+    def __init__(self, switchboard: Switchboard) -> None:
+        self.switchboard = switchboard
+        self._abilities, self._good_until = frozenset[str](), -math.inf
+        self._changes = 0
+
+    def following(self) -> AbstractContextManager[None]:
+        return self.switchboard.store.listen(CHANGED, self._forget)
+
+    def _forget(self) -> None:
+        self._changes += 1
+        self._good_until = -math.inf
+
+    async def abilities(self) -> frozenset[str]:
+        """Those of all paired devices. Every private turn asks, so they are kept in memory."""
+        if (now := self.switchboard.clock.monotonic()) < self._good_until:
+            return self._abilities
+        changes = self._changes
+        found = frozenset(each for node in await self.paired() for each in node.abilities)
+        if changes == self._changes:  # or they may have been read just before a change
+            self._abilities, self._good_until = found, now + _LOOK_AGAIN
+        return found
+
+    async def known(self) -> list[Node]:
+        """Those that wait for an owner too."""
+        records = await self.switchboard.store.scan(PREFIX)
+        return sorted(map(Node.load, records.values()), key=lambda node: node.since)
+
+    async def paired(self) -> list[Node]:
+        return [node for node in await self.known() if not node.code]
+
+    async def all(self) -> list[Node]:
+        """The paired ones, each with whether it is online."""
+        paired = await self.paired()
+        served = await asyncio.gather(*(self.switchboard.is_served(each.link) for each in paired))
+        return [n.model_copy(update={"online": on}) for n, on in zip(paired, served, strict=True)]
+
+    async def by_digest(self, digest: str) -> Node | None:
+        records = await self.switchboard.store.read(PREFIX + digest[:12])
+        return next((n for n in map(Node.load, records.values()) if n.digest == digest), None)
+
+    async def invoke(self, node: Node, command: str, arguments: Json, *, within: float) -> Json:
+        if not (now := await self.by_digest(node.digest)) or now.code:
+            raise NodeError(f"{node.name} is no longer paired.")
+        if command not in now.commands:
+            raise NodeError(f"{node.name} does not offer {command}, or has it switched off.")
+        try:
+            async with self.switchboard.clock.timeout(within):
+                request = {"command": command, "arguments": arguments}
+                answer = await self.switchboard.call(now.link, request)
+        except Unreachable:
+            raise Offline(f"{node.name} is offline, so nothing was done.") from None
+        except CutOff:
+            raise NodeError(f"{node.name} went away, so the outcome is unknown.") from None
+        except TimeoutError:
+            raise NodeError(f"{node.name} did not answer within {within:g} seconds.") from None
+        if "error" in answer:
+            raise NodeError(f"{node.name} answered, as data: {answer['error']}")
+        value: Json = answer["value"]
+        return value
+
+
+def named(nodes: list[Node], name: str) -> Node | None:
+    wanted = name.strip().casefold()
+    return next((node for node in nodes if wanted in (node.id, node.name.casefold())), None)

@@ -8,10 +8,10 @@ from config.clock import MINUTE
 from config.frozen import Frozen
 from config.ids import derived_id
 from gateway.items import InboxItem
+from gateway.nodes import Node
 from gateway.nodes.frames import MAX_EVENT, Event
-from gateway.nodes.registry import Node
 from gateway.services import Services
-from gateway.store import Add, Below, Put, Store, once
+from gateway.store import Add, Below, Put, Store, once, seen_key
 from gateway.wording import literal
 from runtime.messages import Json
 
@@ -61,8 +61,7 @@ async def restoring(store: Store, node: Node) -> Json | None:
 async def report(services: Services, node: Node, event: Event) -> str | None:
     """Stores the event as a message, once. Returns why not, if it is refused."""
     item_id = derived_id(node.id, event.id)
-    first_time = once(item_id)
-    if not await services.store.commit(first_time[0]):  # only its receipt was lost
+    if await services.store.read(seen_key(item_id)):  # only its receipt was lost
         return None
     shown, now = await shown_on(services.store, node), services.clock.now()
     if not shown or shown.page.page != event.page:
@@ -81,7 +80,7 @@ async def report(services: Services, node: Node, event: Event) -> str | None:
         id=item_id, kind="news", agent=shown.cause.agent, origin=origin, at=now, text=text
     )
     room = Below((counter,), _MAX_EVENTS)
-    changes = *first_time, room, Add(counter, ttl=2 * MINUTE), item.enqueue(shown.key)
+    changes = *once(item_id), room, Add(counter, ttl=2 * MINUTE), item.enqueue(shown.key)
     if await services.store.commit(*changes):
         return None
     return f"That is more than {_MAX_EVENTS} taps in a minute."

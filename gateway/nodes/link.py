@@ -10,8 +10,7 @@ from dataclasses import dataclass, field
 from aiohttp import WSMsgType, web
 
 from config.ids import new_id
-from gateway.nodes import canvas, frames, ration
-from gateway.nodes.registry import PAIRING_TIME, Node, digest_of
+from gateway.nodes import CHANGED, PAIRING_TIME, Node, canvas, digest_of, frames, ration
 from gateway.pairing import new_code
 from gateway.services import Services
 from gateway.store import StoreUnavailable
@@ -106,6 +105,8 @@ class Links:
                 log.info("A device asks to be paired: `roost nodes approve CODE`, with its code")
             if await self.services.store.commit(*node.saving(now, **facts)):
                 await self.services.store.signal(node.key)  # an earlier connection gives way
+                if not node.code and node.commands != hello.commands:
+                    await self.services.store.signal(CHANGED)
                 return node.model_copy(update=facts)
 
 

@@ -13,7 +13,6 @@ from runtime.turn import Turn
 
 IN_A_TEAM, HAS_PEERS, MAY_DELEGATE, IN_A_CHAT = "team", "peers", "delegation", "chat"
 SEES, SPEAKS, SHOWS = "vision", "voice", "pages"
-HAS_DEVICES, HAS_A_DISPLAY, HAS_A_BROWSER = "nodes", "canvas", "extension"
 
 _FOR_CHATS = ("BOOTSTRAP.md", "HEARTBEAT.md")
 _PERSONAL = ("SOUL.md", "IDENTITY.md", "USER.md", "MEMORY.md")
@@ -39,9 +38,8 @@ async def situated(turn: Turn, services: Services, agent: Agent, origin: Origin,
         abilities.add(SEES)
     if not task and origin.chat.address.channel not in (TERMINAL, API):
         abilities |= {SHOWS, SPEAKS} if agent.settings.voice.provider else {SHOWS}
-    for node in await services.nodes.paired() if origin.private else ():
-        abilities |= {HAS_A_BROWSER if node.offers("browser") else HAS_DEVICES}
-        abilities |= {HAS_A_DISPLAY} if node.offers("canvas") else set()
+    if origin.private:
+        abilities |= await services.nodes.abilities()
     if team := teams.of(agent.id, origin):
         abilities.add(IN_A_TEAM)
         told.append(await _introduction(team, agent))

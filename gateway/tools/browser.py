@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from config.settings import Backend
 from gateway.browser import Request, is_installed
-from gateway.teams.situation import HAS_A_BROWSER
+from gateway.nodes import HAS_A_BROWSER
 from runtime.permissions.actions import Action
 from runtime.tools.base import Output, Tool, tool
 from runtime.tools.context import Context, Toolkit

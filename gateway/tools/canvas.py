@@ -8,11 +8,9 @@ from yarl import URL
 
 from config.rights import Rights
 from gateway.conversation import StoredConversation
-from gateway.nodes import Node
+from gateway.nodes import HAS_A_DISPLAY, Node, Offline
 from gateway.nodes.canvas import Page, Shown, key_of, shown_on
-from gateway.nodes.registry import Offline
 from gateway.store import Delete, Expect
-from gateway.teams.situation import HAS_A_DISPLAY
 from gateway.tools import conversation_of, where
 from gateway.tools.nodes import chosen, output_of
 from gateway.web.pages import MAX_PAGE
@@ -62,7 +60,8 @@ async def canvas(
     if shown.page.url:
         raise ToolError("That is another site, which cannot be read or changed. Use present.")
     if action == "update":
-        earlier = (each for each in shown.page.updates if each[0] != selector != "body")
+        survivors = () if selector == "body" else shown.page.updates
+        earlier = (each for each in survivors if each[0] != selector)
         page = shown.page.model_copy(update={"updates": (*earlier, (selector, html))})
         saving = shown.model_copy(update={"page": _within_the_limit(page)}).saving(target)
         # The device goes first, since it refuses a selector that matches nothing.

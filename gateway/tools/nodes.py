@@ -11,9 +11,7 @@ from pydantic import Field, ValidationError
 from config.clock import HOUR, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
-from gateway.nodes import Node
-from gateway.nodes.registry import Offline, named
-from gateway.teams.situation import HAS_DEVICES
+from gateway.nodes import HAS_DEVICES, Node, Offline, named
 from gateway.tools import conversation_of, where
 from runtime.formats import is_picture
 from runtime.history import shortened

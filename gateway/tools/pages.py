@@ -28,7 +28,8 @@ async def render_html(
     if courier and courier.channel.can.pages:
         await post_file(context, f"{name}.html", data, page_height=height)
         return "Shown."
-    picture = await pages.as_a_picture(html, height, services.clock)
+    async with services.browsers.picturing:
+        picture = await pages.as_a_picture(html, height, services.clock)
     name += ".png" if picture else ".html"
     await post_file(context, name, picture or pages.as_a_file(html))
     return f"Sent, as {name}."

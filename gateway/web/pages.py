@@ -11,7 +11,7 @@ from pathlib import Path
 from aiohttp import web
 
 from config.clock import Clock
-from runtime.browser.finding import NO_UDP, system_browser
+from runtime.browser import NO_UDP, system_browser
 from runtime.children import child
 
 log = logging.getLogger(__name__)

@@ -78,6 +78,9 @@ class OwnBrowser:
     def end(self) -> None:
         self.ending.set()
 
+    def keeps_to(self, tools: ToolSettings) -> bool:
+        return (self._settings, self._proxy.allowed) == (tools.browser, tools.allow_hosts)
+
     async def tabs(self) -> list[Tab]:
         await self._ready()
         return [Tab(id=name, url=tab.page.url) for name, tab in self._tabs.items() if not tab.gone]

@@ -21,7 +21,7 @@ _MAX_BLOCKED = 10
 
 class Proxy:
     def __init__(self, allowed: Sequence[str]) -> None:
-        self._allowed = allowed
+        self.allowed = allowed
         self._connections: set[asyncio.Task[None]] = set()
         self.blocked: set[str] = set()  # hosts, until someone clears it
 
@@ -51,7 +51,7 @@ class Proxy:
     async def _connect(self, host: str, port: int) -> _Streams | None:
         found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
         addresses = (str(info[4][0]) for info in found)
-        permitted = [each for each in addresses if may_reach(host, each, self._allowed)]
+        permitted = [each for each in addresses if may_reach(host, each, self.allowed)]
         if not permitted and len(self.blocked) < _MAX_BLOCKED:
             self.blocked.add(host)
         # IPv4 first: where IPv6 is set up but leads nowhere, an attempt takes minutes.

@@ -15,12 +15,13 @@ from click.testing import CliRunner
 from PIL import Image
 from playwright.async_api import async_playwright, expect
 
+from config import loading
 from config.extras import install_command
 from config.settings import Settings, ToolSettings
+from gateway import plugins
 from gateway.cli import main
 from gateway.cli.hosting import greet
-from gateway.nodes import NodeError, Nodes
-from gateway.switchboard import Switchboard
+from gateway.nodes import NodeError
 from runtime.tools.context import Toolkit
 from tests.fakes.clock import until
 from tests.fakes.model import Call, echo
@@ -205,6 +206,10 @@ async def test_an_agent_shops_in_its_own_browser(roost, owner, colleague, site):
     async with Agent(roost, owner) as do:
         again = await do("navigate", url=f"{site.url}/first")
         assert "Hello, ines" in again and "[Tab 1:" not in again
+    write_config(roost.home, roost.telegram, roost.model, ENABLED.replace("localhost", "nas"))
+    await roost.gateway.reload(loading.load(roost.home, {}, plugins.channel_settings()))
+    async with Agent(roost, owner) as do:
+        assert "`allow_hosts`" in await do("navigate", url=f"{site.url}/first")
     running = browser_processes()
     await roost.stop()
     await until(lambda: running and are_gone(running))
@@ -275,7 +280,7 @@ async def test_an_agent_shops_in_the_owners_browser_and_joins_it_by_cdp(
     config, port = roost.home.config_file, roost.gateway.contact.url.rpartition(":")[2]
     config.write_text(config.read_text().replace("port = 0", f"port = {port}"))
     await roost.restart()
-    nodes = Nodes(Switchboard(roost.gateway.store, roost.clock))
+    nodes = roost.gateway.services.nodes
     await until(lambda: is_online(nodes))
 
     tab = await popup.evaluate("chrome.tabs.query({title: 'Odds'}).then(([tab]) => tab.id)")
@@ -306,6 +311,9 @@ async def test_an_agent_shops_in_the_owners_browser_and_joins_it_by_cdp(
         assert f"gone on to {other}" in await do("screenshot", url=away)
         assert "## Care" in await do("snapshot", card=(other, "For this session"))
         assert "/spied" not in site.paths
+    await roost.restart()  # the conversation stays in this browser
+    nodes = roost.gateway.services.nodes
+    await until(lambda: is_online(nodes))
     await owner.asks("/mode full")
     monkeypatch.setitem(sys.modules, "playwright", None)  # the extension does without it
     async with Agent(roost, owner) as do:

@@ -15,7 +15,7 @@ from PIL import Image
 
 from config.clock import MINUTE
 from config.paths import Home
-from gateway.nodes import frames
+from gateway.nodes import Node, frames
 from tests.devices import Device
 from tests.fakes.clock import until
 from tests.harness import Command
@@ -82,6 +82,28 @@ async def test_a_device_does_nothing_until_an_owner_approves_its_code(
     for person in (owner, colleague, guest):
         await person.asks("hi")
         assert ({"nodes", "canvas"} <= set(model.requests[-1].tools)) == (person is owner)
+
+
+async def test_turns_follow_what_devices_offer_without_reading_their_records(
+    paired, owner, model, roost
+):
+    async def offered():
+        await owner.asks("hi")
+        return {"nodes", "canvas"} & set(model.requests[-1].tools)
+
+    assert await offered() == set()
+    device = await paired("system.notify")
+    assert await offered() == {"nodes"}
+    await device.connect(CANVAS)
+    assert await offered() == {"nodes", "canvas"}
+    await owner.asks("/nodes revoke tablet")
+    assert await offered() == set()
+
+    unannounced = Node(digest="0" * 64, name="Lamp", since=0)  # as if its signal were lost
+    await roost.gateway.store.commit(*unannounced.saving(0))
+    assert await offered() == set()
+    await roost.skip(10 * MINUTE)
+    assert await offered() == {"nodes"}
 
 
 async def test_codes_expire_and_strangers_are_limited(new_device, roost, clock):
