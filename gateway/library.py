@@ -119,10 +119,7 @@ class Library:
             return
         later = (each.started_at for each in others if each.started_at > session.started_at)
         since, until = session.started_at - 1, min(later, default=math.inf) - 1  # rows come first
-        changes, files = await rows.erasing(self.store, chat, since, until)
-        for file in files:
-            await asyncio.to_thread((rows.folder_of(self.home) / file).unlink, missing_ok=True)
-        await self.store.commit(*changes)
+        await rows.erase(self.store, self.home, chat, since, until)
 
     async def _delete_media(self, session: Session, others: list[Session]) -> None:
         """The `others` share its folder. A file belongs to the first of them that names it."""

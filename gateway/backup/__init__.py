@@ -3,7 +3,10 @@
 Whichever store it was taken from, it holds that as a SQLite one, under state/.
 """
 
+import hashlib
 import re
+from io import BufferedReader
+from typing import IO, cast
 
 from config.frozen import Frozen
 
@@ -19,3 +22,7 @@ class Header(Frozen):
     at: float
     home: str  # attachments and grants are known by their paths
     rows: str  # a digest of all that the store holds
+
+
+def digest_of(file: IO[bytes]) -> str:
+    return hashlib.file_digest(cast(BufferedReader, file), "sha256").hexdigest()

@@ -2,22 +2,20 @@
 
 import asyncio
 import gzip
-import hashlib
 import json
 import os
 import shutil
 import tarfile
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from io import BufferedReader
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.backup import CHECKSUMS, FILES, FOREIGN, FORMAT_VERSION, HEADER, Header
+from gateway.backup import CHECKSUMS, FILES, FOREIGN, FORMAT_VERSION, HEADER, Header, digest_of
 from gateway.store import local, sqlite_rows, tables
 from gateway.store.rows import Tally, tally_of
 
@@ -94,20 +92,21 @@ def _unpack(backup: Path, into: Path, only: str) -> Header:
             elif name.startswith(only):
                 found[name] = _write(source, entry, into / name)
             else:
-                found[name] = hashlib.file_digest(
-                    cast(BufferedReader, source), "sha256"
-                ).hexdigest()
+                found[name] = digest_of(source)
         packed.read(1 << 20)  # gzip's own checksum comes last
-    if found != expected or not links.keys().isdisjoint(p for x in links for p in x.parents):
+    if found != expected or not all(_may_be_a_link(link, links, into) for link in links):
         raise ValueError
     for link, target in links.items():  # last, so that nothing is written through one
         link.parent.mkdir(0o700, parents=True, exist_ok=True)
         link.symlink_to(target)
-    if any(
-        link.is_relative_to(into / "state" / "sessions") or link.parent == into for link in links
-    ):
-        raise ValueError
     return header
+
+
+def _may_be_a_link(path: Path, links: Collection[Path], root: Path) -> bool:
+    """No backup has one within another, or where the store and the settings are opened."""
+    state = root / "state"
+    is_opened = path.parent in (root, state) or path.is_relative_to(state / "sessions")
+    return not (is_opened or any(parent in links for parent in path.parents))
 
 
 def _entries(archive: tarfile.TarFile) -> Iterator[tarfile.TarInfo]:
@@ -134,14 +133,13 @@ def _text(archive: tarfile.TarFile, entry: tarfile.TarInfo | None, name: str) ->
 
 def _write(source: IO[bytes], entry: tarfile.TarInfo, path: Path) -> str:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    digest = hashlib.sha256()
-    with path.open("xb") as file:
-        while chunk := source.read(1 << 20):
-            digest.update(chunk)
-            file.write(chunk)
+    with path.open("x+b") as file:
+        shutil.copyfileobj(source, file)
+        file.seek(0)
+        digest = digest_of(file)
     path.chmod(entry.mode & 0o777)
     os.utime(path, (entry.mtime, entry.mtime))
-    return digest.hexdigest()
+    return digest
 
 
 def _contents(home: Home) -> list[Path]:

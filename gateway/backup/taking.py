@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import hashlib
 import io
 import json
 import os
@@ -18,7 +17,7 @@ from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import StoreSettings
-from gateway.backup import CHECKSUMS, FILES, FOREIGN, HEADER, Header
+from gateway.backup import CHECKSUMS, FILES, FOREIGN, HEADER, Header, digest_of
 from gateway.store import sqlite_rows, tables
 from gateway.store.opening import dump_of
 from gateway.store.rows import Tally
@@ -144,11 +143,9 @@ class _Packer:
             os.fdopen(opened, "rb", closefd=False) as file,
         ):
             shutil.copyfileobj(file, copy)
-            entry.size, digest = copy.tell(), hashlib.sha256()
+            entry.size = copy.tell()
             copy.seek(0)
-            while chunk := copy.read(1 << 20):
-                digest.update(chunk)
+            self.checksums[name] = digest_of(copy)
             copy.seek(0)
-            self.checksums[name] = digest.hexdigest()
             self._archive.addfile(entry, copy)
         self._archive.members.clear()  # type: ignore[attr-defined]  # or it remembers each file

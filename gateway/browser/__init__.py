@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -81,6 +83,17 @@ class Browsers:
             with suppress(TimeoutError):  # one that hangs ends when this process does
                 async with self._clock.timeout(_GRACE):
                     await asyncio.wait(lives)
+
+
+def is_enabled(tools: ToolSettings) -> bool:
+    """The `browser` tool, or any of its parts."""
+
+    def among(name: str, patterns: Iterable[str]) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    named = [each for each in (*tools.enable, *(tools.allow or ())) if each.startswith("browser")]
+    named += ["browser"] * among("browser", tools.enable)
+    return not all(among(name, tools.deny) for name in named)
 
 
 def is_installed() -> bool:

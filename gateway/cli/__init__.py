@@ -5,26 +5,15 @@ import sys
 import click
 
 from config.paths import Home
-from gateway.cli.backup import backup, restore
-from gateway.cli.browser import browser
-from gateway.cli.channels import channels
+from gateway.cli import data, devices, jobs, knowledge, observing, setup, teams
 from gateway.cli.common import agent_option, json_option, send
 from gateway.cli.config import config
-from gateway.cli.doctor import doctor
 from gateway.cli.front import Front
 from gateway.cli.importing import import_
-from gateway.cli.init import init
-from gateway.cli.jobs import budget, cron, usage
-from gateway.cli.knowledge import memory, sessions, skills
 from gateway.cli.login import login
 from gateway.cli.mcp import mcp
-from gateway.cli.nodes import node, nodes
-from gateway.cli.observing import logs, status, trace
 from gateway.cli.permissions import approve, permissions
 from gateway.cli.service import service
-from gateway.cli.store import store
-from gateway.cli.teams import agents, groups
-from gateway.cli.web import web_link
 
 
 @click.group(cls=Front, context_settings={"help_option_names": ["-h", "--help"]})
@@ -51,7 +40,7 @@ def chat(agent: str | None) -> None:
     """Chat in the terminal. Joins the running gateway, or starts one."""
     from gateway.cli import joining
 
-    joining.chat(Home.from_environment(), agent and agent.lower())
+    joining.chat(Home.from_environment(), agent)
 
 
 @main.command()
@@ -62,8 +51,7 @@ def ask(text: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Print the answer to one message; - reads it from standard input."""
     from gateway.cli import joining
 
-    message = joining.read_message(text)
-    sys.exit(joining.ask(Home.from_environment(), message, agent and agent.lower(), as_json))
+    send(joining.read_message(text), as_json, needs_model=True, verbatim=True, agent=agent)
 
 
 @main.command()
@@ -84,39 +72,6 @@ def pair(
     send(command, as_json)
 
 
-for group in (
-    agents,
-    groups,
-    approve,
-    browser,
-    backup,
-    restore,
-    budget,
-    channels,
-    config,
-    cron,
-    import_,
-    doctor,
-    init,
-    login,
-    logs,
-    mcp,
-    memory,
-    node,
-    nodes,
-    permissions,
-    service,
-    sessions,
-    skills,
-    status,
-    store,
-    trace,
-    usage,
-    web_link,
-):
-    main.add_command(group)
-
-
 @main.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
@@ -129,3 +84,14 @@ def completion(shell: str) -> None:
     # In zsh, completion is off until something turns it on.
     turn_on = "(( $+functions[compdef] )) || { autoload -Uz compinit && compinit -i; }"
     click.echo(script.replace("    compdef ", f"    {turn_on}\n    compdef "))
+
+
+for command in (
+    *(setup.init, setup.channels, setup.doctor, config, login, import_),
+    *(teams.agents, teams.groups, knowledge.skills, knowledge.memory, knowledge.sessions, mcp),
+    *(approve, permissions, jobs.cron, jobs.usage, jobs.budget),
+    *(devices.web, devices.browser, devices.nodes, devices.node),
+    *(observing.status, observing.logs, observing.trace),
+    *(service, data.backup, data.restore, data.store),
+):
+    main.add_command(command)

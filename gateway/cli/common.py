@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from workspaces.workspace import Workspace
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-agent_option = click.option("--agent", metavar="ID", help="This agent, not the default.")
+agent_option = click.option(
+    "--agent", metavar="ID", type=str.lower, help="This agent, not the default."
+)
 
 
 def with_our_name(text: str) -> str:
@@ -29,6 +31,10 @@ def with_our_name(text: str) -> str:
     return text.replace("`roost ", f"`{shlex.quote(sys.argv[0])} ")
 
 
+def say(text: str) -> None:
+    click.echo(with_our_name(text), err=True)
+
+
 def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
     """As in an owner's private chat. It needs no gateway and no model."""
     from config.names import suggest
@@ -37,7 +43,7 @@ def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
 
     home = Home.from_environment()
     settings = read_settings(home)
-    agents, wanted = agents_of(settings, home), (agent or settings.default_agent).lower()
+    agents, wanted = agents_of(settings, home), agent or settings.default_agent
     if wanted not in agents:
         raise SetupError(f"There is no such agent. {suggest(wanted, agents)}")
     home.create()
@@ -58,8 +64,8 @@ def send(
     """
     from gateway.cli import joining
 
-    home, agent = Home.from_environment(), agent and agent.lower()
-    sys.exit(joining.ask(home, command, agent, as_json, needs_model=needs_model, verbatim=verbatim))
+    how = {"as_json": as_json, "needs_model": needs_model, "verbatim": verbatim}
+    sys.exit(joining.ask(command, agent, **how))
 
 
 async def roost(*arguments: str, text: str = "") -> tuple[bool, str]:

@@ -12,8 +12,8 @@ from config.clock import Clock
 from config.paths import Home
 from config.settings import Settings
 from gateway import contact
-from gateway.cli.common import with_our_name
-from gateway.cli.starting import read_settings, say, settings_with_model
+from gateway.cli.common import say
+from gateway.cli.starting import read_settings, settings_with_model
 from gateway.observing.logs import Logs, logging_to
 from gateway.reloading import reloading, stamps_of
 from gateway.store import StoreUnavailable
@@ -79,31 +79,30 @@ async def greet(gateway: "Gateway", settings: Settings) -> None:
     with suppress(StoreUnavailable):
         link = await gateway.access.link()
         say(f"The web app: {link}")
-        say(with_our_name("That link works once, within an hour; `roost web` makes another."))
+        say("That link works once, within an hour; `roost web` makes another.")
     if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     if problem := await _why_no_browser(gateway):
         say(f"The browser tool is enabled, but not offered. {problem}")
     if not settings.channels:
-        say(with_our_name("To reach it from a chat app too, run `roost init channel`."))
+        say("To reach it from a chat app too, run `roost init channel`.")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
     for channel in settings.channels.keys() - owned:
         say(
             f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
             f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n"
         )
-        say(with_our_name("It works once, within an hour; `roost pair --owner` makes another.\n"))
+        say("It works once, within an hour; `roost pair --owner` makes another.\n")
 
 
 async def _why_no_browser(gateway: "Gateway") -> str | None:
-    from gateway.browser import how_to_get_one, is_installed
+    from gateway.browser import how_to_get_one, is_enabled, is_installed
+    from gateway.nodes import HAS_A_BROWSER
 
-    lists = (agent.settings.tools for agent in gateway.services.teams.agents.values())
-    names = (name for each in lists for name in (*each.enable, *(each.allow or ())))
-    if not any(name.startswith("browser") for name in names) or is_installed():
+    agents = gateway.services.teams.agents.values()
+    if not any(is_enabled(agent.settings.tools) for agent in agents) or is_installed():
         return None
-    paired = await gateway.services.nodes.paired()
-    if any(node.offers("browser") for node in paired):
+    if HAS_A_BROWSER in await gateway.services.nodes.abilities():
         return None
     return await asyncio.to_thread(how_to_get_one)
 

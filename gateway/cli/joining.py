@@ -6,9 +6,8 @@ import os
 import sys
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any, TypeVar
-
-import aiohttp
 
 from channels.base import MenuEntry
 from channels.terminal.client import Connect
@@ -23,15 +22,12 @@ from gateway.cli.starting import read_settings, settings_with_model
 from gateway.observing.logs import Logs, logging_to
 from gateway.reloading import reloading, stamps_of
 from gateway.store.local import HomeInUse
+from gateway.web.client import call
 
 T = TypeVar("T")
 _MAX_MESSAGE = 1_000_000  # bytes on standard input
 _HANDOVER = 20.0  # seconds for another gateway to finish starting or stopping
 _INTERRUPTED = 130
-
-
-class OlderGateway(SetupError):
-    pass
 
 
 def read_message(words: Sequence[str]) -> str:
@@ -46,18 +42,10 @@ def read_message(words: Sequence[str]) -> str:
     return text
 
 
-def ask(
-    home: Home,
-    text: str,
-    agent: str | None,
-    as_json: bool,
-    *,
-    needs_model: bool = True,
-    verbatim: bool = True,
-) -> int:
+def ask(text: str, agent: str | None, *, as_json: bool, needs_model: bool, verbatim: bool) -> int:
     from channels.terminal.ask import ask
 
-    visit = _Visit(home, platforms=False, turns=needs_model)
+    visit = _Visit(Home.from_environment(), platforms=False, turns=needs_model)
     status = visit.run(
         lambda connect: ask(connect, text, agent=agent, as_json=as_json, verbatim=verbatim)
     )
@@ -68,40 +56,21 @@ def chat(home: Home, agent: str | None) -> None:
     from channels.terminal.chat import chat
 
     async def converse(connect: Connect) -> None:
-        url, token = await connect()
-        menu = [MenuEntry(**entry) for entry in json.loads(await _fetch(url, token, "/commands"))]
+        menu = [MenuEntry(**entry) for entry in json.loads(await _get("/commands", connect))]
         await chat(connect, agent=agent, commands=menu, history_file=home.chat_history)
 
     _Visit(home, platforms=True, turns=True).run(converse)
 
 
-def fetch(gateway: contact.Contact, path: str) -> bytes:
-    return asyncio.run(_fetch(gateway.url, gateway.token, path))
-
-
 def look_up(home: Home, path: str) -> bytes:
     """With no gateway running, one is started that only opens the store."""
-
-    async def get(connect: Connect) -> bytes:
-        return await _fetch(*await connect(), path)
-
-    return _Visit(home, platforms=False, turns=False).run(get) or sys.exit(_INTERRUPTED)
+    visit = _Visit(home, platforms=False, turns=False)
+    return visit.run(partial(_get, path)) or sys.exit(_INTERRUPTED)
 
 
-async def _fetch(url: str, token: str, path: str) -> bytes:
-    headers, limit = {"Authorization": f"Bearer {token}"}, aiohttp.ClientTimeout(10)
-    try:
-        async with aiohttp.request("GET", url + path, headers=headers, timeout=limit) as reply:
-            if reply.status == 404:
-                raise OlderGateway("The running gateway is an older release. Restart it.")
-            if reply.status == 503:
-                raise SetupError("The store is away just now. `roost status` says why.")
-            reply.raise_for_status()
-            return await reply.read()
-    except (aiohttp.ClientError, TimeoutError) as error:
-        raise SetupError(
-            f"The gateway at {url} does not answer ({type(error).__name__}). See `roost logs`."
-        ) from None
+async def _get(path: str, connect: Connect) -> bytes:
+    url, token = await connect()
+    return await call(contact.Contact(url=url, token=token), path)
 
 
 class _Visit:

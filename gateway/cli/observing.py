@@ -6,14 +6,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from datetime import date, datetime
+from datetime import datetime, tzinfo
 from typing import TYPE_CHECKING
 
 import click
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.cli.common import json_option, with_our_name
+from gateway.cli.common import json_option, say, with_our_name
 
 if TYPE_CHECKING:
     from gateway.observing.journeys import Journey
@@ -21,13 +21,15 @@ if TYPE_CHECKING:
 
 def _moment(written: str) -> float:
     from config.values import seconds_in
+    from gateway.cli.starting import zone_of
 
     with suppress(ValueError):
         return time.time() - seconds_in(written)
-    is_today = ":" in written[:3]
+    zone, is_today = zone_of(Home.from_environment()), ":" in written[:3]
     with suppress(ValueError, OverflowError):
-        moment = f"{date.today()} {written:0>5}" if is_today else written  # noqa: DTZ011
-        return datetime.fromisoformat(moment).timestamp()
+        today = datetime.now(zone).date()
+        moment = datetime.fromisoformat(f"{today} {written:0>5}" if is_today else written)
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     raise ValueError(
         "write how long ago, like 30m or 2d, or a time, like 14:30 or 2030-05-01T14:30"
     )
@@ -42,22 +44,23 @@ _since_option = click.option(
 @json_option
 def status(as_json: bool) -> None:
     """Show how the running gateway is doing. Exits with 1 if there is none."""
+    import asyncio
     from importlib.metadata import version
 
     from gateway import contact
-    from gateway.cli import joining
     from gateway.health import Report
     from gateway.observing.logs import printable
     from gateway.observing.overview import Overview
+    from gateway.web.client import OlderGateway, call
 
     home = Home.from_environment()
     if not (found := contact.find(home)):
         told = "Roost is not running. Start it with `roost run`; `roost logs` shows its log."
         click.echo(json.dumps({"running": False}) if as_json else with_our_name(told))
         sys.exit(1)
-    report, overview = Report.model_validate_json(joining.fetch(found, "/status")), None
-    with suppress(joining.OlderGateway):
-        overview = Overview.model_validate_json(joining.fetch(found, "/overview"))
+    report, overview = Report.model_validate_json(asyncio.run(call(found, "/status"))), None
+    with suppress(OlderGateway):
+        overview = Overview.model_validate_json(asyncio.run(call(found, "/overview")))
     if as_json:
         figures = (overview.model_dump() if overview else {}) | report.model_dump(mode="json")
         click.echo(
@@ -98,12 +101,14 @@ def logs(
     as_json: bool,
 ) -> None:
     """Show this machine's log, or its entries that hold all of the WORDS."""
+    from gateway.cli.starting import zone_of
     from gateway.observing.reading import Entry, Filter, Reader, line_of
 
     def show(entry: Entry) -> None:
-        click.echo(json.dumps(entry) if as_json else line_of(entry))
+        click.echo(json.dumps(entry) if as_json else line_of(entry, zone))
 
-    file = Home.from_environment().log_file
+    home = Home.from_environment()
+    file, zone = home.log_file, zone_of(home)
     wanted = Filter(words, level, since or 0, until or float("inf"), chat and chat.split(":")[-1])
     try:
         with closing(Reader(file)) as reader, suppress(KeyboardInterrupt):
@@ -115,7 +120,7 @@ def logs(
                     show(entry)
             elif not last:
                 told = f"Nothing in {file} fits." if file.exists() else "Nothing is logged yet."
-                click.echo(told, err=True)
+                say(told)
     except BrokenPipeError:
         raise
     except OSError as error:
@@ -139,12 +144,14 @@ def trace(message: str, since: float | None, as_json: bool, **search: object) ->
     from urllib.parse import urlencode
 
     from gateway.cli import joining
+    from gateway.cli.starting import zone_of
     from gateway.observing.journeys import Journey
     from gateway.observing.logs import printable
 
     search |= {"limit": 1} if message.lower() == "last" else {"id": message}
     query = urlencode(search | {"since": since or 0}, errors="replace")
-    found = json.loads(joining.look_up(Home.from_environment(), f"/traces?{query}"))
+    home = Home.from_environment()
+    found, zone = json.loads(joining.look_up(home, f"/traces?{query}")), zone_of(home)
     journeys = [Journey.model_validate(each) for each in found]
     if as_json:
         click.echo(json.dumps(found))
@@ -154,23 +161,24 @@ def trace(message: str, since: float | None, as_json: bool, **search: object) ->
             "over: `roost status` shows whether the channel is connected."
         )
     elif message or len(journeys) == 1:
-        click.echo("\n\n".join("\n".join(map(printable, _way_of(each))) for each in journeys))
+        ways = ("\n".join(map(printable, _way_of(each, zone))) for each in journeys)
+        click.echo("\n\n".join(ways))
     else:
-        click.echo("\n".join(printable(_headline(each)) for each in journeys))
-        click.echo("`roost trace ID` shows the way of one.", err=True)
+        click.echo("\n".join(printable(_headline(each, zone)) for each in journeys))
+        say("`roost trace ID` shows the way of one.")
     sys.exit(not journeys)
 
 
-def _headline(journey: "Journey") -> str:
+def _headline(journey: "Journey", zone: tzinfo | None) -> str:
     it = journey.arrival
-    at = datetime.fromtimestamp(it.at).astimezone()
+    at = datetime.fromtimestamp(it.at, zone)
     where = " ".join(filter(None, [it.address.via, it.address.chat, it.title and f"({it.title})"]))
     return f"{it.id[:8]}  {at:%m-%d %H:%M:%S}  {journey.outcome:27} {it.name} in {where}"
 
 
-def _way_of(journey: "Journey") -> Iterator[str]:
+def _way_of(journey: "Journey", zone: tzinfo | None) -> Iterator[str]:
     it = journey.arrival
-    yield _headline(journey)
+    yield _headline(journey, zone)
     yield f"  {it.event.title()} {it.message_id} from {it.sender}, sent {_late(it.at - it.sent_at)}"
     for step in journey.steps:
         when = "now" if step.at is None else f"{step.at - it.at:+.3f} s"

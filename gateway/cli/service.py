@@ -7,6 +7,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.common import say
 
 if TYPE_CHECKING:
     from gateway.managers import Argv, Service
@@ -62,7 +63,6 @@ def _check_without_this_shell(home: Home) -> None:
 
     from config import loading
     from gateway import plugins
-    from gateway.cli.starting import say
 
     loading.load(home, os.environ, plugins.channel_settings())
     try:

@@ -1,24 +1,23 @@
-"""What comes before a gateway starts: settings, and a model."""
+"""What comes before a command's work: settings, and a model."""
 
 import asyncio
 import importlib
 import os
+import re
 import subprocess
 import sys
+from contextlib import suppress
+from zoneinfo import ZoneInfo
 
-import click
-
-from config import loading
-from config.environment import read_env
+from config import editing, loading, toml
+from config.environment import expand, parse_env, read_env, read_if_present
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
+from config.values import zone_named
 from gateway import plugins
+from gateway.cli.common import say
 from runtime.models.names import label_of
-
-
-def say(text: str) -> None:
-    click.echo(text, err=True)
 
 
 def read_settings(home: Home) -> Settings:
@@ -26,6 +25,28 @@ def read_settings(home: Home) -> Settings:
     for name, value in read_env(home).items():  # the model SDKs read their own variables
         os.environ.setdefault(name, value)
     return settings
+
+
+def one_setting(home: Home, table: str, key: str) -> str | None:
+    """Whatever mistakes the other tables have: logs and backups are wanted most just then."""
+    file = home.config_file
+    sections = re.split(r"(?m)^(?=[ \t]*\[)", read_if_present(file))
+    names_it = re.compile(rf"""(?im)^[ \t\["']*{table}\b""").search
+    text = "".join(each if names_it(each) else "\n" * each.count("\n") for each in sections)
+    if (written := editing.value_at(toml.parse(text, file), [table, key])) is None:
+        return None
+    try:
+        return expand(str(written), {**parse_env(home)[0], **os.environ}).strip()
+    except ValueError as error:
+        raise SetupError(f"{file}: {table}.{key}: {error}") from None
+
+
+def zone_of(home: Home) -> ZoneInfo | None:
+    """In which to show and read times. None stands for the machine's."""
+    with suppress(SetupError, ValueError):
+        if name := one_setting(home, "gateway", "timezone"):
+            return zone_named(name)
+    return None
 
 
 def settings_with_model(home: Home, *, may_ask: bool) -> Settings:

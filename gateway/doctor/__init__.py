@@ -14,7 +14,6 @@ from gateway.agents import agents_of
 from gateway.doctor import equipment, machine, platforms, risks
 from gateway.doctor.findings import Finding, Patient, explained
 from gateway.doctor.models import check_models
-from gateway.doctor.variables import check_variables
 from gateway.nodes import PREFIX as NODE
 from gateway.people import MEMBER, members_in
 from gateway.store.peeking import Peek, peek
@@ -34,18 +33,19 @@ async def examine(home: Home, environ: Mapping[str, str], clock: Clock) -> list[
     patient = Patient(home, settings, environ, clock)
     store, seen = await _check_store(patient)
     members = members_in(seen.under(MEMBER)) if seen else None
+    extensions = equipment.extensions_among(seen.under(NODE)) if seen else None
     leads = {"Redis": seen.clock_lead} if seen else {}
     slow = await asyncio.gather(
         _guarded("model", check_models(patient)),
         _guarded("channels", platforms.check_channels(patient, members or {}, leads)),
         _guarded("sandbox", machine.check_sandbox(patient)),
-        _guarded("browser", equipment.check_browser(patient, seen.under(NODE) if seen else None)),
+        _guarded("browser", equipment.check_browser(patient, extensions)),
     )
     return [
         *_check_config(home, settings),
-        *check_variables(home, environ),
+        *machine.check_variables(home, environ),
         *(finding for findings in slow for finding in findings),
-        *equipment.check_extras(settings),
+        *equipment.check_extras(settings, extensions),
         *store,
         *machine.check_clock(leads),
         *local,

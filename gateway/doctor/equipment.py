@@ -2,20 +2,23 @@
 
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping
-from fnmatch import fnmatchcase
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from config import extras
-from config.settings import BrowserSettings, Settings, ToolSettings
+from config.settings import BrowserSettings, Settings
+from gateway.browser import is_enabled
 from gateway.doctor.findings import Finding, Patient, explained
 from gateway.nodes import Node
 from runtime.programs.kinds import KINDS
 from runtime.tools.base import ToolError
 
 
-def check_extras(settings: Settings) -> list[Finding]:
-    missing = {extra: why for extra, why in _needs(settings) if not extras.is_installed(extra)}
+def check_extras(settings: Settings, extensions: Sequence[str] | None) -> list[Finding]:
+    needs = dict(_needs(settings))
+    if not extensions and any(browser.use == "own" for browser in _browsers(settings)):
+        needs["browser"] = "The browser tool"
+    missing = {extra: why for extra, why in needs.items() if not extras.is_installed(extra)}
     found = [
         Finding(
             "extras",
@@ -39,35 +42,33 @@ def _needs(settings: Settings) -> Iterator[tuple[str, str]]:
             yield "piper", "Speaking on this machine"
         if agent.voice.transcription.provider == "local":
             yield "whisper", "Transcribing on this machine"
-    if any(browser.use == "own" for browser in _browsers(settings)):
-        yield "browser", "The browser tool"
+    if settings.otel.endpoint:
+        yield "otel", "Sending spans"
     if settings.memory.embeddings == "openai":
         yield "embeddings", "Search by meaning"
 
 
 def _browsers(settings: Settings) -> list[BrowserSettings]:
     tables = (agent.tools for agent in settings.agents.values())
-    return list(dict.fromkeys(tools.browser for tools in tables if _has_a_browser(tools)))
+    return list(dict.fromkeys(tools.browser for tools in tables if is_enabled(tools)))
 
 
-def _has_a_browser(tools: ToolSettings) -> bool:
-    is_on = any(fnmatchcase("browser", pattern) for pattern in tools.enable)
-    is_denied = any(fnmatchcase("browser", pattern) for pattern in tools.deny)
-    return (is_on or "browser" in (tools.allow or ())) and not is_denied
+def extensions_among(nodes: Mapping[str, str]) -> list[str]:
+    """The names of those that are paired, from the devices' records."""
+    devices = map(Node.model_validate_json, nodes.values())
+    return [node.name for node in devices if node.offers("browser") and not node.code]
 
 
-async def check_browser(patient: Patient, nodes: Mapping[str, str] | None) -> list[Finding]:
-    """`nodes` are the devices' records, if the store could be read."""
+async def check_browser(patient: Patient, extensions: Sequence[str] | None) -> list[Finding]:
+    """`extensions` is None if the store could not be read."""
     browsers = _browsers(patient.settings)
     own = [each for each in browsers if each.use == "own" and extras.is_installed("browser")]
     found = [await _try_starting(each, patient) for each in own]
-    if nodes is not None and any(each.use == "extension" for each in browsers):
-        devices = map(Node.model_validate_json, nodes.values())
-        if paired := [node.name for node in devices if node.offers("browser") and not node.code]:
-            found.append(Finding("browser", "ok", f"The extension is paired: {', '.join(paired)}."))
-        else:
-            fix = "`roost browser` shows how to install and pair it."
-            found.append(Finding("browser", "failure", "No extension is paired.", fix))
+    if browsers and extensions:
+        found.append(Finding("browser", "ok", f"The extension is paired: {', '.join(extensions)}."))
+    elif extensions is not None and any(each.use == "extension" for each in browsers):
+        fix = "`roost browser` shows how to install and pair it."
+        found.append(Finding("browser", "failure", "No extension is paired.", fix))
     return found
 
 

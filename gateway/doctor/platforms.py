@@ -4,8 +4,6 @@ import asyncio
 import socket
 from collections.abc import Container, Mapping, Sequence
 
-import aiohttp
-
 from channels.base import SendError
 from channels.checkup import BadSecret, Checkup
 from channels.messages import via
@@ -16,6 +14,7 @@ from gateway import contact, plugins
 from gateway.doctor.findings import Finding, Patient, explained
 from gateway.health import Report
 from gateway.people import Member, ids_on
+from gateway.web.client import call
 
 
 async def checkup(
@@ -95,16 +94,10 @@ async def check_gateway(patient: Patient, failing: Container[str] = ()) -> list[
     """Some faults show only to whoever is receiving, such as a rival for the same bot."""
     if not (running := contact.find(patient.home)):
         return [_check_port(patient.settings.gateway)]
-    headers = {"Authorization": f"Bearer {running.token}"}
     try:
-        async with (
-            patient.clock.timeout(10),
-            aiohttp.request("GET", f"{running.url}/status", headers=headers) as response,
-        ):
-            report = Report.model_validate_json(await response.read())
-    except (aiohttp.ClientError, OSError, ValueError):
-        text = f"Roost is running, but does not answer at {running.url}."
-        return [Finding("gateway", "failure", text, "Look at `roost logs`, then restart it.")]
+        report = Report.model_validate_json(await call(running, "/status"))
+    except SetupError as error:
+        return [explained("gateway", "failure", error)]
     found = [Finding("gateway", "ok", f"Running at {running.url}.")]
     if problem := report.store_problem:
         fix = "Make room on its disk, or start Redis. Messages wait until then."

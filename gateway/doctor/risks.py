@@ -47,10 +47,8 @@ def _of_the_port(settings: Settings) -> Iterator[tuple[str, str]]:
         )
     named = {f"hooks.named.{name}": hook for name, hook in hooks.named.items()}
     tables = {"hooks": hooks, **named}
-    for table, token in {
-        "gateway": gateway.token,
-        **{t: h.token for t, h in tables.items()},
-    }.items():
+    tokens = {"gateway": gateway.token} | {table: hook.token for table, hook in tables.items()}
+    for table, token in tokens.items():
         if token and len(token) < _SHORTEST_TOKEN:
             yield (
                 f"`token` under [{table}] is short enough to guess.",

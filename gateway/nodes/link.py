@@ -14,7 +14,7 @@ from gateway.nodes import CHANGED, PAIRING_TIME, Node, canvas, digest_of, frames
 from gateway.pairing import new_code
 from gateway.services import Services
 from gateway.store import StoreUnavailable
-from gateway.web.http import Problem
+from gateway.web.http import MAX_VALUES, Problem, has_too_many_values
 from runtime.messages import Json
 
 log = logging.getLogger(__name__)
@@ -194,7 +194,10 @@ async def _next_frame(socket: web.WebSocketResponse) -> frames.Frame | None:
     message = await socket.receive()
     if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
         raise ConnectionError
+    data = message.data.encode() if message.type is WSMsgType.TEXT else message.data
+    if has_too_many_values(data):
+        raise _Refused("malformed", f"A frame has at most {MAX_VALUES:,} values.")
     try:
-        return frames.parse(message.data)
+        return frames.parse(data)
     except frames.Malformed as error:
         raise _Refused("malformed", str(error)) from None

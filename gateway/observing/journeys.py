@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from pydantic import Field
+
 from config.frozen import Frozen
 from gateway import traces
 from gateway.items import ERRANDS, INBOX, InboxItem, stop_key
@@ -22,7 +24,7 @@ class Search(Frozen):
     channel: str = ""
     ignored: bool = False
     since: float = 0
-    limit: int = 20
+    limit: int = Field(20, ge=1, le=200)
 
     def finds(self, each: Arrival) -> bool:
         at = each.address
@@ -79,8 +81,9 @@ class Journeys:
             steps += _turn(trace)
             steps += [_delivery(delivered)] if trace.replies else []
             outcome = _outcome(trace, delivered)
-        for outcome, what in waits:  # noqa: B007 (the last one is the outcome)
-            steps.append(Step(at=None, what=what))
+        if waits:
+            steps += [Step(at=None, what=what) for _, what in waits]
+            outcome = waits[-1][0]
         if arrival.verdict == "queued" and not (turns or waits):
             is_stopped = await self.store.read(stop_key(arrival.id))
             outcome = "stopped" if is_stopped else "no turn"
@@ -92,14 +95,13 @@ class Journeys:
         if lane.queue not in (INBOX, ERRANDS):
             return None
         for ahead, stored in enumerate(await self.store.items(lane, _LOOKED_AT)):
-            if root in stored.body and root in (
-                (item := InboxItem.load(stored)).id,
-                item.origin.root,
-            ):
-                if not item.turn:
-                    return "waiting", f"waiting in {lane.name}, with {ahead} ahead of it"
-                again = f", on try {item.tries}" * (item.tries > 1)
-                return "working", f"in a turn in {lane.name}{again}"
+            item = InboxItem.load(stored) if root in stored.body else None
+            if not item or root not in (item.id, item.origin.root):
+                continue
+            if not item.turn:
+                return "waiting", f"waiting in {lane.name}, with {ahead} ahead of it"
+            again = f", on try {item.tries}" * (item.tries > 1)
+            return "working", f"in a turn in {lane.name}{again}"
         return None
 
 

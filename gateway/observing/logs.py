@@ -8,7 +8,7 @@ import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import UTC, datetime, tzinfo
 
 from config.errors import SetupError
 from config.paths import Home
@@ -33,6 +33,7 @@ class Logs(logging.Handler):
     def __init__(self, home: Home, *, console: bool) -> None:
         super().__init__()
         self._redacted, self._with_messages = Redactor(home), False
+        self._zone: tzinfo | None = None
         self._learning = threading.Lock()
         self._file = logging.handlers.RotatingFileHandler(
             home.log_file, maxBytes=_MAX_BYTES, backupCount=BACKUPS, encoding="utf-8", delay=True
@@ -43,13 +44,13 @@ class Logs(logging.Handler):
         """Call it before these settings are put to use, so that their secrets are known. Blocks."""
         with self._learning:
             self._redacted.learn(settings)
-        self._with_messages = settings.logs.messages
+        self._with_messages, self._zone = settings.logs.messages, settings.gateway.timezone
         for package in _OURS:
             logging.getLogger(package).setLevel(settings.logs.level.upper())
         logging.getLogger(MESSAGES).setLevel("INFO" if self._with_messages else "WARNING")
 
     def emit(self, record: logging.LogRecord) -> None:
-        at = datetime.fromtimestamp(record.created).astimezone()
+        at = datetime.fromtimestamp(record.created, UTC).astimezone(self._zone)
         message, traceback = self._clean(record.msg), self._clean(record.exc_text or "")
         entry = {
             "time": at.isoformat(timespec="milliseconds"),

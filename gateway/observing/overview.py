@@ -40,10 +40,10 @@ class Overview(Frozen):
         ]
         if now := self.standing:
             lines.append(f"Today: {dollars(now.usd_today * DOLLAR)}, {now.tokens_today:,} tokens")
-            lines += [f"Open approvals and questions: {now.asks}"] * bool(now.asks)
-            lines += [f"Waiting to be let in: {now.pairings}; see `roost pair`"] * bool(
-                now.pairings
-            )
+            if now.asks:
+                lines.append(f"Open approvals and questions: {now.asks}")
+            if now.pairings:
+                lines.append(f"Waiting to be let in: {now.pairings}; see `roost pair`")
         return lines
 
 

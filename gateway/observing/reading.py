@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -83,8 +83,8 @@ class Reader:
         return list(reversed(found.values()))
 
 
-def line_of(entry: Entry) -> str:
-    at = datetime.fromisoformat(entry["time"]).astimezone()
+def line_of(entry: Entry, zone: tzinfo | None) -> str:
+    at = datetime.fromisoformat(entry["time"]).astimezone(zone)
     text = f"{entry['message']}\n{entry.get('traceback', '')}".rstrip()
     return printable(f"{at:%Y-%m-%d %H:%M:%S} {entry['level'].upper():7} {text}")
 

@@ -13,7 +13,6 @@ from datetime import datetime
 from pathlib import Path
 
 from aiohttp import web
-from pydantic import ValidationError
 
 from config.settings import Settings
 from gateway import asks
@@ -26,10 +25,9 @@ from gateway.observing.overview import Overview, Standing
 from gateway.pairing import Pairing
 from gateway.services import Services
 from gateway.traces import FAILURES
-from gateway.web.http import Problem, json_of
+from gateway.web.http import json_of, validating
 from runtime.models.names import label_of
 
-MAX_TRACED = 200
 _EXPOSITION = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
 
 
@@ -49,13 +47,8 @@ class Observatory:
         ]
 
     async def _traces(self, request: web.Request) -> web.Response:
-        try:
+        with validating():
             search = Search.model_validate(dict(request.query))
-        except ValidationError as error:
-            fault = error.errors()[0]
-            raise Problem(400, f"{fault['loc'][0]}: {fault['msg']}") from None
-        if not 0 < search.limit <= MAX_TRACED:
-            raise Problem(400, f"`limit` is from 1 to {MAX_TRACED}.")
         return json_of(await Journeys(self.services.store).find(search, self.services.clock.now()))
 
     async def _show_overview(self, request: web.Request) -> web.Response:

@@ -53,7 +53,7 @@ class Access:
     async def check(self, request: web.Request) -> None:
         if (given := bearer_of(request)) is not None:
             self._check_attempts(request)
-            if not hmac.compare_digest(given.encode(errors="replace"), self._token):
+            if not self._is_the_token(given):
                 self._failures[request.remote] += 1
                 raise Problem(401, "That is not the gateway's token.")
         elif await self._is_signed_in(request):
@@ -62,8 +62,13 @@ class Access:
             raise Problem(401, "Sign in, or send the gateway's token as a bearer token.")
 
     async def still_holds(self, request: web.Request) -> bool:
-        """For a request that has passed `check`."""
-        return bearer_of(request) is not None or await self._is_signed_in(request)
+        """For a request that has passed `check`. The token may have been changed since."""
+        if (given := bearer_of(request)) is not None:
+            return self._is_the_token(given)
+        return await self._is_signed_in(request)
+
+    def _is_the_token(self, given: str) -> bool:
+        return hmac.compare_digest(given.encode(errors="replace"), self._token)
 
     async def _is_signed_in(self, request: web.Request) -> bool:
         return bool(await self._store.read(*_browser_keys(request)))

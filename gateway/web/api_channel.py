@@ -9,8 +9,8 @@ from channels.base import Capabilities, Refused, TryLater
 from channels.messages import Address, Attachment, Outbound, Step
 from gateway.store import StoreUnavailable
 from gateway.switchboard import CutOff, Switchboard, Unreachable
+from gateway.web.channel import OwnChannel
 from gateway.web.http import Problem
-from gateway.web.served import OwnChannel
 from runtime.messages import Json
 
 Exchange = asyncio.Queue[Outbound]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from channels.base import Accept, Capabilities, MenuEntry, Refused, TryLater
+from channels.base import Accept, Capabilities, Health, MenuEntry, Refused, TryLater
 from channels.files import file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Step
 from config.clock import Clock
@@ -15,7 +15,6 @@ from config.paths import Home
 from gateway.store import Store, StoreUnavailable
 from gateway.web import rows
 from gateway.web.rows import Row, Shared
-from gateway.web.served import OwnChannel
 from runtime.formats import is_picture, sound_format
 from runtime.media import Media
 
@@ -27,6 +26,27 @@ class _Preview(Frozen):
     id: str
     row: Row | None  # None once it is over
     by: str
+
+
+class OwnChannel:
+    """Its clients come to the gateway's own routes, and a message is known by its own id."""
+
+    async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        """The routes hand messages over themselves."""
+        await asyncio.Event().wait()
+
+    def health(self) -> Health:
+        return Health(state="connected")
+
+    async def close(self) -> None:
+        """It holds nothing open."""
+
+    async def send(self, to: Address, message: Outbound) -> str:
+        await self.edit(to, message.id, message)
+        return message.id
+
+    async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
+        raise NotImplementedError
 
 
 class WebChannel(OwnChannel):

@@ -28,6 +28,7 @@ from gateway.web.http import Problem, body_of, bytes_of, json_of, number_in
 from gateway.web.rows import Row, Shared
 from runtime.formats import is_picture, sound_format
 from runtime.media import KEPT
+from runtime.messages import Json
 from runtime.shell.process import tail_of
 from workspaces.handles import open_file
 
@@ -97,10 +98,12 @@ class Chats:
         return json_of(chats)
 
     async def _rows(self, request: web.Request) -> web.Response:
-        store, log = self.services.store, rows.log_of(self._chat(request).address.chat)
-        found = await store.read_log(log, before=number_in(request, "before"), last=_PAGE + 1)
+        store, chat = self.services.store, self._chat(request).address.chat
+        erasures = await rows.erasures_in(store, chat)  # first, so that none goes unnoticed
+        before = number_in(request, "before")
+        found = await store.read_log(rows.log_of(chat), before=before, last=_PAGE + 1)
         shown = await showing.entries(store, found[-_PAGE:])
-        return json_of({"rows": shown, "more": len(found) > _PAGE})
+        return json_of({"rows": shown, "more": len(found) > _PAGE, "erasures": erasures})
 
     async def _say(self, request: web.Request) -> web.Response:
         chat, said = self._chat(request), await body_of(request, _Message)
@@ -165,34 +168,29 @@ class Chats:
                         new = {"rows": await showing.entries(store, found)}
                         await socket.send_str(pydantic_core.to_json(state | new).decode())
                         after, sent = found[-1].position if found else after, state
-                    is_active = state["busy"] or any(
-                        t["status"] == "running" for t in state["tasks"]
-                    )
+                    has_tasks = any(task["status"] == "running" for task in state["tasks"])
+                    pause = _WHILE_BUSY if state["busy"] or has_tasks else _WHILE_IDLE
                     with suppress(TimeoutError):
-                        async with self.services.clock.timeout(
-                            _WHILE_BUSY if is_active else _WHILE_IDLE
-                        ):
+                        async with self.services.clock.timeout(pause):
                             await changed.wait()
         except (ConnectionError, StoreUnavailable):
             pass  # a browser that is still there connects again
         finally:
             await socket.close()
 
-    async def _state(self, chat: Chat, keys: list[str]) -> showing.Json:
-        store, previews = (
-            self.services.store,
-            list(self.channel.previews[chat.address.chat].values()),
-        )
+    async def _state(self, chat: Chat, keys: list[str]) -> Json:
+        store, name = self.services.store, chat.address.chat
+        previews = list(self.channel.previews[name].values())
         waiting = [item for key in keys for item in await store.items(inbox_lane(key), 5)]
         given = [task for key in keys for task in await tasks.under(store, key)]
         latest = {task.cause.origin.root for task in given if task.status == "running"}
         latest |= {task.cause.origin.root for task in given[-1:]}
+        shown = [task for task in given if task.cause.origin.root in latest][-_MAX_TASKS:]
         return {
             "busy": any(InboxItem.load(item).can_be_stopped for item in waiting),
             "previews": await asyncio.to_thread(lambda: [showing.row(each) for each in previews]),
-            "tasks": [showing.task(t) for t in given if t.cause.origin.root in latest][
-                -_MAX_TASKS:
-            ],
+            "tasks": list(map(showing.task, shown)),
+            "erasures": await rows.erasures_in(store, name),
         }
 
     async def _keys(self, chat: Chat) -> list[str]:
@@ -207,20 +205,16 @@ class Chats:
         return [(await route(each, standing.rights, standing.chat_id)).key for each in messages]
 
     async def _output(self, request: web.Request) -> web.Response:
-        log, position = (
-            rows.log_of(self._chat(request).address.chat),
-            request.match_info["position"],
-        )
-        for entry in await self.services.store.read_log(log, before=int(position) + 1, last=1):
+        log = rows.log_of(self._chat(request).address.chat)
+        position = int(request.match_info["position"])
+        for entry in await self.services.store.read_log(log, before=position + 1, last=1):
             if (step := Row.model_validate_json(entry.body).step) and step.log:
                 return json_of({"text": await asyncio.to_thread(tail_of, Path(step.log))})
         raise Problem(404, "That row is no command.")
 
     async def _upload(self, request: web.Request) -> web.Response:
-        name, data = (
-            request.query.get("name", "file")[-200:],
-            await bytes_of(request, MAX_ATTACHMENT),
-        )
+        name = request.query.get("name", "")[-200:] or "file"
+        data = await bytes_of(request, MAX_ATTACHMENT)
         try:
             return json_of(await self.channel.keep(name, data, is_voice="voice" in request.query))
         except OSError as error:
@@ -249,10 +243,8 @@ class Chats:
         elif is_picture(start):
             headers["Content-Type"] = "image/png"  # browsers tell the kinds of picture apart
         else:
-            headers |= {
-                "Content-Type": "application/octet-stream",
-                "Content-Disposition": "attachment",
-            }
+            headers["Content-Type"] = "application/octet-stream"
+            headers["Content-Disposition"] = "attachment"
         return web.FileResponse(path, headers=headers)
 
     def _chat(self, request: web.Request) -> Chat:

@@ -6,7 +6,6 @@ that session; any other starts a session, and is told to the agent as context.
 
 import asyncio
 import base64
-import binascii
 import json
 import re
 from collections.abc import AsyncGenerator, Sequence
@@ -33,8 +32,7 @@ from gateway.teams.tasks import running_under
 from gateway.web.api_channel import ApiChannel, Exchange
 from gateway.web.chats import OWNER
 from gateway.web.http import Problem, body_of, json_of
-from gateway.web.showing import Json
-from runtime.messages import Usage
+from runtime.messages import Json, Usage
 
 _MAX_REQUEST, _MAX_IMAGES, _MAX_CONTEXT = 30 << 20, 10, 400_000
 _CONTINUABLE_FOR = 30 * DAY
@@ -55,7 +53,7 @@ class _Part(Frozen):
 
 class _Message(Frozen):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: str | tuple[_Part, ...] | None = None
+    content: Annotated[tuple[_Part, ...], Field(max_length=1_000)] | str | None = None
 
     @property
     def parts(self) -> tuple[_Part, ...]:
@@ -144,9 +142,8 @@ class Completions:
                     await self.admission.command(message.model_copy(update=stop))
                 return answer.response or web.Response(status=499)
         said = _Message(role="assistant", content=answer.text)
-        await self.services.commit(
-            Put(_mark(agent, [*asked.messages, said]), name, _CONTINUABLE_FOR)
-        )
+        mark = await asyncio.to_thread(_mark, agent, [*asked.messages, said])
+        await self.services.commit(Put(mark, name, _CONTINUABLE_FOR))
         return await answer.finish(before, await self._usage(key))
 
     async def _texts(self, exchange: Exchange, message: Inbound, key: str) -> AsyncGenerator[str]:
@@ -296,11 +293,9 @@ def _with_context(earlier: Sequence[_Message], last: _Message) -> str:
         f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text
     )
     _check_length(told + last.text)
-    return (
-        f"[The calling program's conversation so far:]\n{told}\n[Now:]\n{last.text}"
-        if told
-        else last.text
-    )
+    if not told:
+        return last.text
+    return f"[The calling program's conversation so far:]\n{told}\n[Now:]\n{last.text}"
 
 
 def _images(message: _Message) -> dict[str, bytes]:
@@ -311,5 +306,5 @@ def _images(message: _Message) -> dict[str, bytes]:
         raise Problem(400, f"Send up to {_MAX_IMAGES} images as data: URLs, or an address as text.")
     try:
         return {new_id(): base64.b64decode(url.partition(",")[2], validate=True) for url in urls}
-    except (binascii.Error, ValueError):
+    except ValueError:
         raise Problem(400, "An image is not valid base64.") from None

@@ -25,6 +25,7 @@ from gateway.web import rows, showing
 from gateway.web.chats import OWNER, chat_named
 from gateway.web.http import Problem, json_of
 from gateway.web.markup import html
+from runtime.messages import Json
 
 _ID = r"{id:[\w-]{1,100}}"
 _COMMANDS = {
@@ -82,7 +83,7 @@ class Console:
         return json_of([showing.ask(each) for each in waiting if each.is_open(now)])
 
     async def _failures(self, request: web.Request) -> web.Response:
-        def shown(position: int, failure: Failure) -> showing.Json:
+        def shown(position: int, failure: Failure) -> Json:
             facts = failure.model_dump(exclude={"post"})
             return facts | {"id": position, "can_retry": failure.post is not None}
 
@@ -107,7 +108,7 @@ class Console:
         jobs = [*stored[:_MAX_JOBS], *self.heartbeats]
         past = await histories(store, *(job.id for job in jobs))
 
-        def shown(job: Job, history: History) -> showing.Json:
+        def shown(job: Job, history: History) -> Json:
             is_due = not (job.paused or job.done)
             due = job.schedule.after(max(now, history.rests_until(job))) if is_due else None
             facts = job.model_dump(include={"id", "agent", "paused", "done", "to"})

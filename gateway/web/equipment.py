@@ -16,12 +16,12 @@ from gateway.agents import Agent
 from gateway.cli.mcp_files import Files
 from gateway.mcp import McpDesk
 from gateway.services import Services
-from gateway.web.http import Problem, body_of, json_of
-from gateway.web.showing import Json
+from gateway.web.http import MAX_BODY, Problem, body_of, json_of
 from runtime.mcp import listing
 from runtime.mcp.definitions import Definition
 from runtime.mcp.server import listing_file
 from runtime.mcp.tools import named
+from runtime.messages import Json
 from runtime.skillset import skills_of
 from workspaces.handles import locked, open_in, replace_in
 from workspaces.secrets import may_follow
@@ -93,7 +93,7 @@ class Equipment:
         folder = self._agent(request).persona.folder
 
         def names() -> list[str]:
-            own = sorted(file.name for file in folder.iterdir())
+            own = sorted(file.name for file in folder.glob("*"))
             notes = sorted(
                 (f"memory/{file.name}" for file in folder.glob("memory/*")), reverse=True
             )
@@ -106,7 +106,7 @@ class Equipment:
         return json_of(await asyncio.to_thread(self._exchange, request, None))
 
     async def _write(self, request: web.Request) -> web.Response:
-        draft = await body_of(request, _Draft, 4 * _MAX_FILE)
+        draft = await body_of(request, _Draft, 2 * MAX_BODY)
         return json_of(await asyncio.to_thread(self._exchange, request, draft))
 
     def _exchange(self, request: web.Request, draft: _Draft | None) -> Json:

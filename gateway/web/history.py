@@ -13,9 +13,8 @@ from gateway.sessions import Session
 from gateway.web import showing
 from gateway.web.http import Problem, json_of, number_in
 from gateway.web.markup import html
-from gateway.web.showing import Json
 from runtime.history import shortened
-from runtime.messages import AssistantMessage, ToolResult, Usage
+from runtime.messages import AssistantMessage, Json, ToolResult, Usage
 from runtime.search.messages import Scope
 from runtime.transcript import Asked, Entry, Input, Rewind, TurnEnd, TurnStart, parse_line
 

@@ -1,5 +1,9 @@
 """What the JSON routes share: bodies in, bodies out, and errors that name their cause."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import TypeVar
 
 import pydantic_core
@@ -14,6 +18,8 @@ from gateway.store import StoreUnavailable
 Body = TypeVar("Body", bound=BaseModel)
 
 MAX_BODY = 1 << 20
+MAX_VALUES = 200_000  # in one JSON text. Once parsed, each takes a hundred times its size
+_STRING_OR_NEXT_VALUE = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[,\[{]', re.DOTALL)
 
 
 class Problem(Exception):
@@ -60,13 +66,28 @@ async def bytes_of(request: web.Request, limit: int) -> bytes:
 
 
 async def body_of(request: web.Request, kind: type[Body], limit: int = MAX_BODY) -> Body:
+    if has_too_many_values(data := await bytes_of(request, limit)):
+        raise Problem(413, f"That JSON has over {MAX_VALUES:,} values.")
+    with validating():
+        return kind.model_validate_json(data)
+
+
+def has_too_many_values(json: bytes) -> bool:
+    if sum(map(json.count, b",[{")) <= MAX_VALUES:  # much faster, but it counts within strings too
+        return False
+    # Valid JSON has at most two strings for each value: a key, and the value itself.
+    tokens = islice(_STRING_OR_NEXT_VALUE.finditer(json), 3 * MAX_VALUES + 3)
+    return sum(json[token.start()] != ord('"') for token in tokens) > MAX_VALUES
+
+
+@contextmanager
+def validating() -> Iterator[None]:
     try:
-        return kind.model_validate_json(await bytes_of(request, limit))
+        yield
     except ValidationError as error:
-        faults = (
-            f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in error.errors()[:5]
-        )
-        raise Problem(400, "; ".join(faults)) from None
+        faults = error.errors(include_url=False, include_input=False)[:5]
+        told = (f"{'.'.join(map(str, e['loc'])) or 'body'}: {e['msg']}" for e in faults)
+        raise Problem(400, "; ".join(told)) from None
 
 
 def number_in(request: web.Request, name: str) -> int | None:

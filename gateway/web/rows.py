@@ -8,7 +8,7 @@ from channels.messages import Button, Persona, Step, Tone
 from config.frozen import Frozen
 from config.paths import Home
 from config.settings import WEB
-from gateway.store import Append, Change, Erase, Store
+from gateway.store import Add, Append, Erase, Store
 
 AGENT, GROUP = "agent.", "group."  # what the id of a chat begins with
 _KEPT = 20_000
@@ -59,17 +59,26 @@ def chat_of(session_key: str) -> str | None:
     return None
 
 
-async def erasing(
-    store: Store, chat: str, since: float, until: float
-) -> tuple[list[Change], set[str]]:
-    """With the files that no other row of the chat has."""
+async def erase(store: Store, home: Home, chat: str, since: float, until: float) -> None:
+    """The rows of that time, and the files that no other row of the chat has."""
     entries = await store.read_log(log_of(chat))
     rows = await asyncio.to_thread(
         lambda: {e.position: Row.model_validate_json(e.body) for e in entries}
     )
     ids = {row.id for row in rows.values() if since <= row.at < until}
-    doomed = tuple(position for position, row in rows.items() if row.id in ids)
-    files = {True: set[str](), False: set[str]()}
-    for row in rows.values():
-        files[row.id in ids].update(each.file for each in row.files)
-    return [Erase(log_of(chat), doomed)], files[True] - files[False]
+    doomed = {position: row for position, row in rows.items() if row.id in ids}
+    needed = {each.file for row in rows.values() if row.id not in ids for each in row.files}
+    for file in {each.file for row in doomed.values() for each in row.files} - needed:
+        await asyncio.to_thread((folder_of(home) / file).unlink, missing_ok=True)
+    if doomed:
+        await store.commit(Erase(log_of(chat), tuple(doomed)), Add(_erasures_key(chat)))
+        await store.signal(log_of(chat))
+
+
+async def erasures_in(store: Store, chat: str) -> int:
+    """When this goes up, an app that has the chat open loads its rows afresh."""
+    return sum(int(each.value) for each in (await store.read(_erasures_key(chat))).values())
+
+
+def _erasures_key(chat: str) -> str:
+    return f"erasures:{chat}"

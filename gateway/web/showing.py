@@ -3,7 +3,6 @@
 import asyncio
 import difflib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from channels.markdown import visible
 from gateway import asks, cards
@@ -13,8 +12,7 @@ from gateway.teams.tasks import Task
 from gateway.web.markup import html
 from gateway.web.rows import Row
 from runtime.asks import Question
-
-Json = dict[str, Any]
+from runtime.messages import Json
 
 _MAX_DIFF = 400  # lines
 

@@ -12,6 +12,7 @@ from config.clock import Clock
 from config.errors import SetupError
 from config.settings import ChannelSettings
 from gateway import plugins
+from gateway.cli.common import say
 from gateway.doctor.platforms import checkup, groups_of, sentence, unreached
 from gateway.wizard.session import (
     Change,
@@ -21,7 +22,6 @@ from gateway.wizard.session import (
     choose,
     done,
     heading,
-    say,
     warn,
 )
 
@@ -69,7 +69,7 @@ def guide_of(name: str) -> Guide:
 def connect(session: Session, name: str) -> None:
     guide, table = guide_of(name), f"channels.{name}"
     given = _by_key(session.flags.tokens, list(guide.secrets))
-    change, secrets = Change(session.flags.under(table)), dict[str, str]()
+    change, secrets = session.flags.under(table), dict[str, str]()
 
     before = _configured(session).get(name)
     if before and before.accounts:
@@ -87,7 +87,7 @@ def connect(session: Session, name: str) -> None:
             )
             raise Unusable(f"{guide.secrets[key]} is missing. {how}.")
         secrets[key] = value
-        change.values[f"{table}.{key}"] = Secret(variable, value)
+        change[f"{table}.{key}"] = Secret(variable, value)
         return _tried(session, name, *_settings(session, name, secrets, change))
 
     for key in guide.secrets:
@@ -118,7 +118,7 @@ def _settings(
     model = plugins.channel_plugin(name).settings
     if awaited := [key for key in guide_of(name).secrets if key not in secrets]:
         known = dict(_configured(session).get(name) or {})
-        known |= {k.rpartition(".")[2]: v for k, v in change.values.items()}
+        known |= {k.rpartition(".")[2]: v for k, v in change.items()}
         known |= {key: SecretStr(value) for key, value in secrets.items()}
         known |= dict.fromkeys(awaited)
         return model.model_construct(**known), []

@@ -11,6 +11,7 @@ from pydantic import SecretStr, ValidationError
 from config.clock import Clock
 from config.errors import SetupError
 from config.settings import Endpoint, ModelSettings, Provider
+from gateway.cli.common import say
 from gateway.cli.starting import prepare_local
 from gateway.wizard.session import (
     Change,
@@ -21,7 +22,6 @@ from gateway.wizard.session import (
     choose,
     done,
     heading,
-    say,
 )
 from runtime.models.access import VARIABLES
 from runtime.models.base import ModelError
@@ -51,7 +51,7 @@ _OTHER_SERVERS_KEY = "MODEL_API_KEY"  # under a provider's own name, its SDK wou
 def set_up(session: Session, *, afresh: bool) -> None:
     heading("Model")
     flags, current = session.flags, session.settings_despite(_KEY).model
-    if flags.provider or flags.model or flags.base_url or flags.api_key:
+    if flags.name_a_model:
         session.until_it_works(lambda: _adopt(session, _from_flags(session, current)), given=True)
         return
     known = current or asyncio.run(discover(os.environ))
@@ -59,7 +59,7 @@ def set_up(session: Session, *, afresh: bool) -> None:
         question = f"Keep {_called(known)}?" if current else f"Found {label_of(known)}. Use it?"
         if not session.interactive or click.confirm(question, default=True, err=True):
             try:
-                _adopt(session, Change() if current else _keeping(known))
+                _adopt(session, {} if current else _keeping(known))
                 return
             except Unusable as error:
                 session.report(error)
@@ -99,11 +99,11 @@ def _from_answers(session: Session, current: ModelSettings | None) -> Change:
     change = _moving(current, provider, url, name)
     if provider == "bedrock":
         usual = (current and current.region) or _exported_region() or "us-east-1"
-        change.values["model.region"] = ask("The AWS region", usual)
+        change["model.region"] = ask("The AWS region", usual)
     variable, own = _variable(provider, url), _key_that_stays(current, change)
     prompt = _KEY_PROMPTS.get(choice, "Paste the key")
     if key := session.secret(prompt, variable, current=own, saved=not url):
-        change.values[_KEY] = Secret(variable, key)
+        change[_KEY] = Secret(variable, key)
     elif choice in _KEY_PAGES and not url:
         raise Unusable("No key came. Paste it, then press Enter.")
     return change
@@ -120,12 +120,12 @@ def _from_flags(session: Session, current: ModelSettings | None) -> Change:
         variable = _variable(provider, url)
         known = (session.exported if url else os.environ).get(variable, "")
         if key := session.secret("", variable, flags.api_key or known):
-            change.values[_KEY] = Secret(variable, key)
+            change[_KEY] = Secret(variable, key)
     return change
 
 
 def _key_that_stays(current: ModelSettings | None, change: Change) -> SecretStr | None:
-    return current.api_key if current and _KEY not in change.values else None
+    return current.api_key if current and _KEY not in change else None
 
 
 def _moving(
@@ -139,18 +139,18 @@ def _moving(
         stale = "context_window", "max_output", "price", "images"
     chosen = {"provider": provider, "base_url": url, "name": name}
     values = dict.fromkeys(stale) | {key: value for key, value in chosen.items() if value}
-    return Change({f"model.{key}": value for key, value in values.items()})
+    return {f"model.{key}": value for key, value in values.items()}
 
 
 def _keeping(found: ModelSettings) -> Change:
     """A service does not get the shell's variables, so what they say is written down."""
     keys = {"provider", "name", "base_url", "region", "context_window"}
     told = found.model_dump(include=keys, exclude_none=True)
-    change = Change({f"model.{key}": value for key, value in told.items()})
+    change = {f"model.{key}": value for key, value in told.items()}
     if found.api_key:
         key, names = found.api_key.get_secret_value(), VARIABLES[found.provider].keys
         variable = next(name for name in names if os.environ.get(name, "").strip() == key)
-        change.values[_KEY] = Secret(variable, key)
+        change[_KEY] = Secret(variable, key)
     return change
 
 
@@ -175,16 +175,16 @@ def _exported_region() -> str | None:
 
 
 def _adopt(session: Session, change: Change) -> None:
-    change.values |= session.flags.under("model")
+    change |= session.flags.under("model")
     model = session.settings(change).model
     assert model
     # A service would go elsewhere, without what this shell says.
     if not (url := model.base_url) and (url := _exported_address(model.provider)):
-        change.values["model.base_url"] = url
+        change["model.base_url"] = url
     if model.provider == "bedrock" and not model.region and (region := _exported_region()):
-        change.values["model.region"] = region
-    if url and isinstance(key := change.values.get(_KEY), Secret):
-        change.values[_KEY] = Secret(_OTHER_SERVERS_KEY, key.value)
+        change["model.region"] = region
+    if url and isinstance(key := change.get(_KEY), Secret):
+        change[_KEY] = Secret(_OTHER_SERVERS_KEY, key.value)
     reply = _reply_of(session.settings(change).model or model, session)
     session.save(change)
     if reply:

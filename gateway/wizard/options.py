@@ -9,9 +9,9 @@ from typing import cast
 from config.clock import MINUTE
 from config.settings import SearchSettings, VoiceSettings
 from config.values import zone_named
+from gateway.cli.common import say
 from gateway.doctor.platforms import sentence
 from gateway.wizard.session import (
-    Change,
     Secret,
     Session,
     Unusable,
@@ -19,7 +19,6 @@ from gateway.wizard.session import (
     choose,
     done,
     heading,
-    say,
 )
 from runtime.tools.base import ToolError
 from runtime.voice import TERMS, Provider, VoiceError
@@ -35,10 +34,8 @@ _VOICE_KEY_PAGES = {
 
 def set_up_timezone(session: Session) -> None:
     heading("Time zone")
-    given, usual = (
-        session.flags.timezone,
-        session.settings_despite("gateway.timezone").gateway.zone.key,
-    )
+    given = session.flags.timezone
+    usual = session.settings_despite("gateway.timezone").gateway.zone.key
 
     def attempt() -> None:
         asks = session.interactive and not given
@@ -47,7 +44,7 @@ def set_up_timezone(session: Session) -> None:
             zone = zone_named(answer)
         except ValueError as error:
             raise Unusable(sentence(error)) from None
-        session.save(Change({"gateway.timezone": zone.key}))
+        session.save({"gateway.timezone": zone.key})
         done(f"{zone.key}, where it is {datetime.now(zone):%H:%M} now.")
 
     session.until_it_works(attempt, given=given)
@@ -75,11 +72,11 @@ def set_up_search(session: Session, *, afresh: bool) -> None:
         if not key:
             say("Skipped. `roost init search` adds it.")
             return
-        change = Change(session.flags.under("tools.web_search"))
+        change = session.flags.under("tools.web_search")
         if current.provider != "brave":
             stale = dict.fromkeys(("tools.web_search.provider", "tools.web_search.base_url"))
-            change.values = stale | change.values
-        change.values[_SEARCH_KEY] = Secret("BRAVE_API_KEY", key)
+            change = stale | change
+        change[_SEARCH_KEY] = Secret("BRAVE_API_KEY", key)
         asyncio.run(_try_searching(session.settings(change).tools.web_search, key))
         session.save(change)
         done("Search works.")
@@ -115,8 +112,8 @@ def set_up_voice(session: Session, *, afresh: bool) -> None:
         stays = provider == current.provider
         stale = () if stays else ("base_url", "api_key", "model", "price", "voice")
         dropped = {f"voice.{each}": None for each in stale}
-        change = Change({"voice.provider": provider, **dropped, **flags.under("voice")})
-        elsewhere = change.values.get("voice.base_url", current.base_url)
+        change = {"voice.provider": provider, **dropped, **flags.under("voice")}
+        elsewhere = change.get("voice.base_url", current.base_url)
         variable = "VOICE_API_KEY" if elsewhere else f"{provider.upper()}_API_KEY"
         own = current.api_key if stays and elsewhere == current.base_url else None
         if session.interactive and not (flags.voice_key or elsewhere):
@@ -126,7 +123,7 @@ def set_up_voice(session: Session, *, afresh: bool) -> None:
         )
         if not key:
             raise Unusable(f"{_VOICES[provider]} needs a key.")
-        change.values[_VOICE_KEY] = Secret(variable, key)
+        change[_VOICE_KEY] = Secret(variable, key)
         asyncio.run(_try_speaking(session.settings(change).voice, key))
         session.save(change)
         done(f"{_VOICES[provider]} speaks.")
@@ -136,10 +133,8 @@ def set_up_voice(session: Session, *, afresh: bool) -> None:
 
 async def _try_speaking(settings: VoiceSettings, key: str) -> None:
     module = import_module(f"runtime.voice.{settings.provider}")
-    service, terms = (
-        cast(Provider, module.Service(settings.base_url, key)),
-        TERMS[str(settings.provider)],
-    )
+    service = cast(Provider, module.Service(settings.base_url, key))
+    terms = TERMS[str(settings.provider)]
     voice, model = settings.voice or terms.voices[0], settings.model or terms.speaker
     try:
         async with asyncio.timeout(MINUTE):

@@ -17,13 +17,13 @@ from config.ids import new_id
 from config.settings import Settings
 from gateway import contact, plugins
 from gateway.cli import hosting
-from gateway.cli.common import roost
+from gateway.cli.common import roost, say
 from gateway.doctor.findings import Patient
 from gateway.doctor.platforms import check_gateway, checkup, sentence
 from gateway.doctor.risks import check_owners
 from gateway.people import MEMBER, Member, ids_on, members_in, owners_among
 from gateway.store.peeking import peek
-from gateway.wizard.session import Change, Session, done, heading, say, warn
+from gateway.wizard.session import Change, Session, done, heading, warn
 
 if TYPE_CHECKING:
     from gateway.app import Gateway
@@ -82,7 +82,7 @@ def _name_owner(session: Session, names: Sequence[str]) -> Settings:
     if not (table := session.settings().channels.get(names[0])):
         raise SetupError(f"Connect that platform first, with `roost init {names[0]}`.")
     owners = dict.fromkeys([*table.owners, str(session.flags.owner).strip()])
-    change = Change({f"channels.{names[0]}.owners": list(owners)})
+    change: Change = {f"channels.{names[0]}.owners": list(owners)}
     settings = session.settings(change)
     session.save(change)
     return settings

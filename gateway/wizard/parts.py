@@ -7,8 +7,9 @@ from dataclasses import replace
 from config.errors import SetupError
 from config.names import suggest
 from gateway import plugins
+from gateway.cli.common import say
 from gateway.wizard import channel, model, options, owner
-from gateway.wizard.session import Change, Session, say
+from gateway.wizard.session import Session
 
 _PARTS = ("model", "channel", "timezone", "search", "voice", "owner")
 
@@ -41,7 +42,7 @@ def run(session: Session, named: Sequence[str]) -> None:
 def _save_the_rest(session: Session) -> None:
     """After the parts, since a channel's table is valid only with its tokens."""
     try:
-        session.settings(change := Change(dict(session.flags.settings)))
+        session.settings(change := dict(session.flags.settings))
     except SetupError as error:
         raise SetupError(f"--set was not saved, since the result has a mistake:\n{error}") from None
     session.save(change)
@@ -66,7 +67,7 @@ def _wanted(session: Session, named: Sequence[str]) -> set[str]:
         )
     session.flags = replace(flags, channel=next(iter(platforms), None))
     flagged = {
-        "model": flags.provider or flags.model or flags.base_url or flags.api_key,
+        "model": flags.name_a_model,
         "channel": flags.tokens or set(named) & platforms,
         "timezone": flags.timezone,
         "search": flags.search_key,

@@ -16,9 +16,10 @@ from config.errors import SetupError
 from config.paths import Home
 from config.settings import Settings
 from gateway import plugins
-from gateway.cli.common import with_our_name
+from gateway.cli.common import say
 
 T = TypeVar("T")
+Change = dict[str, object]  # settings by dotted key; None removes one
 
 
 class Unusable(SetupError):
@@ -40,7 +41,11 @@ class Flags:
     voice_key: str | None = None
     settings: Mapping[str, object] = field(default_factory=dict)  # by dotted key
 
-    def under(self, table: str) -> dict[str, object]:
+    @property
+    def name_a_model(self) -> bool:
+        return bool(self.provider or self.model or self.base_url or self.api_key)
+
+    def under(self, table: str) -> Change:
         return {key: value for key, value in self.settings.items() if key.startswith(f"{table}.")}
 
 
@@ -50,11 +55,6 @@ class Secret:
 
     variable: str
     value: str = field(repr=False)
-
-
-@dataclass
-class Change:
-    values: dict[str, object] = field(default_factory=dict)  # by dotted key; None removes one
 
 
 @dataclass
@@ -72,7 +72,7 @@ class Session:
 
     def settings(self, change: Change | None = None) -> Settings:
         """As they are, or as they would be."""
-        values, secrets = self._as_written(change or Change())
+        values, secrets = self._as_written(change or {})
         draft = editing.drafted(self.home, values)
         return loading.load(self.home, {**os.environ, **secrets}, plugins.channel_settings(), draft)
 
@@ -81,7 +81,7 @@ class Session:
         try:
             return self.settings()
         except SetupError:
-            return self.settings(Change({key: None}))
+            return self.settings({key: None})
 
     def save(self, change: Change) -> None:
         values, secrets = self._as_written(change)
@@ -89,10 +89,10 @@ class Session:
             editing.set_values(self.home, values, secrets=secrets)
         os.environ.update(secrets)
 
-    def _as_written(self, change: Change) -> tuple[dict[str, object], dict[str, str]]:
+    def _as_written(self, change: Change) -> tuple[Change, dict[str, str]]:
         """For roost.toml, and for .env."""
-        values, secrets = dict(change.values), {}
-        for key, secret in change.values.items():
+        values, secrets = dict(change), {}
+        for key, secret in change.items():
             if isinstance(secret, Secret):
                 variable = self._variable_for(key, secret)
                 values[key], secrets[variable] = f"${{{variable}}}", secret.value
@@ -159,10 +159,6 @@ class Session:
         if given or not self.interactive:
             raise SetupError(f"{error} This step was not saved.") from None
         say(f"{click.style('✗', fg='red')} {error}")
-
-
-def say(text: str) -> None:
-    click.echo(with_our_name(text), err=True)
 
 
 def heading(text: str) -> None:

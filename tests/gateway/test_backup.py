@@ -113,6 +113,36 @@ async def test_a_folder_is_made_and_backups_in_the_home_are_not_saved_again(home
     assert "Verified" in await cli(home, "restore", first, "--check")
 
 
+async def test_a_mistake_in_the_config_is_in_the_way_only_if_it_hides_the_store(
+    backup, home, tmp_path
+):
+    sound = home.config_file.read_text()
+    home.env_file.write_text("not a variable")
+    for number, mistake in enumerate(("[tools\n", "[tools]\nenabel = 1", "[store]\nlease = 9")):
+        home.config_file.write_text(sound + mistake)
+        told = await cli(home, "backup", file := tmp_path / f"{number}.tar.gz")
+        assert "has a mistake" in told and " 0 records" not in told
+    with tarfile.open(file) as archive:
+        assert archive.extractfile("home/roost.toml").read().endswith(b"lease = 9")
+    for mistake in ("[store\nurl = 'redis://127.0.0.1:1'", "[Store]\nurl = '${UNSET}'"):
+        home.config_file.write_text(sound + mistake)
+        assert "store cannot be found" in await cli(home, "backup", tmp_path, fails=True)
+
+
+async def test_the_store_is_not_opened_through_a_link(backup, tmp_path):
+    linked, target = tmp_path / "linked.tar.gz", tmp_path / "other.db"
+    link = tarfile.TarInfo("home/state/roost.db")
+    link.type, link.linkname = tarfile.SYMTYPE, str(target)
+    sums = json.dumps({"state/roost.db": f"link {target}"}).encode()
+    listing = tarfile.TarInfo("checksums.json")
+    listing.size = len(sums)
+    with tarfile.open(backup) as old, tarfile.open(linked, "w:gz") as new:
+        new.addfile(header := old.next(), old.extractfile(header))
+        new.addfile(link)
+        new.addfile(listing, io.BytesIO(sums))
+    assert "altered" in await cli(Home(tmp_path / "new"), "restore", linked, "--check", fails=True)
+
+
 def repacked(backup, change):
     packed = io.BytesIO()
     with tarfile.open(backup) as old, tarfile.open(fileobj=packed, mode="w:gz") as new:

@@ -134,3 +134,14 @@ async def test_failures_approvals_and_images(client, home, model):
     assert len(model.requests[-1].images) == 1
     with pytest.raises(openai.BadRequestError, match="data: URLs"):
         await said(client, image("http://127.0.0.1:1/a.png"))
+
+
+async def test_a_message_has_only_so_many_parts(client):
+    part = {"type": "text", "text": "a"}
+    assert (await said(client, user([part] * 1_000)))["content"].startswith("re: a")
+    with pytest.raises(openai.BadRequestError, match="at most 1000 items"):
+        await said(client, user([part] * 1_001))
+    assert (await said(client, user(",[{" * 70_000)))["content"]  # in a text, these are no values
+    with pytest.raises(openai.APIStatusError, match="200,000 values"):
+        many = {"model": "ada", "messages": [user([{"type": ""}] * 1_000)] * 101}
+        await client.post("chat/completions", body=many, cast_to=object)

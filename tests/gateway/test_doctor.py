@@ -14,8 +14,10 @@ import pytest
 
 from config.clock import Clock
 from config.environment import read_env
+from config.settings import StoreSettings
 from gateway import managers
 from gateway.doctor import examine, repaired
+from gateway.nodes import Node
 from tests.fakes.clock import FakeClock
 from tests.harness import GROUP, OWNER, ROOST, STRANGER, write_config
 
@@ -193,6 +195,19 @@ async def test_risky_settings(configure, faults):
         ("warning owners", "Nobody", "roost init owner"),
         ("failure browser", "No extension", "roost browser"),
     )
+
+
+async def test_a_paired_extension_does_without_the_browser_extra(
+    configure, faults, using, monkeypatch
+):
+    for module in ("playwright", "opentelemetry.exporter.otlp.proto.http"):
+        monkeypatch.setitem(sys.modules, module, None)
+    configure('[tools]\nenable = ["browser_navigate"]\n[otel]\nendpoint = "http://127.0.0.1:1"')
+    spans = "failure extras", "`otel` extra"
+    assert_exactly(await faults(), ("failure extras", "`browser` extra"), spans)
+    extension = Node(digest="0" * 64, name="Chrome", commands=("browser.send",), since=0)
+    await using(StoreSettings(), lambda store: store.commit(*extension.saving(0)))
+    assert_exactly(await faults(), spans)
 
 
 @pytest.mark.needs("chromium")

@@ -222,3 +222,15 @@ def test_roost_logs_filters_old_lines_and_new(home):
     assert "\n    2030-01-01 00:00:00,000 ERROR \\x1b[2J" in shown
     refusal = roost_logs(home, "--since", "yesterday")
     assert refusal.exit_code == 2 and "like 30m" in refusal.stderr
+
+
+def test_times_are_in_the_gateways_zone_whatever_else_is_wrong_with_the_config(home):
+    zone = '[gateway]\ntimezone = "Asia/Kathmandu"\n'
+    with logged(home, zone):
+        log.info("now")
+    assert entries(home)[0]["time"].endswith("+05:45")
+    entry = {"time": "2030-05-01T08:00:00+00:00", "level": "info", "message": "then"}
+    home.log_file.write_text(json.dumps(entry) + "\n")
+    home.config_file.write_text(zone + 'token = "${UNSET}"\n[model')
+    shown = roost_logs(home, "--since=2030-05-01T13:44", "--until=2030-05-01T13:46").stdout
+    assert shown == "2030-05-01 13:45:00 INFO    then\n"

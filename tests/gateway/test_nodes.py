@@ -138,6 +138,8 @@ async def test_only_a_paired_device_may_send_much(new_device, paired):
     device = await paired("system.notify")
     await device.send("ping", padding=much * 4)
     await device.gets("pong")
+    await device.send("ping", padding=[0] * 200_001)
+    assert "200,000 values" in (await device.gets("refused"))["message"]
 
 
 async def test_a_revoked_device_is_cut_off_in_mid_call(paired, owner, model, roost):

@@ -5,6 +5,8 @@ import json
 import logging
 import signal
 import sys
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 from aiohttp import web
@@ -318,6 +320,7 @@ async def test_the_commands_as_an_operator_uses_them(home, telegram, model, comm
     assert "Messages since the start: 3; ignored: 1 chat not admitted" in status
     assert "Forbidden: \\x1b]0;title\\x07" in status
     assert f"Eve \\u202e\\x1b[2J in telegram {ELSEWHERE}" in listed and entry["trace"][:8] in listed
+    at = (await get(home, f"/traces?id={entry['trace']}"))[1][0]["arrival"]["at"]
     server.terminate()
     assert await server.wait() == await following.wait() == 0
     imported = command.log.read_text()
@@ -325,4 +328,5 @@ async def test_the_commands_as_an_operator_uses_them(home, telegram, model, comm
     assert "parsnips" not in home.log_file.read_text()
 
     _, way, _ = await command("trace", entry["trace"][:8])  # with no gateway running
+    assert f"{datetime.fromtimestamp(at, ZoneInfo('Europe/Berlin')):%H:%M:%S}" in way
     assert "answered" in way and f"at process {server.pid}" in way and "delivered, as 1" in way

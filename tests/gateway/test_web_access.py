@@ -1,3 +1,4 @@
+import asyncio
 import io
 import re
 import select
@@ -13,6 +14,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from config.clock import DAY, HOUR, MINUTE
+from config.errors import SetupError
+from gateway.web import client
 from gateway.web.markup import html
 from runtime.mcp import CALLBACK
 from tests.fakes.model import Call
@@ -139,6 +142,26 @@ async def test_guessing_is_slowed_and_locks_no_browser_out(roost, call, sign_in,
     assert (await call("GET /status", cookie)).status == 200
     await clock.advance(MINUTE)
     assert (await call("GET /status")).status == 200
+
+
+async def test_a_command_is_told_why_it_is_refused(roost):
+    await roost.start()
+    stale = roost.gateway.contact.model_copy(update={"token": "earlier"})
+    with pytest.raises(SetupError, match=r"^Roost refused: That is not the gateway's token\.$"):
+        await client.call(stale, "/api/links", "POST")
+
+
+async def test_a_socket_ends_when_its_token_has_been_replaced(roost, home, clock):
+    await roost.start()
+    url, token = roost.gateway.contact.url, roost.gateway.contact.token
+    async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as session:
+        live = await session.ws_connect("/api/chats/agent.main/live")
+        await live.receive_json()
+        (home.state / "token").unlink()
+        await roost.gateway.reload(roost.gateway.wiring.settings)
+        closing = asyncio.create_task(live.receive())
+        await clock.until(closing.done, 5)
+        assert closing.result().type is aiohttp.WSMsgType.CLOSE
 
 
 async def test_bad_requests_name_their_cause(roost, home, call):

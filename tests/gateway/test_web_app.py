@@ -232,6 +232,8 @@ async def test_sessions_timelines_and_failed_deliveries(start, roost, telegram, 
     app = await start()
     await app.say("parsnips")
     await app.sees("re: parsnips")
+    other = await start()
+    await other.sees("re: parsnips")
     model.calls("todo", todos=[])
     model.says("Leeks are late.")
     telegram.fail("sendMessage", 403, "Forbidden: bot was blocked", times=None)
@@ -264,6 +266,7 @@ async def test_sessions_timelines_and_failed_deliveries(start, roost, telegram, 
     await app.press("Delete")
     await app.press("Delete", app.page.get_by_role("dialog"))
     await app.sees("There are no sessions")
+    await other.lacks("parsnips", "[role=log]")
     for query, found in (("leeks", "Leeks are late."), ("parsnips", "Nothing was found")):
         await app.page.get_by_role("searchbox").fill(query)
         await app.page.keyboard.press("Enter")

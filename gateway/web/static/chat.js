@@ -10,6 +10,7 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
   name(about.name, about.about);
   const shown = new Map(); // by id: the latest version of a row, and its element
   let [first, last, isBusy] = [Infinity, 0, false];
+  let erasures; // how often rows had been deleted when those that are shown were loaded
 
   const writing = composer(about, signal);
   const rows = h(".rows", { role: "log", "aria-label": "Messages" });
@@ -86,11 +87,19 @@ export async function chat({ parts: [id], chats, signal, name, show }) {
 
   async function load() {
     const page = await api(`/api/chats/${id}/rows${first < Infinity ? `?before=${first}` : ""}`);
+    erasures ??= page.erasures;
+    if (page.erasures < erasures) return; // a later load has taken its place
     earlier.hidden = !page.more;
     take(page.rows, true);
   }
 
   function update(news) {
+    if (news.erasures > erasures) {
+      [first, erasures] = [Infinity, news.erasures];
+      shown.clear();
+      rows.replaceChildren();
+      load().catch(() => location.reload());
+    }
     isBusy = news.busy;
     take(news.rows, false);
     previews.replaceChildren(...news.previews.map(drawn));

@@ -1,5 +1,6 @@
-"""`roost nodes` and `roost node`."""
+"""`roost web`, `roost browser`, `roost nodes` and `roost node`."""
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,12 +8,54 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
-from gateway.cli.common import json_option, send
+from gateway.cli.common import json_option, say, send
 
 if TYPE_CHECKING:
     from yarl import URL
 
     from config.settings import Mode
+
+_STEPS = """\
+To let agents work in your own Chrome, Edge or Brave:
+
+1. Open chrome://extensions, switch on Developer mode, choose "Load unpacked" and pick
+   {folder}
+2. Click the extension's icon, enter {address} and press Connect.
+3. Approve the code that it shows: roost nodes approve CODE
+4. In roost.toml, under [tools]: enable = ["browser"]"""
+
+
+@click.command()
+@click.option("--sign-out", is_flag=True, help="Sign every browser out instead.")
+def web(sign_out: bool) -> None:
+    """Print a link that signs a browser in to the web app."""
+    import asyncio
+
+    from gateway import contact
+    from gateway.web.client import call
+
+    if not (found := contact.find(Home.from_environment())):
+        raise SetupError("Roost is not running. Start it with `roost run`.")
+    if sign_out:
+        asyncio.run(call(found, "/api/browsers", "DELETE"))
+        click.echo("Every browser is signed out.")
+    else:
+        click.echo(json.loads(asyncio.run(call(found, "/api/links", "POST")))["url"])
+
+
+@click.command()
+@json_option
+def browser(as_json: bool) -> None:
+    """Show where the browser extension is, and how to pair it."""
+    from gateway import contact
+    from gateway.browser import EXTENSION
+
+    found = contact.find(Home.from_environment())
+    if as_json:
+        click.echo(json.dumps({"extension": str(EXTENSION), "url": found and found.url}))
+    else:
+        address = found.url if found else "the address that `roost run` prints"
+        click.echo(_STEPS.format(folder=EXTENSION, address=address))
 
 
 @click.command()
@@ -68,7 +111,6 @@ def node(
     from config.ids import derived_id
     from config.settings import PermissionSettings
     from gateway.cli.hosting import stop_requests, unless_stopped
-    from gateway.cli.starting import say
     from gateway.nodes.client import Client
     from gateway.nodes.computer import Computer
     from runtime.shell import Shell
