@@ -57,6 +57,8 @@ def application(
                 if request.path == "/" and problem.status == 401:
                     return site.sign_in_page(401)
                 raise
+        if unrouted := request.match_info.http_exception:
+            raise Problem(unrouted.status, f"Roost has no route {request.method} {request.path}.")
         return await handler(request)
 
     async def sign_in_page(request: web.Request) -> web.Response:

@@ -14,6 +14,7 @@ from config.rights import Rights
 from config.settings import Backend
 from gateway.browser import Place, Request, is_installed
 from gateway.browser.paired import PairedBrowser, consent_for, is_given, site_of
+from gateway.nodes import HAS_A_BROWSER
 from gateway.store import Put
 from gateway.teams.situation import SEES, SHOWS
 from gateway.tools import conversation_of
@@ -87,7 +88,8 @@ async def _backend(context: Context, request: Request) -> Backend:
         return request.use
     store = conversation_of(context).services.store
     for choice in (await store.read(_choice_key(context))).values():
-        return cast(Backend, choice.value)
+        if choice.value == "own" or HAS_A_BROWSER in context.kit.abilities:  # or it was revoked
+            return cast(Backend, choice.value)
     return context.kit.tools.browser.use if is_installed() else "extension"
 
 

@@ -1,6 +1,7 @@
 """`roost status`, `roost logs` and `roost trace`."""
 
 import json
+import math
 import sys
 import time
 from collections import deque
@@ -19,25 +20,22 @@ if TYPE_CHECKING:
     from gateway.observing.journeys import Journey
 
 
-def _moment(written: str) -> float:
+def _moment(written: str, zone: tzinfo | None) -> float:
     from config.values import seconds_in
-    from gateway.cli.starting import zone_of
 
     with suppress(ValueError):
         return time.time() - seconds_in(written)
-    zone, is_today = zone_of(Home.from_environment()), ":" in written[:3]
+    is_today = ":" in written[:3]
     with suppress(ValueError, OverflowError):
         today = datetime.now(zone).date()
         moment = datetime.fromisoformat(f"{today} {written:0>5}" if is_today else written)
         return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
-    raise ValueError(
-        "write how long ago, like 30m or 2d, or a time, like 14:30 or 2030-05-01T14:30"
+    raise click.UsageError(
+        "Write WHEN as how long ago, like 30m or 2d, or as a time, like 14:30 or 2030-05-01T14:30."
     )
 
 
-_since_option = click.option(
-    "--since", type=_moment, metavar="WHEN", help="Like 30m, 14:30 or 2030-05-01."
-)
+_since_option = click.option("--since", metavar="WHEN", help="Like 30m, 14:30 or 2030-05-01.")
 
 
 @click.command()
@@ -88,7 +86,7 @@ def status(as_json: bool) -> None:
 )
 @click.option("--chat", metavar="ID", help="Only about this chat.")
 @_since_option
-@click.option("--until", type=_moment, metavar="WHEN", help="As --since.")
+@click.option("--until", metavar="WHEN", help="As --since.")
 @json_option
 def logs(
     words: tuple[str, ...],
@@ -96,8 +94,8 @@ def logs(
     limit: int | None,
     level: str,
     chat: str | None,
-    since: float | None,
-    until: float | None,
+    since: str | None,
+    until: str | None,
     as_json: bool,
 ) -> None:
     """Show this machine's log, or its entries that hold all of the WORDS."""
@@ -109,10 +107,13 @@ def logs(
 
     home = Home.from_environment()
     file, zone = home.log_file, zone_of(home)
-    wanted = Filter(words, level, since or 0, until or float("inf"), chat and chat.split(":")[-1])
+    start, end = _moment(since, zone) if since else 0, _moment(until, zone) if until else math.inf
+    wanted = Filter(words, level, start, end, chat and chat.split(":")[-1])
+    if limit is None and not since:
+        limit = 50
     try:
         with closing(Reader(file)) as reader, suppress(KeyboardInterrupt):
-            last = deque(filter(wanted, reader.news()), 50 if limit is since is None else limit)
+            last = deque(filter(wanted, reader.news()), limit)
             for entry in last:
                 show(entry)
             if follow:
@@ -136,7 +137,7 @@ def logs(
 @_since_option
 @click.option("-n", "--limit", type=click.IntRange(1, 200), default=20, help="The last N.")
 @json_option
-def trace(message: str, since: float | None, as_json: bool, **search: object) -> None:
+def trace(message: str, since: str | None, as_json: bool, **search: object) -> None:
     """List the latest messages with what became of each, or show the way of one.
 
     ID is one from the list, or the platform's own. Exits with 1 if none is found.
@@ -149,9 +150,9 @@ def trace(message: str, since: float | None, as_json: bool, **search: object) ->
     from gateway.observing.logs import printable
 
     search |= {"limit": 1} if message.lower() == "last" else {"id": message}
-    query = urlencode(search | {"since": since or 0}, errors="replace")
-    home = Home.from_environment()
-    found, zone = json.loads(joining.look_up(home, f"/traces?{query}")), zone_of(home)
+    zone = zone_of(home := Home.from_environment())
+    query = urlencode(search | {"since": _moment(since, zone) if since else 0}, errors="replace")
+    found = json.loads(joining.look_up(home, f"/traces?{query}"))
     journeys = [Journey.model_validate(each) for each in found]
     if as_json:
         click.echo(json.dumps(found))

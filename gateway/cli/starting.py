@@ -6,7 +6,6 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import suppress
 from zoneinfo import ZoneInfo
 
 from config import editing, loading, toml
@@ -43,10 +42,12 @@ def one_setting(home: Home, table: str, key: str) -> str | None:
 
 def zone_of(home: Home) -> ZoneInfo | None:
     """In which to show and read times. None stands for the machine's."""
-    with suppress(SetupError, ValueError):
-        if name := one_setting(home, "gateway", "timezone"):
-            return zone_named(name)
-    return None
+    try:
+        name = one_setting(home, "gateway", "timezone")
+        return zone_named(name) if name else None
+    except (SetupError, ValueError):
+        say("Times are this machine's, since `timezone` cannot be read; see `roost config check`.")
+        return None
 
 
 def settings_with_model(home: Home, *, may_ask: bool) -> Settings:

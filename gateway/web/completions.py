@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from aiohttp import web
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from channels.messages import Address, Attachment, Chat, Inbound
 from config.clock import DAY
@@ -51,18 +51,19 @@ class _Part(Frozen):
     image_url: _Image | None = None
 
 
+def _as_parts(content: object) -> object:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content or ()
+
+
 class _Message(Frozen):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Annotated[tuple[_Part, ...], Field(max_length=1_000)] | str | None = None
-
-    @property
-    def parts(self) -> tuple[_Part, ...]:
-        given = self.content or ()
-        return (_Part(type="text", text=given),) if isinstance(given, str) else given
+    content: Annotated[
+        tuple[_Part, ...], Field(max_length=1_000, fail_fast=True), BeforeValidator(_as_parts)
+    ] = ()
 
     @property
     def text(self) -> str:
-        return "\n".join(part.text for part in self.parts if part.text).strip()
+        return "\n".join(part.text for part in self.content if part.text).strip()
 
 
 class _StreamOptions(Frozen):
@@ -71,7 +72,7 @@ class _StreamOptions(Frozen):
 
 class _Request(Frozen):
     model: str
-    messages: Annotated[tuple[_Message, ...], Field(min_length=1, max_length=5_000)]
+    messages: Annotated[tuple[_Message, ...], Field(max_length=5_000, fail_fast=True)]
     stream: bool | None = False
     stream_options: _StreamOptions | None = None
     n: Literal[1] | None = 1
@@ -107,11 +108,13 @@ class Completions:
 
     async def _complete(self, request: web.Request) -> web.StreamResponse:
         asked = await body_of(request, _Request, _MAX_REQUEST)
+        if not asked.messages:
+            raise Problem(400, "`messages` is empty.")
         agent, (*earlier, last) = self._agent(asked.model), asked.in_order
         files = await asyncio.to_thread(_images, last)
+        _check_length([last])
         if last.role != "user" or not (last.text or files):
             raise Problem(400, "The last message has to be the user's, and not empty.")
-        _check_length(last.text)
         continued = await self._continuing(agent, earlier) or await self._asking(agent, last)
         name = continued or new_id()
         files = {f"{name} {key}": data for key, data in files.items()}
@@ -141,7 +144,7 @@ class Completions:
                     stop = {"id": new_id(), "text": "/stop", "attachments": ()}
                     await self.admission.command(message.model_copy(update=stop))
                 return answer.response or web.Response(status=499)
-        said = _Message(role="assistant", content=answer.text)
+        said = _Message(role="assistant", content=(_Part(type="text", text=answer.text),))
         mark = await asyncio.to_thread(_mark, agent, [*asked.messages, said])
         await self.services.commit(Put(mark, name, _CONTINUABLE_FOR))
         return await answer.finish(before, await self._usage(key))
@@ -279,8 +282,8 @@ def _key(agent: str, chat: str) -> str:
     return f"agent:{agent}:{API}:{chat}"
 
 
-def _check_length(text: str) -> None:
-    if len(text) > _MAX_CONTEXT:
+def _check_length(messages: Sequence[_Message]) -> None:
+    if sum(len(part.text or "") for each in messages for part in each.content) > _MAX_CONTEXT:
         raise Problem(413, f"The messages have over {_MAX_CONTEXT:,} characters.")
 
 
@@ -289,19 +292,19 @@ def _mark(agent: str, messages: Sequence[_Message]) -> str:
 
 
 def _with_context(earlier: Sequence[_Message], last: _Message) -> str:
+    _check_length([*earlier, last])
     told = "\n".join(
         f"{m.role}: {json.dumps(m.text, ensure_ascii=False)}" for m in earlier if m.text
     )
-    _check_length(told + last.text)
     if not told:
         return last.text
     return f"[The calling program's conversation so far:]\n{told}\n[Now:]\n{last.text}"
 
 
 def _images(message: _Message) -> dict[str, bytes]:
-    if others := {part.type for part in message.parts} - {"text", "image_url"}:
+    if others := {part.type for part in message.content} - {"text", "image_url"}:
         raise Problem(400, f"The last message can hold text and images, but no {min(others)}.")
-    urls = [part.image_url.url for part in message.parts if part.image_url]
+    urls = [part.image_url.url for part in message.content if part.image_url]
     if len(urls) > _MAX_IMAGES or not all(url.startswith("data:") for url in urls):
         raise Problem(400, f"Send up to {_MAX_IMAGES} images as data: URLs, or an address as text.")
     try:

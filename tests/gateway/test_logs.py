@@ -234,3 +234,5 @@ def test_times_are_in_the_gateways_zone_whatever_else_is_wrong_with_the_config(h
     home.config_file.write_text(zone + 'token = "${UNSET}"\n[model')
     shown = roost_logs(home, "--since=2030-05-01T13:44", "--until=2030-05-01T13:46").stdout
     assert shown == "2030-05-01 13:45:00 INFO    then\n"
+    home.config_file.write_text(zone.replace("Kathmandu", "Atlantis"))
+    assert "Times are this machine's" in roost_logs(home).stderr

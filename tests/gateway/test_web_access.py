@@ -183,6 +183,8 @@ async def test_bad_requests_name_their_cause(roost, home, call):
         ("PUT /api/agents/main/files/A.md", {"json": wide}, 413, "500,000 bytes"),
         ("GET /api/agents/main/files/LINK.md", {}, 403, "link to a secret"),
         (f"GET /api/files/{'0' * 16}-a%2F..%2F..%2F..%2Froost.toml", {}, 404, ""),
+        ("POST /v1/responses", {}, 404, '"message":"Roost has no route POST /v1/responses'),
+        ("POST /v1/chat/completions", {"json": {"model": "main", "messages": []}}, 400, "empty"),
         ("DELETE /api/sessions/nothing", {}, 409, "not the id"),
     ]:
         response = await call(route, **body)
