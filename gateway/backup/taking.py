@@ -34,6 +34,8 @@ async def take(
     """Returns what it holds of the store, and how many files."""
     if os.path.lexists(target):  # noqa: ASYNC240 (nothing else runs in this process)
         raise SetupError(f"{target} exists, and is never overwritten. Name another file.")
+    if not target.parent.is_dir():
+        raise SetupError(f"There is no folder {target.parent}. Create it, or name another.")
     try:
         with tempfile.TemporaryDirectory(prefix="backup-", dir=home.state) as scratch:
             store, tally, now = Path(scratch) / "state", Tally(), clock.now()

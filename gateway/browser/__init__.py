@@ -46,7 +46,7 @@ class Place:
     tabs: dict[Backend, str] = field(default_factory=dict)
     found: str = ""  # a tab that it only came upon, which may be the owner's or another session's
     sites: dict[str, str] = field(default_factory=dict)  # by tab, what the owner has allowed there
-    refs_used: int = 0
+    refs_used: int = 0  # none is used twice, so a stale one cannot hit anything
 
 
 class Browsers:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from config.clock import Clock
 from config.paths import Home
-from config.settings import Settings
 from gateway import contact
 from gateway.cli.common import say
 from gateway.cli.starting import read_settings, settings_with_model
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-Greeter = Callable[["Gateway", Settings], Coroutine[Any, Any, None]]
+Greeter = Callable[["Gateway"], Coroutine[Any, Any, None]]
 
 
 def run(home: Home, *, with_chat: bool, guide: Greeter | None = None) -> None:
@@ -35,59 +34,48 @@ def run(home: Home, *, with_chat: bool, guide: Greeter | None = None) -> None:
     settings = read_settings(home) if taken else settings_with_model(home, may_ask=True)
     # launchd would keep a second copy of the log, and never rotate it.
     console = not (with_chat or guide) and environ.get("ROOST_SERVICE") != "launchd"
+
+    async def host(logs: Logs) -> None:
+        from gateway.app import running
+
+        stop, clock = stop_requests(), Clock()
+        async with (
+            running(settings, home, clock) as gateway,
+            reloading(gateway, environ, stamps, logs),
+            supervised(clock),
+        ):
+            log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
+            if "ROOST_SERVICE" not in environ:  # whose output is a log
+                await unless_stopped((guide or greet)(gateway), stop)
+            await (unless_stopped(_chat(gateway, home), stop) if with_chat else stop.wait())
+            log.info("Stopping; what is unfinished goes on at the next start")
+
     with logging_to(home, settings, console=console) as logs:
-        asyncio.run(_host(settings, home, with_chat, environ, stamps, logs, guide or greet))
+        asyncio.run(host(logs))
 
 
-async def _host(
-    settings: Settings,
-    home: Home,
-    with_chat: bool,
-    environ: dict[str, str],
-    stamps: list[object],
-    logs: Logs,
-    greeter: Greeter,
-) -> None:
-    from gateway.app import running
+async def _chat(gateway: "Gateway", home: Home) -> None:
+    from channels.terminal.chat import chat
 
-    stop, clock = stop_requests(), Clock()
-    async with (
-        running(settings, home, clock) as gateway,
-        reloading(gateway, environ, stamps, logs),
-        supervised(clock),
-    ):
-        log.info("Roost is running at %s, from %s", gateway.contact.url, home.root)
-        if "ROOST_SERVICE" not in environ:  # whose output is a log
-            await unless_stopped(greeter(gateway, settings), stop)
+    async def connect() -> tuple[str, str]:
+        return gateway.contact.url, gateway.contact.token
 
-        async def connect() -> tuple[str, str]:
-            return gateway.contact.url, gateway.contact.token
-
-        if with_chat:
-            from channels.terminal.chat import chat
-
-            menu = gateway.wiring.menu
-            window = chat(connect, agent=None, commands=menu, history_file=home.chat_history)
-            await unless_stopped(window, stop)
-        else:
-            await stop.wait()
-        log.info("Stopping; what is unfinished goes on at the next start")
+    await chat(connect, agent=None, commands=gateway.wiring.menu, history_file=home.chat_history)
 
 
-async def greet(gateway: "Gateway", settings: Settings) -> None:
+async def greet(gateway: "Gateway") -> None:
     """Codes go to the terminal alone: in the log they would be keys to the gateway."""
     with suppress(StoreUnavailable):
-        link = await gateway.access.link()
-        say(f"The web app: {link}")
+        say(f"The web app: {await gateway.access.link()}")
         say("That link works once, within an hour; `roost web` makes another.")
     if problem := await gateway.parts.shell.sandbox_problem():
         say(f"Commands have no sandbox, so Roost asks before any that it cannot check. {problem}")
     if problem := await _why_no_browser(gateway):
         say(f"The browser tool is enabled, but not offered. {problem}")
-    if not settings.channels:
+    if not (channels := gateway.wiring.settings.channels):
         say("To reach it from a chat app too, run `roost init channel`.")
     owned = {account.partition(":")[0] for account in await gateway.roster.owners()}
-    for channel in settings.channels.keys() - owned:
+    for channel in channels.keys() - owned:
         say(
             f"\nYou are not paired on {channel.title()} yet. Send your bot this code in private:"
             f"\n\n    {await gateway.wiring.admission.pairing.invite_owner()}\n"

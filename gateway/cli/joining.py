@@ -124,7 +124,7 @@ class _Visit:
             await self._own.enter_async_context(
                 reloading(gateway, self._environ, self._stamps, self._logs)
             )
-            await greet(gateway, settings)
+            await greet(gateway)
 
     def _read_settings(self, *, may_ask: bool) -> Settings:
         if self._turns:

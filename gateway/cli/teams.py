@@ -86,7 +86,7 @@ def add_group(name: str, members: tuple[str, ...], chats: tuple[str, ...], examp
     home, name = Home.from_environment(), name.lower()
     settings = _settings(home)
     old = settings.groups.get(name)
-    named = [each.strip().lower() for given in members for each in given.split(",")]
+    named = " ".join(members).lower().replace(",", " ").split()
     new = {key: facts for key, facts in _EXAMPLE.items() if example and key not in settings.agents}
     everyone = [*(old.members if old else ()), *named, *(_EXAMPLE if example else ())]
     if not everyone:

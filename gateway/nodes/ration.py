@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import cast
 
 
 class Exceeded(Exception):
@@ -23,7 +24,7 @@ async def rationed(transport: asyncio.Transport, size: int) -> AsyncIterator[Cal
     meter = _Meter(inner, size, lambda: cut.reschedule(0))
     try:
         async with cut:
-            transport.set_protocol(meter)
+            transport.set_protocol(cast(asyncio.Protocol, meter))
             yield lift
     except TimeoutError:
         if cut.expired():
@@ -33,7 +34,7 @@ async def rationed(transport: asyncio.Transport, size: int) -> AsyncIterator[Cal
         meter.when_over = lambda: None  # it goes on counting while the socket closes
 
 
-class _Meter(asyncio.Protocol):
+class _Meter:
     def __init__(self, inner: asyncio.Protocol, size: int, when_over: Callable[[], None]) -> None:
         self._inner, self._left, self.when_over = inner, size, when_over
 
@@ -50,14 +51,6 @@ class _Meter(asyncio.Protocol):
         else:
             self._inner.data_received(data)
 
-    def eof_received(self) -> bool | None:
-        return self._inner.eof_received()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._inner.connection_lost(exc)
-
-    def pause_writing(self) -> None:
-        self._inner.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._inner.resume_writing()
+    def __getattr__(self, name: str) -> object:
+        """All else that a transport tells its protocol."""
+        return getattr(self._inner, name)

@@ -34,13 +34,11 @@ def _browsing(describe: Callable[..., Request]) -> Tool:
         return await carry_out(context, describe(context, **arguments))
 
     def available(kit: Toolkit) -> bool:
-        return _is_on(describe.__name__, kit) and (HAS_A_BROWSER in kit.abilities or is_installed())
+        name = describe.__name__
+        is_on = kit.permits(name, off_by_default=name not in (kit.tools.allow or ()))
+        return is_on and (HAS_A_BROWSER in kit.abilities or is_installed())
 
     return tool(effect="unsafe", check=check, available=available)(run)
-
-
-def _is_on(name: str, kit: Toolkit) -> bool:
-    return kit.permits(name, off_by_default=name not in (kit.tools.allow or ()))
 
 
 @_browsing

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
+from aiohttp import web
+
 from channels.base import Accept, Capabilities, Health, MenuEntry, Refused, TryLater
 from channels.files import file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Step
@@ -67,6 +69,7 @@ class WebChannel(OwnChannel):
         self._store, self._clock, self._media = store, clock, media
         self.folder = rows.folder_of(home)
         self.previews: defaultdict[str, dict[str, Row]] = defaultdict(dict)  # by chat, then id
+        self.sockets: set[web.WebSocketResponse] = set()  # they outlast a change of settings
 
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
         async with self._store.subscribed(_PREVIEWS, self._hear):

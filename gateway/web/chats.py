@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -69,7 +69,6 @@ class Chats:
     admission: Admission
     channel: WebChannel
     access: Access
-    sockets: set[web.WebSocketResponse] = field(default_factory=set)
 
     @property
     def routes(self) -> list[web.RouteDef]:
@@ -139,18 +138,18 @@ class Chats:
     async def _live(self, request: web.Request) -> web.StreamResponse:
         """Sends each change after the position `after`, and takes nothing."""
         chat, after = self._chat(request), number_in(request, "after") or 0
-        if len(self.sockets) >= _MAX_SOCKETS:
+        if len(self.channel.sockets) >= _MAX_SOCKETS:
             raise Problem(503, f"At most {_MAX_SOCKETS} chats can be open at once.")
         socket = web.WebSocketResponse(max_msg_size=1024, heartbeat=30, compress=False)
         await socket.prepare(request)
-        self.sockets.add(socket)
+        self.channel.sockets.add(socket)
         pushing = asyncio.create_task(self._push(request, socket, chat, after))
         try:
             async for _ in socket:
                 pass
         finally:
             pushing.cancel()
-            self.sockets.discard(socket)
+            self.channel.sockets.discard(socket)
         return socket
 
     async def _push(

@@ -14,16 +14,7 @@ from config.settings import ChannelSettings
 from gateway import plugins
 from gateway.cli.common import say
 from gateway.doctor.platforms import checkup, groups_of, sentence, unreached
-from gateway.wizard.session import (
-    Change,
-    Secret,
-    Session,
-    Unusable,
-    choose,
-    done,
-    heading,
-    warn,
-)
+from gateway.wizard.session import Change, Secret, Session, Unusable, choose, done, heading, warn
 
 
 def set_up(session: Session, *, afresh: bool) -> str | None:

@@ -13,16 +13,7 @@ from config.errors import SetupError
 from config.settings import Endpoint, ModelSettings, Provider
 from gateway.cli.common import say
 from gateway.cli.starting import prepare_local
-from gateway.wizard.session import (
-    Change,
-    Secret,
-    Session,
-    Unusable,
-    ask,
-    choose,
-    done,
-    heading,
-)
+from gateway.wizard.session import Change, Secret, Session, Unusable, ask, choose, done, heading
 from runtime.models.access import VARIABLES
 from runtime.models.base import ModelError
 from runtime.models.discovery import discover

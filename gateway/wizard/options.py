@@ -11,15 +11,7 @@ from config.settings import SearchSettings, VoiceSettings
 from config.values import zone_named
 from gateway.cli.common import say
 from gateway.doctor.platforms import sentence
-from gateway.wizard.session import (
-    Secret,
-    Session,
-    Unusable,
-    ask,
-    choose,
-    done,
-    heading,
-)
+from gateway.wizard.session import Secret, Session, Unusable, ask, choose, done, heading
 from runtime.tools.base import ToolError
 from runtime.voice import TERMS, Provider, VoiceError
 from runtime.web import search

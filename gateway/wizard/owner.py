@@ -51,7 +51,7 @@ def set_up(session: Session, channel: str | None) -> None:
 
     if unpaired and session.interactive and not contact.find(session.home):
 
-        async def pair(gateway: "Gateway", _: Settings) -> None:
+        async def pair(gateway: "Gateway") -> None:
             await _pair(patient, unpaired, gateway.wiring.admission.pairing.invite_owner)
             say(
                 "\nRoost is running in this terminal. Say hello to your bot!\n"

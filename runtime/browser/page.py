@@ -37,39 +37,33 @@ class Page:
 
     async def back(self) -> None:
         with suppress(Refused):  # the page may be gone before it has answered
-            await self._call("back")
+            await self.call("back")
 
     async def click(self, ref: str) -> None:
         await self.hover(ref)
-        point = await self._call("pointAt", ref)  # hovering may have moved it
+        point = await self.call("pointAt", ref)  # hovering may have moved it
         for kind in ("mousePressed", "mouseReleased"):
             await self._send(
                 "Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **point
             )
 
     async def hover(self, ref: str) -> None:
-        point = await self._call("pointAt", ref)
+        point = await self.call("pointAt", ref)
         await self._send("Input.dispatchMouseEvent", type="mouseMoved", **point)
 
     async def type(self, ref: str, text: str) -> None:
-        if await self._call("prepareToType", ref, text):
+        if await self.call("prepareToType", ref, text):
             await self._send("Input.insertText", text=text)
 
     async def press(self, ref: str, key: str) -> None:
         if key not in _KEYS:
             raise ToolError(f"Give one of these keys as `text`: {', '.join(_KEYS)}.")
         if ref:
-            await self._call("focus", ref)
+            await self.call("focus", ref)
         which = {"key": key.replace("Space", " "), "code": key, "windowsVirtualKeyCode": _KEYS[key]}
         typed = _TYPED.get(key, "")
         await self._send("Input.dispatchKeyEvent", type="keyDown", text=typed, **which)
         await self._send("Input.dispatchKeyEvent", type="keyUp", **which)
-
-    async def select(self, ref: str, option: str) -> None:
-        await self._call("select", ref, option)
-
-    async def scroll(self, ref: str, direction: str) -> None:
-        await self._call("scroll", ref, direction)
 
     async def answer_dialog(self, accept: bool, text: str) -> None:
         await self._send("Page.handleJavaScriptDialog", accept=accept, promptText=text)
@@ -81,25 +75,12 @@ class Page:
             raise ToolError(f"The script threw, as data: {json.dumps(_thrown(outcome))}")
         return str(outcome["result"].get("value"))[:_MAX_VALUE]
 
-    async def snapshot(self, refs_used: int, *, only_controls: bool) -> tuple[str, int]:
-        """With the new count of refs. None is used twice, so a stale one cannot hit anything."""
-        text, refs_used = await self._call("snapshot", refs_used, only_controls)
-        return text, refs_used
-
-    async def markup(self) -> str:
-        return str(await self._call("markup"))
-
-    async def about(self) -> tuple[str, str]:
-        """Its address and title."""
-        url, title = await self._call("about")
-        return url, title
-
     async def screenshot(self) -> bytes:
         await self._send("Page.bringToFront")  # a tab at the back is not painted
         return base64.b64decode((await self._send("Page.captureScreenshot"))["data"])
 
     async def download(self, url: str) -> tuple[str, bytes]:
-        name, encoded = await self._call("download", url)
+        name, encoded = await self.call("download", url)
         return name, base64.b64decode(encoded)
 
     async def settle(self) -> None:
@@ -107,11 +88,12 @@ class Page:
         for _ in range(_MAX_HOPS):
             with suppress(Refused):
                 before = await self._frame()
-                await self._call("settled")
+                await self.call("settled")
                 if (await self._frame())["loaderId"] == before["loaderId"]:
                     return
 
-    async def _call(self, function: str, *arguments: object) -> Any:
+    async def call(self, function: str, *arguments: object) -> Any:
+        """One of the functions in page.js."""
         frame = (await self._frame())["id"]
         call = f"{_SCRIPT}\nroost.{function}(...{json.dumps(arguments)})"
         try:

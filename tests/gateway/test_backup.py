@@ -107,6 +107,7 @@ async def test_a_folder_is_made_and_backups_in_the_home_are_not_saved_again(home
     (home.root / "lost+found").mkdir()
     await cli(home, "backup", folder := home.root / "backups")
     (first,) = folder.iterdir()
+    assert "no folder" in await cli(home, "backup", folder / "typo" / "a.tar.gz", fails=True)
     await cli(home, "backup", second := folder / "second.tar.gz")
     with tarfile.open(second) as archive:
         assert [n for n in archive.getnames() if "backups" in n or "lost" in n] == ["home/backups"]

@@ -17,7 +17,7 @@ from playwright.async_api import async_playwright, expect
 
 from config import loading
 from config.extras import install_command
-from config.settings import Settings, ToolSettings
+from config.settings import ToolSettings
 from gateway import plugins
 from gateway.cli import main
 from gateway.cli.hosting import greet
@@ -386,5 +386,5 @@ async def test_who_is_offered_what_and_what_a_mistake_is_told(
 
     monkeypatch.setitem(sys.modules, "playwright", None)
     assert await offered(owner) == set()
-    await greet(roost.gateway, Settings())
+    await greet(roost.gateway)
     assert f"`{install_command('browser')}`" in "".join(capsys.readouterr())

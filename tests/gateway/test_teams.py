@@ -353,7 +353,7 @@ async def test_a_team_is_set_up_and_used_through_the_real_command(command, home,
     assert status == 1 and "no such agent" in error and home.config_file.read_text() == before
     assert "Now give it a chat" in (await command("groups", "add", "--example"))[1]
     await command("agents", "add", "Di", "--emoji", "🐙", "--about", 'says "no"')
-    await command("groups", "add", "studio", "--members", "di", "--chat", f"telegram:{ROOM}")
+    await command("groups", "add", "studio", "--members", "di,", "--chat", f"telegram:{ROOM}")
     listed = json.loads((await command("agents", "list", "--json"))[1])
     assert [agent["id"] for agent in listed] == ["main", "ada", "bo", "cy", "di"]
 

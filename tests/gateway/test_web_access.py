@@ -1,5 +1,6 @@
 import asyncio
 import io
+import os
 import re
 import select
 import socket
@@ -18,6 +19,7 @@ from config.errors import SetupError
 from gateway.web import client
 from gateway.web.markup import html
 from runtime.mcp import CALLBACK
+from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import OWNER
 
@@ -281,3 +283,27 @@ async def test_without_chromium_it_is_a_file_and_it_is_withheld_where_it_should_
     await roost.start('[agents.main]\ntools.deny = ["render_html"]')
     await owner.asks("again")
     assert "render_html" not in model.requests[-1].tools
+
+
+async def test_only_two_pages_become_pictures_at_once(
+    roost, owner, colleague, owner_in_group, model, monkeypatch, tmp_path
+):
+    os.mkfifo(gate := tmp_path / "gate")
+    (events := tmp_path / "events").touch()
+    script = f"#!/bin/sh\necho begun >> {events}; read _ < {gate}; echo ended >> {events}"
+    (tmp_path / "chromium").write_text(script)
+    (tmp_path / "chromium").chmod(0o755)
+    await roost.start()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    drawing = [Call("render_html", {"html": "<p>hi", "title": "Plot"})]
+    model.script = lambda request: "Drawn." if request.results else drawing
+    for person in (owner, colleague, owner_in_group):
+        person.says("Roost, draw")
+    with gate.open("r+b", buffering=0) as opener:
+        await until(lambda: len(model.requests) == 3 and events.read_text().count("begun") >= 2)
+        assert roost.gateway.services.browsers.picturing.locked()
+        for ended in (1, 2, 3):
+            opener.write(b"\n")
+            await until(lambda ended=ended: events.read_text().count("ended") == ended)
+    await roost.settle()
+    assert events.read_text().split()[:3] == ["begun", "begun", "ended"]
