@@ -120,8 +120,7 @@ def logs(
                 for entry in filter(wanted, reader.follow()):
                     show(entry)
             elif not last:
-                told = f"Nothing in {file} fits." if file.exists() else "Nothing is logged yet."
-                say(told)
+                say(f"Nothing in {file} fits." if file.exists() else "Nothing is logged yet.")
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -28,11 +28,14 @@ def read_settings(home: Home) -> Settings:
 
 def one_setting(home: Home, table: str, key: str) -> str | None:
     """Whatever mistakes the other tables have: logs and backups are wanted most just then."""
-    file = home.config_file
-    sections = re.split(r"(?m)^(?=[ \t]*\[)", read_if_present(file))
-    names_it = re.compile(rf"""(?im)^[ \t\["']*{table}\b""").search
-    text = "".join(each if names_it(each) else "\n" * each.count("\n") for each in sections)
-    if (written := editing.value_at(toml.parse(text, file), [table, key])) is None:
+    file, text = home.config_file, read_if_present(home.config_file)
+    try:
+        document = toml.parse(text, file)
+    except SetupError:  # the mistake may be under another heading
+        mentions_it = re.compile(rf"""(?im)^[ \t\["']*{table}\b""").search
+        sections = re.split(r"(?m)^(?=[ \t]*\[)", text)
+        document = toml.parse("".join(filter(mentions_it, sections)), file)
+    if (written := editing.value_at(document, [table, key])) is None:
         return None
     try:
         return expand(str(written), {**parse_env(home)[0], **os.environ}).strip()
