@@ -10,12 +10,11 @@ from dataclasses import dataclass, field
 from aiohttp import WSMsgType, web
 
 from config.ids import new_id
-from gateway.nodes import canvas, frames, ration
-from gateway.nodes.registry import PAIRING_TIME, Node, digest_of
+from gateway.nodes import CHANGED, PAIRING_TIME, Node, canvas, digest_of, frames, ration
 from gateway.pairing import new_code
 from gateway.services import Services
 from gateway.store import StoreUnavailable
-from gateway.web.http import Problem
+from gateway.web.http import MAX_VALUES, Problem, has_too_many_values
 from runtime.messages import Json
 
 log = logging.getLogger(__name__)
@@ -106,6 +105,8 @@ class Links:
                 log.info("A device asks to be paired: `roost nodes approve CODE`, with its code")
             if await self.services.store.commit(*node.saving(now, **facts)):
                 await self.services.store.signal(node.key)  # an earlier connection gives way
+                if not node.code and node.commands != hello.commands:
+                    await self.services.store.signal(CHANGED)
                 return node.model_copy(update=facts)
 
 
@@ -193,7 +194,10 @@ async def _next_frame(socket: web.WebSocketResponse) -> frames.Frame | None:
     message = await socket.receive()
     if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
         raise ConnectionError
+    data = message.data.encode() if message.type is WSMsgType.TEXT else message.data
+    if has_too_many_values(data):
+        raise _Refused("malformed", f"A frame has at most {MAX_VALUES:,} values.")
     try:
-        return frames.parse(message.data)
+        return frames.parse(data)
     except frames.Malformed as error:
         raise _Refused("malformed", str(error)) from None

@@ -1,4 +1,6 @@
+import asyncio
 import io
+import os
 import re
 import select
 import socket
@@ -13,8 +15,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from config.clock import DAY, HOUR, MINUTE
+from config.errors import SetupError
+from gateway.web import client
 from gateway.web.markup import html
 from runtime.mcp import CALLBACK
+from tests.fakes.clock import until
 from tests.fakes.model import Call
 from tests.harness import OWNER
 
@@ -141,6 +146,26 @@ async def test_guessing_is_slowed_and_locks_no_browser_out(roost, call, sign_in,
     assert (await call("GET /status")).status == 200
 
 
+async def test_a_command_is_told_why_it_is_refused(roost):
+    await roost.start()
+    stale = roost.gateway.contact.model_copy(update={"token": "earlier"})
+    with pytest.raises(SetupError, match=r"^Roost refused: That is not the gateway's token\.$"):
+        await client.call(stale, "/api/links", "POST")
+
+
+async def test_a_socket_ends_when_its_token_has_been_replaced(roost, home, clock):
+    await roost.start()
+    url, token = roost.gateway.contact.url, roost.gateway.contact.token
+    async with aiohttp.ClientSession(url, headers={"Authorization": f"Bearer {token}"}) as session:
+        live = await session.ws_connect("/api/chats/agent.main/live")
+        await live.receive_json()
+        (home.state / "token").unlink()
+        await roost.gateway.reload(roost.gateway.wiring.settings)
+        closing = asyncio.create_task(live.receive())
+        await clock.until(closing.done, 5)
+        assert closing.result().type is aiohttp.WSMsgType.CLOSE
+
+
 async def test_bad_requests_name_their_cause(roost, home, call):
     await roost.start()
     (home.agent("main") / "LINK.md").symlink_to(home.config_file)
@@ -160,6 +185,8 @@ async def test_bad_requests_name_their_cause(roost, home, call):
         ("PUT /api/agents/main/files/A.md", {"json": wide}, 413, "500,000 bytes"),
         ("GET /api/agents/main/files/LINK.md", {}, 403, "link to a secret"),
         (f"GET /api/files/{'0' * 16}-a%2F..%2F..%2F..%2Froost.toml", {}, 404, ""),
+        ("POST /v1/responses", {}, 404, '"message":"Roost has no route POST /v1/responses'),
+        ("POST /v1/chat/completions", {"json": {"model": "main", "messages": []}}, 400, "empty"),
         ("DELETE /api/sessions/nothing", {}, 409, "not the id"),
     ]:
         response = await call(route, **body)
@@ -256,3 +283,27 @@ async def test_without_chromium_it_is_a_file_and_it_is_withheld_where_it_should_
     await roost.start('[agents.main]\ntools.deny = ["render_html"]')
     await owner.asks("again")
     assert "render_html" not in model.requests[-1].tools
+
+
+async def test_only_two_pages_become_pictures_at_once(
+    roost, owner, colleague, owner_in_group, model, monkeypatch, tmp_path
+):
+    os.mkfifo(gate := tmp_path / "gate")
+    (events := tmp_path / "events").touch()
+    script = f"#!/bin/sh\necho begun >> {events}; read _ < {gate}; echo ended >> {events}"
+    (tmp_path / "chromium").write_text(script)
+    (tmp_path / "chromium").chmod(0o755)
+    await roost.start()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    drawing = [Call("render_html", {"html": "<p>hi", "title": "Plot"})]
+    model.script = lambda request: "Drawn." if request.results else drawing
+    for person in (owner, colleague, owner_in_group):
+        person.says("Roost, draw")
+    with gate.open("r+b", buffering=0) as opener:
+        await until(lambda: len(model.requests) == 3 and events.read_text().count("begun") >= 2)
+        assert roost.gateway.services.browsers.picturing.locked()
+        for ended in (1, 2, 3):
+            opener.write(b"\n")
+            await until(lambda ended=ended: events.read_text().count("ended") == ended)
+    await roost.settle()
+    assert events.read_text().split()[:3] == ["begun", "begun", "ended"]
