@@ -7,13 +7,20 @@ import codecs
 import errno
 import os
 import stat
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TypeVar
 
 from config.ids import new_id
 
+T = TypeVar("T")
+
+LINK_IN_THE_WAY = "It leads through a link that loops or has just changed"
+_SMALL = 64 * 1024
+_SETTLED = 2  # seconds; until then, a further edit could leave the file's times as they are
 _MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32-le"),
     (codecs.BOM_UTF32_BE, "utf-32-be"),
@@ -75,61 +82,114 @@ def read_ends(path: Path, size: int) -> str:
         return decode(head + file.read(size + 8))
 
 
+def until_changed(files: int) -> Callable[[Callable[[Path], T]], Callable[[Path], T]]:
+    """Keeps what a function makes of a small file, for that many files."""
+
+    def decorate(read: Callable[[Path], T]) -> Callable[[Path], T]:
+        @lru_cache(files)
+        def of_version(path: Path, *_: object) -> T:
+            return read(path)
+
+        def current(path: Path) -> T:
+            status = path.stat()
+            if status.st_size > _SMALL or time.time() - status.st_mtime < _SETTLED:
+                return read(path)
+            return of_version(path, stamp(status), status.st_ctime_ns)
+
+        return current
+
+    return decorate
+
+
+def stamp(status: os.stat_result) -> str:
+    """Differs once the file has changed."""
+    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
+
+
 def _open_regular(path: Path) -> BinaryIO:
-    _require_regular(path, path.stat())  # before opening: a pipe would block
+    require_regular(path.stat(), path)  # before opening: a pipe would block
     return path.open("rb")
 
 
-def _require_regular(path: Path, status: os.stat_result) -> None:
+def require_regular(status: os.stat_result, path: Path | str) -> None:
+    if stat.S_ISLNK(status.st_mode):
+        raise OSError(errno.ELOOP, LINK_IN_THE_WAY, str(path))
     if stat.S_ISDIR(status.st_mode):
-        raise OSError(errno.EISDIR, "A folder, not a file", str(path))
+        raise OSError(errno.EISDIR, "It is a folder, not a file", str(path))
     if not stat.S_ISREG(status.st_mode):
-        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+        reason = "It is a pipe, a socket or a device, not a regular file"
+        raise OSError(errno.EINVAL, reason, str(path))
 
 
 def write_atomic(path: Path, data: bytes, mode: int | None = None) -> None:
     """Replace a file, or the file that a link points to. Without `mode` it keeps the one it has."""
     target = Path(os.path.realpath(path))
-    with suppress(FileNotFoundError):
-        status = target.stat()
-        _require_regular(path, status)
-        mode = stat.S_IMODE(status.st_mode) if mode is None else mode
-    with _draft(target, data, mode) as draft:
-        draft.replace(target)
+    with _folder_of(target) as folder:
+        replace_in(folder, target.name or ".", [data], mode)
 
 
 def create_atomic(path: Path, data: bytes) -> None:
     """Create a file, unless something of that name is there or gets there first."""
-    with _draft(path, data, None) as draft, suppress(FileExistsError):
+    with _folder_of(path) as folder, _draft(folder, [data]) as draft, suppress(FileExistsError):
         try:
-            path.hardlink_to(draft)
+            path.hardlink_to(path.with_name(draft))
         except OSError as error:
             if error.errno not in _NO_HARD_LINKS:
                 raise
             if not os.path.lexists(path):
-                draft.replace(path)
+                path.with_name(draft).replace(path)
+
+
+def replace_in(
+    folder: int, name: str, chunks: Iterable[bytes], mode: int | None = None
+) -> os.stat_result:
+    """As `write_atomic`, in an open folder, and never through a link."""
+    owner = None
+    with suppress(FileNotFoundError):
+        require_regular(old := os.lstat(name, dir_fd=folder), name)
+        mode = stat.S_IMODE(old.st_mode) if mode is None else mode
+        owner = old.st_uid, old.st_gid
+    with _draft(folder, chunks, mode, owner) as draft:
+        status = os.lstat(draft, dir_fd=folder)
+        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
+    return status
 
 
 @contextmanager
-def _draft(target: Path, data: bytes, mode: int | None) -> Iterator[Path]:
-    """`data` safely on disk beside `target`, for the caller to give it its name."""
-    draft = target.with_name(f".{new_id()}.tmp")
+def _folder_of(file: Path) -> Iterator[int]:
+    """Errors name the file, and not its draft."""
     try:
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        with os.fdopen(os.open(draft, flags, 0o666 if mode is None else 0o600), "wb") as file:
-            file.write(data)
-            file.flush()
-            if mode is not None:
-                os.fchmod(file.fileno(), mode)
-            os.fsync(file.fileno())
-        yield draft
+        folder = os.open(file.parent, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            yield folder
+        finally:
+            os.close(folder)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, str(target)) from None
-    finally:
-        with suppress(OSError):  # already renamed, or never created
-            draft.unlink()
-    folder = os.open(target.parent, os.O_RDONLY)
+        raise OSError(error.errno, error.strerror, str(file)) from None
+
+
+@contextmanager
+def _draft(
+    folder: int,
+    chunks: Iterable[bytes],
+    mode: int | None = None,
+    owner: tuple[int, int] | None = None,
+) -> Iterator[str]:
+    """A file that is safely on disk, for the caller to give it its name."""
+    draft, flags = f".{new_id()}.tmp", os.O_WRONLY | os.O_CREAT | os.O_EXCL
+    descriptor = os.open(draft, flags, 0o666 if mode is None else 0o600, dir_fd=folder)
     try:
-        os.fsync(folder)
+        with os.fdopen(descriptor, "wb") as file:
+            file.writelines(chunks)
+            file.flush()
+            if owner:
+                with suppress(OSError):  # only root may give a file away
+                    os.fchown(descriptor, *owner)
+            if mode is not None:
+                os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        yield draft
     finally:
-        os.close(folder)
+        with suppress(OSError):  # already renamed
+            os.unlink(draft, dir_fd=folder)
+    os.fsync(folder)

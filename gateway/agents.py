@@ -13,7 +13,8 @@ from runtime.models.names import label_of
 from runtime.programs.kinds import KINDS
 from runtime.turn import Persona
 from runtime.voice import TERMS
-from workspaces.persona import Identity, read_identity
+from workspaces.identity import Identity
+from workspaces.persona import read_identity
 from workspaces.workspace import Workspace
 
 # Letters of scripts that put spaces between words. In Chinese, say, a name touches its neighbours.

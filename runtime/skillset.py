@@ -1,6 +1,7 @@
 """The skills that a workspace has. It blocks."""
 
 import os
+from functools import partial
 from pathlib import Path
 
 from skills import BUNDLED, catalog
@@ -13,17 +14,18 @@ def agents_skills(workspace: Workspace) -> Path:
 
 
 def skills_of(workspace: Workspace) -> list[Skill]:
-    shared = [BUNDLED, workspace.home.skills, agents_skills(workspace)]
-    skills = catalog.find(shared[:1], os.environ)  # judging paths is half of the cost
-    skills += catalog.find(shared[1:], os.environ, lambda file: may_read(workspace, file))
-    own = [] if workspace.root / "skills" in shared else [workspace.root / "skills"]
-    # Others can write in a workspace, so there a link may lead nowhere else.
-    skills += catalog.find(
-        own,
-        os.environ,
-        lambda file: workspace.zone(file) == "inside" and inside(file, workspace.root),
-    )
-    return sorted({skill.name: skill for skill in skills}.values(), key=lambda skill: skill.name)
+    """A later place wins a name."""
+
+    def lies_within(file: Path) -> bool:
+        """Others can write in a workspace, so there a link may lead nowhere else."""
+        return workspace.zone(file) == "inside" and inside(file, workspace.root)
+
+    skills = catalog.find(BUNDLED, os.environ)
+    for place in (shared := (workspace.home.skills, agents_skills(workspace))):
+        skills |= catalog.find(place, os.environ, partial(may_read, workspace))
+    if (own := workspace.root / "skills") not in (BUNDLED, *shared):
+        skills |= catalog.find(own, os.environ, lies_within)
+    return [skills[name] for name in sorted(skills)]
 
 
 def may_read(workspace: Workspace, resolved: Path) -> bool:

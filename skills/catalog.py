@@ -1,16 +1,16 @@
-"""Finds the skills in a list of folders. A faulty one is listed with its problem."""
+"""Finds the skills in a folder. A faulty one is listed with its problem."""
 
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
-from config.text import read_text
-from skills import gating, parsing
+from config.text import read_text, until_changed
+from skills import parsing
+from skills.gating import Needs
 
 MAX_SKILLS = 500  # in one folder
 _MAX_LISTING = 12_000
@@ -36,65 +36,100 @@ class Skill:
 
 
 def find(
-    places: Iterable[Path], environ: Mapping[str, str], may_read: Callable[[Path], bool] = bool
-) -> list[Skill]:
-    """A later place wins a name. `may_read` is asked about where each file really is."""
+    place: Path, environ: Mapping[str, str], may_read: Callable[[Path], bool] = bool
+) -> dict[str, Skill]:
+    """By name. `may_read` is asked about where each file really is."""
     found: dict[str, Skill] = {}
-    for place in dict.fromkeys(places):
-        here: dict[str, Skill] = {}
-        files = list(islice(skill_files(place, 2, may_read), MAX_SKILLS + 1))
-        for file in files[:MAX_SKILLS]:
-            skill = load(file, environ, may_read)
-            if twin := here.get(skill.name):
-                problem = f"{twin.file.parent.name} has the name {skill.name} too"
-                skill = Skill(f"{skill.name} ({file.parent.name})", file, problem=problem)
-            here[skill.name] = skill
-        for file in files[MAX_SKILLS:]:
-            name = f"{file.parent.name} and those after it"
-            here[name] = Skill(name, file, problem=f"{place} has over {MAX_SKILLS} skills")
-        found |= here
-    return sorted(found.values(), key=lambda skill: skill.name)
+    files = list(islice(skill_files(place, 2, may_read), MAX_SKILLS + 1))
+    is_direct = os.path.realpath(place) == str(place)
+    for file in files[:MAX_SKILLS]:
+        # Following every part of every path would cost more than all the rest.
+        is_real = is_direct and not _has_link(file, below=place)
+        if may_read(file if is_real else Path(os.path.realpath(file))):
+            skill = load(file, environ)
+        else:
+            skill = _faulty(file, "it is a link to something private")
+        if twin := found.get(skill.name):
+            problem = f"{twin.file.parent.name} has the name {skill.name} too"
+            skill = Skill(f"{skill.name} ({file.parent.name})", file, problem=problem)
+        found[skill.name] = skill
+    for file in files[MAX_SKILLS:]:
+        name = f"{file.parent.name} and those after it"
+        found[name] = Skill(name, file, problem=f"{place} has over {MAX_SKILLS} skills")
+    return found
+
+
+def _has_link(file: Path, below: Path) -> bool:
+    """Errs towards yes."""
+    path = str(file)
+    while path != str(below):
+        if os.path.islink(path) or "/" not in path:
+            return True
+        path = path.rpartition("/")[0]
+    return False
 
 
 def skill_files(place: Path, depth: int, may_read: Callable[[Path], bool] = bool) -> Iterator[Path]:
     """Collections keep their skills a folder deeper. One with no SKILL.md is named all the same."""
-    folders: list[Path] = []
-    with suppress(OSError, RuntimeError):
-        if place.is_symlink() and not may_read(place.resolve()):  # even names can be private
-            yield place / "SKILL.md"
-            return
-        folders = sorted(f for f in place.iterdir() if f.name[0] not in "._" and not f.is_file())
-    for folder in folders:
-        own = file_in(folder)
-        below = () if own or depth == 1 else skill_files(folder, depth - 1, may_read)
-        yield from [file for file in below if os.path.lexists(file)] or [own or folder / "SKILL.md"]
+    if os.path.islink(place) and not may_read(Path(os.path.realpath(place))):
+        yield place / "SKILL.md"  # even names can be private
+        return
+    for folder in _entries(place):
+        if folder.name[0] in "._":
+            continue
+        if own := file_in(folder):
+            yield own
+        elif not os.path.isfile(folder):
+            below = skill_files(folder, depth - 1, may_read) if depth > 1 else ()
+            yield from [file for file in below if os.path.lexists(file)] or [folder / "SKILL.md"]
 
 
 def file_in(folder: Path) -> Path | None:
-    with suppress(OSError):
-        files = (file for file in sorted(folder.iterdir()) if file.name.lower() == "skill.md")
-        return next(files, None)
-    return None
+    return next((file for file in _entries(folder) if file.name.lower() == "skill.md"), None)
 
 
-def load(file: Path, environ: Mapping[str, str], may_read: Callable[[Path], bool] = bool) -> Skill:
-    name = parsing.slug(file.parent.name) or "unnamed"
+def _entries(folder: Path) -> list[Path]:
     try:
-        if not may_read(file.resolve()):
-            raise parsing.Faulty("it is a link to something private")
-        text = unicodedata.normalize("NFC", read_text(file, parsing.MAX_SKILL).replace("\0", ""))
-        fields, body = parsing.split(text)
-    except (OSError, RuntimeError, parsing.Faulty) as error:
-        return Skill(name, file, problem=f"{file}: {getattr(error, 'strerror', None) or error}")
-    return Skill(
-        name=parsing.slug(fields.get("name") or "") or name,
+        return _listed(folder)
+    except OSError:
+        return []
+
+
+@until_changed(2 * MAX_SKILLS)
+def _listed(folder: Path) -> list[Path]:
+    return sorted(folder.iterdir())
+
+
+def load(file: Path, environ: Mapping[str, str]) -> Skill:
+    try:
+        skill, needs = _read(file)
+    except (OSError, parsing.Faulty) as error:
+        return _faulty(file, getattr(error, "strerror", None) or error)
+    problem = needs.unmet(environ)
+    return replace(skill, problem=problem) if problem else skill
+
+
+@until_changed(2 * MAX_SKILLS)
+def _read(file: Path) -> tuple[Skill, Needs]:
+    text = unicodedata.normalize("NFC", read_text(file, parsing.MAX_SKILL).replace("\0", ""))
+    fields, body = parsing.split(text)
+    skill = Skill(
+        name=parsing.slug(fields.get("name") or "") or _folder_name(file),
         file=file,
         description=fields["description"][: parsing.MAX_DESCRIPTION],
         body=body,
-        problem=gating.unmet(fields, environ),
         for_people=parsing.is_true(fields.get("user-invocable"), True),
         for_the_model=not parsing.is_true(fields.get("disable-model-invocation"), False),
     )
+    return skill, Needs.of(fields)
+
+
+def _faulty(file: Path, why: object) -> Skill:
+    return Skill(_folder_name(file), file, problem=f"{file}: {why}")
+
+
+def _folder_name(file: Path) -> str:
+    return parsing.slug(file.parent.name) or "unnamed"
 
 
 def listing(skills: Iterable[Skill]) -> str:

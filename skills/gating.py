@@ -3,35 +3,45 @@
 import json
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 _PRODUCTS = ("roost", "openclaw", "clawdbot", "moltbot")
+_REQUIRES = ("bins", "anybins", "env", "config")
 _SYSTEMS = {"macos": "darwin", "mac": "darwin", "windows": "win32"}
 
 
-def unmet(fields: Mapping[str, Any], environ: Mapping[str, str]) -> str | None:
-    metadata = _table(fields.get("metadata"))
-    own = next((_table(metadata[name]) for name in _PRODUCTS if name in metadata), metadata)
-    requires = _table(own.get("requires") or fields.get("requires"))
-    systems = [_SYSTEMS.get(name.lower(), name.lower()) for name in _names(own.get("os"))]
-    if systems and sys.platform not in systems:
-        return f"it runs only on {', '.join(systems)}"
-    if own.get("always") is True:
-        return None
+@dataclass(frozen=True)
+class Needs:
+    systems: Sequence[str]
+    programs: Sequence[str]
+    any_program: Sequence[str]
+    variables: Sequence[str]
+    settings: Sequence[str]
 
-    def installed(program: str) -> bool:
-        return shutil.which(program, path=environ.get("PATH")) is not None
+    @classmethod
+    def of(cls, fields: Mapping[str, Any]) -> Self:
+        metadata = _table(fields.get("metadata"))
+        own = next((_table(metadata[name]) for name in _PRODUCTS if name in metadata), metadata)
+        requires = _table(own.get("requires") or fields.get("requires"))
+        requires = {} if own.get("always") is True else requires
+        systems = [_SYSTEMS.get(name.lower(), name.lower()) for name in _names(own.get("os"))]
+        return cls(systems, *(_names(requires.get(key)) for key in _REQUIRES))
 
-    any_of = _names(requires.get("anybins"))
-    missing = [
-        f"the program {name}" for name in _names(requires.get("bins")) if not installed(name)
-    ]
-    missing += [f"one of {', '.join(any_of)}"] * bool(any_of and not any(map(installed, any_of)))
-    missing += [f"the variable {n}" for n in _names(requires.get("env")) if not environ.get(n)]
-    missing += [f"OpenClaw's setting {name}" for name in _names(requires.get("config"))]
-    return f"it needs {' and '.join(missing)}" if missing else None
+    def unmet(self, environ: Mapping[str, str]) -> str | None:
+        def installed(program: str) -> bool:
+            return shutil.which(program, path=environ.get("PATH")) is not None
+
+        if self.systems and sys.platform not in self.systems:
+            return f"it runs only on {', '.join(self.systems)}"
+        missing = [f"the program {name}" for name in self.programs if not installed(name)]
+        if self.any_program and not any(map(installed, self.any_program)):
+            missing.append(f"one of {', '.join(self.any_program)}")
+        missing += [f"the variable {name}" for name in self.variables if not environ.get(name)]
+        missing += [f"OpenClaw's setting {name}" for name in self.settings]
+        return f"it needs {' and '.join(missing)}" if missing else None
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -40,11 +40,11 @@ def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
             if os.path.lexists(into / name):
                 (into / name).rename(Path(scratch, f"old-{name}"))
             Path(scratch, "new", name).rename(into / name)
-    return [skill for skill in catalog.find([into], os.environ) if skill.name in skills]
+    return [catalog.load(into / name / s.file.name, os.environ) for name, s in skills.items()]
 
 
 def remove(name: str, place: Path) -> None:
-    found = {skill.name: skill for skill in catalog.find([place], {})}
+    found = catalog.find(place, {})
     if not (skill := found.get(name) or found.get(parsing.slug(name))):
         raise SetupError(f"There is no such skill in {place}. `roost skills list` shows them all.")
     folder = skill.file.parent

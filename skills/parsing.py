@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 MAX_SKILL = 200_000
@@ -40,7 +39,6 @@ def is_true(value: object, default: bool) -> bool:
     return default if value is None else str(value).lower() in ("true", "yes", "on", "1")
 
 
-@lru_cache(maxsize=64)  # skills are read again for each prompt, and YAML is slow
 def _value(key: str, raw: str) -> Any:
     plain = " ".join(raw.split())
     if key in _TEXTS and not plain.startswith(("'", '"', "|", ">")):

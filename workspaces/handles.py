@@ -9,12 +9,12 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from config.ids import new_id
+from config.text import LINK_IN_THE_WAY, require_regular
 
 _LOCK_TRIES = 2_000
 _PASS_THROUGH = getattr(os, "O_PATH", os.O_RDONLY)  # needs no right to list the folder
@@ -39,47 +39,20 @@ def open_file(resolved: Path) -> BinaryIO:
 
 
 def open_in(folder: int, name: str) -> BinaryIO:
-    _require_regular(os.lstat(name, dir_fd=folder))  # merely opening a device can set it off
+    require_regular(os.lstat(name, dir_fd=folder), name)  # merely opening a device can set it off
     descriptor = os.open(name, _FILE, dir_fd=folder)
     try:
-        _require_regular(os.fstat(descriptor))
+        require_regular(os.fstat(descriptor), name)
     except OSError:
         os.close(descriptor)
         raise
     return os.fdopen(descriptor, "rb")
 
 
-def replace_in(folder: int, name: str, chunks: Iterable[bytes]) -> os.stat_result:
-    """Write a file whole or not at all. One that was there keeps its mode."""
-    try:
-        old = os.lstat(name, dir_fd=folder)
-        _require_regular(old)
-    except FileNotFoundError:
-        old = None
-    draft, flags = f".{new_id()}.tmp", os.O_WRONLY | os.O_CREAT | os.O_EXCL
-    descriptor = os.open(draft, flags, 0o600 if old else 0o666, dir_fd=folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.writelines(chunks)
-            file.flush()
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-                os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
-            os.fsync(descriptor)
-            status = os.fstat(descriptor)
-        os.rename(draft, name, src_dir_fd=folder, dst_dir_fd=folder)
-    except BaseException:
-        os.unlink(draft, dir_fd=folder)
-        raise
-    os.fsync(folder)
-    return status
-
-
 def append_in(folder: int, name: str, data: bytes) -> None:
     flags = _FILE | os.O_WRONLY | os.O_APPEND | os.O_CREAT
     with os.fdopen(os.open(name, flags, 0o666, dir_fd=folder), "ab") as file:
-        _require_regular(os.fstat(file.fileno()))
+        require_regular(os.fstat(file.fileno()), name)
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
@@ -101,11 +74,6 @@ def locked(resolved: Path, *, create: bool) -> Iterator[int]:
         yield folder
 
 
-def stamp(status: os.stat_result) -> str:
-    """Differs once the file has changed."""
-    return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
-
-
 @contextmanager
 def _reach(resolved: Path, create: bool) -> Iterator[int]:
     folder = os.open(resolved.anchor, _PASS_THROUGH | _FOLDER)
@@ -125,21 +93,9 @@ def _enter(parent: int, name: str, create: bool) -> int:
         if not create:
             raise
     except OSError:
-        _refuse_link(os.lstat(name, dir_fd=parent))
+        if stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+            raise OSError(errno.ELOOP, LINK_IN_THE_WAY) from None
         raise
     with suppress(FileExistsError):  # another writer was quicker
         os.mkdir(name, dir_fd=parent)
     return _enter(parent, name, create=False)
-
-
-def _require_regular(status: os.stat_result) -> None:
-    _refuse_link(status)
-    if stat.S_ISDIR(status.st_mode):
-        raise OSError(errno.EISDIR, "It is a folder, not a file")
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(errno.EINVAL, "It is a pipe, a socket or a device, not a regular file")
-
-
-def _refuse_link(status: os.stat_result) -> None:
-    if stat.S_ISLNK(status.st_mode):
-        raise OSError(errno.ELOOP, "It leads through a link that loops or has just changed")

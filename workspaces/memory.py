@@ -9,15 +9,16 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
+from typing import BinaryIO
 
 from pydantic import ValidationError
 
 from config.frozen import Frozen
 from config.ids import new_id
-from config.text import decode
+from config.text import decode, replace_in
 from workspaces.entries import Entry, as_bullet, entries_of, put_under
-from workspaces.handles import append_in, locked, open_file, replace_in
-from workspaces.persona import as_section
+from workspaces.handles import append_in, locked, open_file
+from workspaces.persona import UNREADABLE, as_section
 from workspaces.secrets import may_follow
 from workspaces.workspace import Workspace
 
@@ -139,7 +140,7 @@ class Notebook:
             try:
                 sections.append(as_section(f"{title}{name}", self.read(name), room))
             except OSError:
-                sections.append(f"## {title}{name}\n\n[This file could not be read.]")
+                sections.append(f"## {title}{name}\n\n{UNREADABLE}")
         return "\n\n".join(filter(None, sections))
 
     def _edit(self, name: str, edit: Edit, now: float) -> None:
@@ -163,7 +164,9 @@ class Notebook:
         after = "".join(f"{line}\n" for line in lines)
         if "/" not in name and len(after) > max(MAX_CURATED, len(before)):
             raise NoteError(f"{name} is full. Merge or remove entries, or use the daily note.")
-        if (saved := after.encode(errors="replace")).startswith(data):
+        if len(saved := after.encode(errors="replace")) > _MAX_FILE:  # it could not be read again
+            raise NoteError(f"{name} is full: a file of notes has at most {_MAX_FILE // 10**6} MB.")
+        if saved.startswith(data):
             append_in(folder, file, saved[len(data) :])  # `>>` in a shell takes no lock
         else:
             replace_in(folder, file, [saved])
@@ -181,7 +184,7 @@ class Notebook:
 
     def _bytes(self, name: str) -> bytes:
         try:
-            with open_file(self._real(self._spelt(name))) as file:
+            with self._open(self._spelt(name)) as file:
                 data = file.read(_MAX_FILE + 1)
         except FileNotFoundError:
             return b""
@@ -189,12 +192,20 @@ class Notebook:
             raise OSError(errno.EFBIG, f"{name} is over the limit of {_MAX_FILE // 10**6} MB")
         return data
 
+    def _open(self, name: str) -> BinaryIO:
+        try:
+            return open_file(self.folder / name)
+        except OSError as error:
+            if error.errno != errno.ELOOP:  # links are rare, and slow to look for
+                raise
+        return open_file(self._real(name))
+
     def _spelt(self, name: str) -> str:
         """As it is written on disk, in whatever letter case."""
         first, slash, rest = name.partition("/")
         if not os.path.lexists(self.folder / first):
             with suppress(OSError):
-                others = (path.name for path in self.folder.iterdir())
+                others = os.listdir(self.folder)  # noqa: PTH208
                 first = next((each for each in others if each.lower() == first.lower()), first)
         return first + slash + rest
 

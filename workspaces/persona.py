@@ -2,32 +2,21 @@
 
 import errno
 import logging
+import os
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SetupError
-from config.text import create_atomic, read_ends
+from config.text import create_atomic, read_ends, until_changed
 from workspaces.identity import Identity, parse_identity
 from workspaces.secrets import may_follow
 
-__all__ = [
-    "FILES",
-    "Identity",
-    "as_section",
-    "checklist",
-    "finish_bootstrap",
-    "introduce",
-    "is_as_seeded",
-    "persona_text",
-    "read_identity",
-    "seed",
-]
-
 log = logging.getLogger(__name__)
 
+UNREADABLE = "[This file could not be read.]"
 MAX_FILE_CHARS = 20_000
 MAX_TOTAL_CHARS = 60_000
 _RESERVED_CHARS = 2_000  # for each later file, however long the earlier ones are
@@ -89,17 +78,16 @@ def persona_text(
         if hidden or file in without:
             continue
         room = min(MAX_FILE_CHARS, left - _RESERVED_CHARS * (len(FILES) - position))
-        text = _read(folder, file)
-        body = "[This file could not be read.]" if text is None else _content(text)
-        if body:
-            sections.append(f"## {file}\n\n{_clipped(body, room)}")
+        body = _read(folder, file, _content_of)
+        if body != "":
+            sections.append(f"## {file}\n\n{_clipped(body or UNREADABLE, room)}")
             left -= len(sections[-1]) + 2
     return "\n\n".join(sections)
 
 
 def checklist(folder: Path) -> str:
     """HEARTBEAT.md, or nothing if it holds only headings and comments."""
-    return _clipped(_content(_read(folder, "HEARTBEAT.md") or ""), MAX_FILE_CHARS)
+    return _clipped(_read(folder, "HEARTBEAT.md", _content_of) or "", MAX_FILE_CHARS)
 
 
 def as_section(title: str, text: str, room: int) -> str:
@@ -115,8 +103,8 @@ def finish_bootstrap(folder: Path) -> None:
         return
     if not _content(text) or (_is_template(text, "BOOTSTRAP.md") and _introduced(folder)):
         try:
-            if path := _files(folder).get("bootstrap.md"):
-                path.unlink(missing_ok=True)
+            if spelt := _files(folder).get("bootstrap.md"):
+                (folder / spelt).unlink(missing_ok=True)
         except OSError as error:
             log.warning("Cannot delete %s: %s", error.filename, error.strerror)
 
@@ -146,27 +134,34 @@ def _is_template(text: str, file: str) -> bool:
     return bool(re.fullmatch(pattern, " ".join(text.split())))
 
 
-def _files(folder: Path) -> dict[str, Path]:
-    """By lower-case name. Of SOUL.md and soul.md, the first is the one that counts."""
-    return {path.name.lower(): path for path in sorted(folder.iterdir(), reverse=True)}
+def _files(folder: Path) -> dict[str, str]:
+    """Names, by their lower case. Of SOUL.md and soul.md, the first is the one that counts."""
+    return {name.lower(): name for name in sorted(os.listdir(folder), reverse=True)}  # noqa: PTH208
 
 
-def _read(folder: Path, file: str) -> str | None:
-    """A file's text, or its two ends if it is huge. Empty if missing, None if unreadable."""
+def _text_of(path: Path) -> str:
+    """All of it, or its two ends if it is huge."""
+    return unicodedata.normalize("NFC", read_ends(path, _READ_BYTES).replace("\0", ""))
+
+
+@until_changed(64)  # every new session needs them
+def _content_of(path: Path) -> str:
+    return _content(_text_of(path))
+
+
+def _read(folder: Path, file: str, read: Callable[[Path], str] = _text_of) -> str | None:
+    """Empty if the file is missing, None if it is unreadable."""
     try:
-        path = folder / file
-        if not path.exists():
-            found = _files(folder).get(file.lower()) if folder.exists() else None
-            if found is None:
+        if not (path := folder / file).exists():
+            if not (folder.exists() and (spelt := _files(folder).get(file.lower()))):
                 return ""
-            path = found
+            path = folder / spelt
         if path.is_symlink() and not may_follow(path, folder.parent.parent):
             raise OSError(errno.EACCES, "It is a link to a secret")
-        text = read_ends(path, _READ_BYTES)
+        return read(path)
     except OSError as error:
         log.warning("Cannot read %s: %s", folder / file, error.strerror)
         return None
-    return unicodedata.normalize("NFC", text.replace("\0", ""))
 
 
 def _without_comments(text: str) -> str:

@@ -58,7 +58,7 @@ def skill(text):
     ):
         with suppress(parsing.Faulty):
             fields, _ = parsing.split(whole)
-            f"{fields['description']} {gating.unmet(fields, {})}".encode()
+            f"{fields['description']} {gating.Needs.of(fields).unmet({})}".encode()
 
 
 def conversation(text):

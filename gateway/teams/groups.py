@@ -10,7 +10,8 @@ from gateway.agents import Agent
 from gateway.items import Origin
 from gateway.outbox import Post
 from gateway.web.rows import GROUP
-from workspaces.persona import Identity, read_identity
+from workspaces.identity import Identity
+from workspaces.persona import read_identity
 
 
 @dataclass(frozen=True)

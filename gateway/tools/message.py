@@ -14,6 +14,7 @@ from channels.base import Capabilities, Readable, SendError
 from channels.markdown import escape
 from channels.messages import File, Poll, Said
 from config.rights import Rights
+from config.text import replace_in
 from gateway import attention, chatlog, directory
 from gateway.conversation import StoredConversation
 from gateway.directory import Known
@@ -24,7 +25,7 @@ from runtime.permissions.actions import Action
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import cleared, open_cleared, reads
-from workspaces.handles import open_folder, replace_in
+from workspaces.handles import open_folder
 
 Verb = Literal["send", "react", "edit", "delete", "pin", "poll", "thread", "read", "chats"]
 

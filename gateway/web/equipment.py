@@ -11,7 +11,7 @@ from aiohttp import web
 
 from config import mcp
 from config.frozen import Frozen
-from config.text import decode
+from config.text import decode, replace_in
 from gateway.agents import Agent
 from gateway.cli.mcp_files import Files
 from gateway.mcp import McpDesk
@@ -23,7 +23,7 @@ from runtime.mcp.definitions import Definition
 from runtime.mcp.server import listing_file
 from runtime.mcp.tools import named
 from runtime.skillset import skills_of
-from workspaces.handles import locked, open_in, replace_in
+from workspaces.handles import locked, open_in
 from workspaces.secrets import may_follow
 
 _EDITABLE = re.compile(r"(memory/)?\w[^/\0]{0,100}\.md", re.IGNORECASE)

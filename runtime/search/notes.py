@@ -11,11 +11,11 @@ from datetime import date
 from functools import cache
 from pathlib import Path
 
+from config.text import stamp
 from runtime.search import dates, words
 from runtime.search.index import Index
 from runtime.search.meaning import Meaning
 from workspaces.entries import entries_of
-from workspaces.handles import stamp
 from workspaces.memory import Notebook
 
 log = logging.getLogger(__name__)

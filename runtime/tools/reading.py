@@ -10,6 +10,7 @@ from pydantic import Field
 
 from config.extras import install_command
 from config.rights import Rights
+from config.text import stamp
 from runtime.documents import DOCUMENTS
 from runtime.documents.converter import has_markitdown
 from runtime.files import text
@@ -18,7 +19,7 @@ from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paging import Offset, page
 from runtime.tools.paths import cleared, explained, open_cleared, reads, shown
-from workspaces.handles import open_folder, stamp
+from workspaces.handles import open_folder
 
 Line = Annotated[int, Field(ge=1)]
 

@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from config.text import read_text
+from config.text import read_text, replace_in
 from runtime.skillset import agents_skills, may_read, skills_of
 from runtime.tools.base import ToolError, tool
 from runtime.tools.context import Context
 from skills import BUNDLED, catalog, parsing
-from workspaces.handles import locked, open_folder, replace_in
+from workspaces.handles import locked, open_folder
 from workspaces.workspace import inside
 
 Verb = Literal["new", "patch", "rewrite", "remove"]
@@ -69,7 +69,7 @@ def _manage(
     if not (slug := parsing.slug(name)):
         raise ToolError("A skill's name is made of letters, digits and hyphens.")
     with locked(place, create=True):
-        found = next((each for each in catalog.find([place], {}) if each.name == slug), None)
+        found = catalog.find(place, {}).get(slug)
         main = found.file if found else place / slug / "SKILL.md"
         path = main.parent / file if file else main
         if path.resolve() != path or not inside(path, main.parent):

@@ -7,12 +7,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
+from config.text import replace_in, stamp
 from runtime.files.text import MAX_EDITED, Editable, EditError, is_binary
 from runtime.permissions.actions import Action
 from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paths import cleared, explained, shown, writes
-from workspaces.handles import locked, open_in, replace_in, stamp
+from workspaces.handles import locked, open_in
 
 
 class Replacement(BaseModel):

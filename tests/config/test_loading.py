@@ -34,7 +34,7 @@ def test_a_file_that_cannot_be_read_never_means_the_defaults(home, refusal, name
     assert "Larger than the limit of 262,144 bytes" in refusal()
     file.unlink()
     file.mkdir()
-    assert "A folder" in refusal()
+    assert "a folder" in refusal()
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])

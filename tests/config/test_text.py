@@ -51,7 +51,7 @@ def test_a_file_over_the_limit_is_refused(tmp_path):
 
 def test_pipes_and_folders_are_neither_read_nor_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    for path, reason in [(tmp_path / "pipe", "Not a regular file"), (tmp_path, "A folder")]:
+    for path, reason in [(tmp_path / "pipe", "not a regular file"), (tmp_path, "a folder")]:
         with pytest.raises(OSError, match=reason):
             read_text(path, 10)
         with pytest.raises(OSError, match=reason):

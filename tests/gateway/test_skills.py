@@ -34,7 +34,7 @@ def put(place, name, text, file="SKILL.md"):
 )
 def test_a_skill_reads_alike_however_it_is_saved(tmp_path, saved):
     put(tmp_path, "Trips", saved, "skill.MD")
-    (found,) = catalog.find([tmp_path], {})
+    (found,) = catalog.find(tmp_path, {}).values()
     assert (found.name, found.description) == ("trips", "Use when: travelling to a café #1")
     assert found.instructions == f"Pack {tmp_path}/Trips." and not found.problem
 
@@ -65,12 +65,12 @@ def test_a_skill_reads_alike_however_it_is_saved(tmp_path, saved):
 )
 def test_requirements_gate_a_skill(tmp_path, front, problem):
     put(tmp_path, "s", f"---\ndescription: d\n{front}\n---\n")
-    (found,) = catalog.find([tmp_path], os.environ)
+    (found,) = catalog.find(tmp_path, os.environ).values()
     assert problem in found.problem if problem else found.problem is None
 
 
 def test_the_bundled_skills_load_and_the_manual_has_its_pages(tmp_path, clock):
-    found = catalog.find([BUNDLED], os.environ)
+    found = catalog.find(BUNDLED, os.environ).values()
     assert len(found) == 6 and all(each.description and each.body for each in found)
     context = Bench(tmp_path, clock).context()
     pages = re.findall(r"docs/\S+\.md", skill.function(context, "roost-manual"))
@@ -155,7 +155,7 @@ def test_a_broken_link_and_a_surplus_are_listed(tmp_path):
     (tmp_path / "moved").symlink_to(tmp_path / "gone")
     for number in range(catalog.MAX_SKILLS + 5):
         put(tmp_path, f"s{number:03}", "---\ndescription: d\n---\n")
-    link, surplus = (each.problem for each in catalog.find([tmp_path], {}) if each.problem)
+    link, surplus = (each.problem for each in catalog.find(tmp_path, {}).values() if each.problem)
     assert "moved/SKILL.md" in link and "over 500 skills" in surplus
 
 
@@ -206,3 +206,28 @@ def test_a_linked_skills_folder_does_not_list_what_is_private(tmp_path, clock):
     (bench.root / "skills").symlink_to(bench.home.agent("main"))
     listed = skill.function(bench.context())
     assert "parsnip" not in listed and "link to something private" in listed
+
+
+def test_an_unchanged_skill_is_not_read_again_and_any_change_is_noticed(tmp_path):
+    def found(**environ):
+        for path in (tmp_path, *tmp_path.rglob("*")):
+            if path.stat().st_mtime > 0:
+                os.utime(path, (0, 0))  # as old files have it, or a copy that keeps their times
+        return catalog.find(tmp_path, environ)
+
+    put(tmp_path, "a", "---\ndescription: one\n---\n")
+    assert found()["a"] is found()["a"]
+    put(tmp_path, "a", "---\ndescription: second\n---\n")
+    put(tmp_path, "b", "---\ndescription: d\nrequires: {env: [KEY]}\n---\n")
+    assert found()["a"].description == "second"
+    assert found()["b"].problem and not found(KEY="1")["b"].problem
+
+
+@pytest.mark.parametrize("linked", ["trips", "trips/SKILL.md"])
+def test_a_skill_that_is_a_link_is_judged_by_where_it_leads(tmp_path, clock, linked):
+    bench = Bench(tmp_path, clock, audience="group")
+    put(bench.home.agent("main"), "trips", PLAIN)
+    (link := bench.root / "skills" / linked).parent.mkdir(parents=True)
+    link.symlink_to(bench.home.agent("main") / linked)
+    listed = skill.function(bench.context())
+    assert "travelling" not in listed and "link to something private" in listed

@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from config.errors import SetupError
-from workspaces.identity import parse_identity
-from workspaces.persona import Identity, finish_bootstrap, persona_text, read_identity, seed
+from workspaces.identity import Identity, parse_identity
+from workspaces.persona import finish_bootstrap, persona_text, read_identity, seed
 
 STEMS = ("AGENTS", "SOUL", "USER", "TOOLS", "IDENTITY", "BOOTSTRAP", "HEARTBEAT")
 SEVEN = {f"{stem}.md" for stem in STEMS}
@@ -169,7 +169,7 @@ def test_long_files_share_the_total_and_none_is_crowded_out(tmp_path):
 def test_an_unreadable_file_is_logged_and_marked(tmp_path, caplog):
     os.mkfifo(tmp_path / "IDENTITY.md")
     assert prompt(tmp_path) == "## IDENTITY.md\n\n[This file could not be read.]"
-    assert "IDENTITY.md: Not a regular file" in caplog.text
+    assert "IDENTITY.md: It is a pipe" in caplog.text
     assert read_identity(tmp_path, "Roost").name == "Roost"
 
 
@@ -198,3 +198,12 @@ def test_changing_only_the_name_fills_in_the_identity(folder):
     identity.write_text(identity.read_text().replace("Name: Ada", "Name: Bo"))
     finish_bootstrap(folder)
     assert "BOOTSTRAP.md" not in names(folder)
+
+
+def test_an_edit_to_a_file_that_has_long_been_the_same_is_noticed(tmp_path):
+    (file := tmp_path / "SOUL.md").write_text("Calm.")
+    os.utime(file, (0, 0))
+    assert "Calm." in persona_text(tmp_path, private=False, with_tools=False)
+    for text in ("Loud.", "Soft."):
+        file.write_text(text)
+        assert text in persona_text(tmp_path, private=False, with_tools=False)
