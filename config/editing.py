@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from config import toml
-from config.environment import VARIABLE, bindings, expand, read_env, read_if_present
+from config.environment import MAX_FILE_BYTES, VARIABLE, bindings, expand, read_env, read_if_present
 from config.errors import SetupError
 from config.mistakes import strings_in
 from config.names import shown
@@ -58,7 +58,7 @@ def drafted(home: Home, values: Mapping[str, object]) -> str:
     edited = next((d for d in _drafts(text, changes) if _reads_as(d, expected, file)), None)
     if edited is None:
         raise SetupError(f"Roost cannot edit {file}. Set {', '.join(values)} there yourself.")
-    return edited
+    return _fitting(edited, file)
 
 
 def variable_for(key: str) -> str:
@@ -88,7 +88,18 @@ def _set_secret(home: Home, name: str, value: str) -> None:
         text += written
     if not placed:
         text += ("\n" if text and not text.endswith("\n") else "") + f"{name}={value}\n"
-    write_atomic(home.env_file, text.encode(), _PRIVATE)
+    write_atomic(home.env_file, _fitting(text, home.env_file).encode(), _PRIVATE)
+
+
+def _fitting(text: str, file: Path) -> str:
+    """Or Roost would write a file that it then refuses to start with."""
+    try:
+        if len(text.encode()) <= MAX_FILE_BYTES:
+            return text
+        why = f"it would be over the limit of {MAX_FILE_BYTES:,} bytes"
+    except UnicodeError:
+        why = "the value is not valid UTF-8"
+    raise SetupError(f"{file} is unchanged, since {why}.")
 
 
 @contextmanager

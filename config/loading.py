@@ -1,23 +1,28 @@
 """From roost.toml and .env to `Settings`, or to one error that lists every mistake."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from config import toml
-from config.environment import parse_env, read_env, read_if_present
+from config.environment import parse_env, read_if_present
 from config.errors import SetupError
 from config.mistakes import Mistakes
 from config.names import nearest, shown, suggest
 from config.paths import Home
 from config.settings import TERMINAL, WEB, ChannelSettings, Settings, VoiceSettings
 from config.tidying import InstalledChannels, Tidier
-
-__all__ = ["load", "read_env"]
+from config.toml import KeyPath
 
 Model = TypeVar("Model", bound=BaseModel)
-T = TypeVar("T")
+_NAMING_AGENTS = (
+    "routes.*.agent",
+    "hooks.agent",
+    "hooks.named.*.agent",
+    "groups.*.members.*",
+    "agents.*.accepts_from.*",
+)
 
 
 def load(
@@ -49,9 +54,13 @@ def load(
             return None
 
     def channel(name: str, model: type[ChannelSettings]) -> ChannelSettings | None:
-        """An account takes from its channel's table all that it leaves out, but for secrets."""
+        """An account takes from its channel's table all that it leaves out, but for secrets.
+
+        The result's `accounts` has them all, the table's own as "default" if it has a token.
+        """
         table = data["channels"][name]
-        if not (own := _part(table, "accounts", dict)):
+        own = table.get("accounts") if isinstance(table, dict) else None
+        if not (own and isinstance(own, dict)):
             return validate(model, table, "channels", name)
         table = {key: value for key, value in table.items() if key != "accounts"}
         shared = {key: value for key, value in table.items() if not _is_private(model, key)}
@@ -69,9 +78,7 @@ def load(
         tables = {name: channel(name, model) for name, model in tidier.channels.items()}
         data["channels"] = {name: table for name, table in tables.items() if table}
     settings = validate(Settings, data)
-    _check_references(data, [*channel_settings, TERMINAL, WEB], mistakes)
-    _check_teams(data, list(channel_settings), mistakes)
-    _check_identity_links(data, [*channel_settings, TERMINAL, WEB], mistakes)
+    _check_names(data, channel_settings, mistakes)
 
     problems += mistakes.messages(home.config_file, text)
     if problems or settings is None:
@@ -107,62 +114,44 @@ def _voice_of(own: VoiceSettings, shared: VoiceSettings) -> VoiceSettings:
     return voice.model_copy(update={"transcription": own.transcription.on_top_of(hearing)})
 
 
-# These checks read the document rather than `Settings`, so that they run beside other mistakes.
+def _check_names(data: dict[str, Any], installed: Collection[str], mistakes: Mistakes) -> None:
+    """It reads the document rather than `Settings`, so that it runs beside other mistakes."""
+    agents = [path[-1] for path, _ in _at(data, "agents.*")] or list(Settings().agents)
+    channels = [*installed, TERMINAL, WEB]
 
+    def require(path: KeyPath, name: str, noun: str, valid: Collection[Any]) -> None:
+        if name not in valid:
+            mistakes.add(path, f"no such {noun}. {suggest(name, valid)}")
 
-def _check_references(data: dict[str, Any], channels: Collection[str], mistakes: Mistakes) -> None:
-    agents = list(_part(data, "agents", dict) or Settings().agents)
-    for position, route in enumerate(_part(data, "routes", list)):
-        for key, valid in (("agent", agents), ("channel", channels)):
-            if (name := _part(route, key, str).lower()) and name not in valid:
-                mistakes.add(("routes", position, key), f"no such {key}. {suggest(name, valid)}")
-    hooks = _part(data, "hooks", dict)
-    named = {("hooks", "named", name): hook for name, hook in _part(hooks, "named", dict).items()}
-    for path, hook in [(("hooks",), hooks), *named.items()]:
-        if (name := _part(hook, "agent", str).lower()) and name not in agents:
-            mistakes.add((*path, "agent"), f"no such agent. {suggest(name, agents)}")
-    for name in _part(_part(data, "sessions", dict), "channels", dict):
-        if name not in channels:
-            advice = suggest(name, channels)
-            mistakes.add(("sessions", "channels", name), f"no such channel. {advice}")
+    for place in _NAMING_AGENTS:
+        for path, name in _at(data, place):
+            if not (name == "*" and "accepts_from" in place):
+                require(path, name, "agent", agents)
+    for path, name in _at(data, "routes.*.channel"):
+        require(path, name, "channel", channels)
+    for path, _ in _at(data, "sessions.channels.*"):
+        require(path, str(path[-1]), "channel", channels)
 
-
-def _check_teams(data: dict[str, Any], channels: Collection[str], mistakes: Mistakes) -> None:
-    agents, teams = list(_part(data, "agents", dict) or Settings().agents), dict[str, str]()
-    for kind, key, extra in (("groups", "members", ()), ("agents", "accepts_from", ("*",))):
-        for name, table in _part(data, kind, dict).items():
-            for position, agent in enumerate(str(each).lower() for each in _part(table, key, list)):
-                if agent not in (*agents, *extra):
-                    advice = suggest(agent, agents)
-                    mistakes.add((kind, name, key, position), f"no such agent. {advice}")
-    for name, table in _part(data, "groups", dict).items():
-        for position, chat in enumerate(str(each).lower() for each in _part(table, "chats", list)):
-            path, (channel, colon, _) = ("groups", name, "chats", position), chat.partition(":")
-            if (holder := teams.setdefault(chat, name)) != name:
-                mistakes.add(path, f'the group "{shown(holder)}" is in this chat. Keep one.')
-            elif colon and channel not in channels:
-                mistakes.add(path, f"no such channel. {suggest(channel, channels)}")
-
-
-def _check_identity_links(
-    data: dict[str, Any], channels: Collection[str], mistakes: Mistakes
-) -> None:
-    links = _part(_part(data, "sessions", dict), "identity_links", dict)
     holders: dict[str, str] = {}
-    for person in links:
-        for position, written in enumerate(_part(links, person, list)):
-            path = ("sessions", "identity_links", person, position)
-            account = str(written).lower()
-            channel = account.partition(":")[0]
-            if (holder := holders.setdefault(account, person)) != person:
-                mistakes.add(
-                    path, f'this account is also linked to "{shown(holder)}". Keep one link.'
-                )
-            elif channel not in channels and nearest(channel, channels, cutoff=0.8):
-                mistakes.add(path, f"no such channel. {suggest(channel, channels)}")
+    for path, chat in _at(data, "groups.*.chats.*"):
+        if (holder := holders.setdefault(chat, group := str(path[1]))) != group:
+            mistakes.add(path, f'the group "{shown(holder)}" is in this chat. Keep one.')
+        elif ":" in chat:
+            require(path, chat.partition(":")[0], "channel", installed)
+
+    holders = {}
+    for path, account in _at(data, "sessions.identity_links.*.*"):
+        if (holder := holders.setdefault(account, person := str(path[2]))) != person:
+            mistakes.add(path, f'this account is also linked to "{shown(holder)}". Keep one link.')
+        elif nearest(channel := account.partition(":")[0], channels, cutoff=0.8):
+            require(path, channel, "channel", channels)
 
 
-def _part(table: object, key: str, kind: type[T]) -> T:
-    """`table[key]`, or an empty `kind` where validation has complained about the shape."""
-    value = table.get(key) if isinstance(table, dict) else None
-    return value if isinstance(value, kind) else kind()
+def _at(value: object, place: str, path: KeyPath = ()) -> Iterator[tuple[KeyPath, str]]:
+    """Each value at a dotted place, in lower case. `*` is any key, or any position in a list."""
+    wanted, _, rest = place.partition(".")
+    parts = enumerate(value) if isinstance(value, list) else ()
+    for key, part in value.items() if isinstance(value, dict) else parts:
+        if wanted in ("*", key):
+            here = (*path, key)
+            yield from _at(part, rest, here) if rest else [(here, str(part).lower())]

@@ -27,6 +27,7 @@ _WORDING = {  # by the start of pydantic's name for the error
     "greater_than": "it must be more than {gt}.",
     "less_than_equal": "it must be at most {le}.",
     "less_than": "it must be less than {lt}.",
+    "string_too_long": "it can have at most {max_length:,} characters.",
     "too_long": "it can have at most {max_length} entries.",
     "too_short": "it needs at least {min_length} entries.",
 }

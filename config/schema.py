@@ -10,22 +10,27 @@ from config.tidying import InstalledChannels
 
 Json = dict[str, Any]
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}
+_LIMITS = {"ge": "minimum", "le": "maximum"}
 _PLAIN = ("integer", "number", "boolean")
 
 
 class _AsWritten(GenerateJsonSchema):
-    """TOML has no null, and a default is held in another form than it is written in."""
+    """TOML has no null, and a table that is left out needs no default."""
+
+    def generate_inner(self, schema: Any) -> Json:
+        """pydantic leaves a limit under its own name if the number has a validator."""
+        described = super().generate_inner(schema)
+        for own, standard in _LIMITS.items():
+            if own in described:
+                described[standard] = described.pop(own)
+        return described
 
     def default_schema(self, schema: Any) -> Json:
-        described = self.generate_inner(schema["schema"])
-        default, kinds = schema.get("default"), {described.get("type")}
-        kinds |= {each.get("type") for each in described.get("anyOf", ())}
-        is_plain = isinstance(default, str) or (
-            isinstance(default, int | float)
-            and not kinds.isdisjoint(_PLAIN)
-            and "string" not in kinds
-        )
-        return described | {"default": default} if is_plain else described
+        described, default = self.generate_inner(schema["schema"]), schema.get("default")
+        if isinstance(default, Table):
+            default = default.model_dump(exclude_none=True) or None
+        is_told = default not in (None, (), {})
+        return described | {"default": default} if is_told else described
 
     def nullable_schema(self, schema: Any) -> Json:
         return self.generate_inner(schema["schema"])

@@ -1,13 +1,14 @@
-"""The settings in roost.toml. Each channel adds its own table, based on `ChannelSettings`."""
+"""The settings in roost.toml. Each channel adds its own table, based on `ChannelSettings`.
+
+The comment on a key, beside or above it, is also its meaning in docs/all-settings.md.
+"""
 
 import re
-from datetime import time
 from typing import Annotated, Literal, Self, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import ConfigDict, Field, SecretStr, ValidationInfo, field_validator, model_validator
 
-from config.clock import DAY, MINUTE
 from config.frozen import Frozen
 from config.rights import Rights
 from config.values import (
@@ -16,11 +17,13 @@ from config.values import (
     Amount,
     ChatRef,
     Choice,
+    DebuggerUrl,
     Duration,
     Folder,
     Host,
     Hours,
     Id,
+    Language,
     Name,
     OffOr,
     Secret,
@@ -29,6 +32,8 @@ from config.values import (
     Whole,
     Zone,
     local_zone,
+    short_for,
+    written,
 )
 
 # The channels that are always there, and have no table. Only an owner can reach them.
@@ -41,6 +46,7 @@ Thinking = Literal["auto", "off", "low", "medium", "high"]
 Mode = Literal["standard", "extended", "full"]
 VoiceReply = Literal["off", "always", "inbound", "tagged"]
 RuntimeName = Literal["roost", "claude-code", "codex"]
+Backend = Literal["own", "extension"]
 Money = Annotated[Amount, Field(ge=0, le=10**7)]
 Tokens = Annotated[Whole, Field(ge=0, le=10**15)]
 
@@ -58,12 +64,13 @@ class Table(Frozen):
 
 
 class GatewaySettings(Table):
-    host: Host = "127.0.0.1"
-    port: Whole = Field(default=8765, ge=0, le=65535)
-    token: Secret | None = None
-    public_url: Url | None = None
-    timezone: Zone | None = None
-    max_turns: Whole = Field(default=128, ge=1, le=10_000)
+    host: Host = "127.0.0.1"  # the address to listen on
+    port: Whole = Field(default=8765, ge=0, le=65535)  # 0 picks a free one
+    token: Secret | None = None  # the bearer token, which acts as the owner; else generated
+    public_url: Url | None = None  # the address of a proxy in front
+    timezone: Zone | None = None  # like "Europe/Berlin"; else the machine's
+    max_turns: Whole = Field(default=128, ge=1, le=10_000)  # turns running at once
+    # handoffs and agents' messages that one message from a person may lead to
     max_hops: Whole = Field(default=8, ge=1, le=100)
 
     @property
@@ -72,8 +79,10 @@ class GatewaySettings(Table):
 
 
 class StoreSettings(Table):
-    url: Secret | None = None
-    lease: Duration = Field(default=6, ge=1, le=600)
+    url: Secret | None = None  # a Redis that several machines share; else SQLite
+    # how long a process may be silent before others take over its work, from 1s to 10m
+    lease: Duration = Field(default="6s", validate_default=True, ge=1, le=600)
+    # how much of Redis's memory transcripts may have; the coldest move to the shared volume
     transcripts_mb: Whole = Field(default=512, ge=0, le=10**7)
 
     @field_validator("url")
@@ -88,27 +97,25 @@ class StoreSettings(Table):
 
 
 class Price(Table):
-    """US dollars per million tokens. Cache prices default to the input price."""
-
-    input: Amount = Field(ge=0)
-    output: Amount = Field(ge=0)
-    cache_read: Amount | None = Field(default=None, ge=0)
-    cache_write: Amount | None = Field(default=None, ge=0)
+    input: Amount = Field(ge=0)  # US dollars per million tokens read
+    output: Amount = Field(ge=0)  # per million tokens written
+    cache_read: Amount | None = Field(default=None, ge=0)  # else as `input`
+    cache_write: Amount | None = Field(default=None, ge=0)  # else as `input`
 
 
 class Endpoint(Table):
     """One model at one provider. What is left out takes that provider's default."""
 
-    provider: Choice[Provider] = "anthropic"
-    name: str | None = None
-    base_url: Url | None = None
-    api_key: Secret | None = None
-    region: str | None = None
-    context_window: Whole | None = Field(default=None, ge=1024)
-    max_output: Whole | None = Field(default=None, ge=16)
-    thinking: Choice[Thinking] = "auto"
-    price: Price | None = None
-    images: bool = True
+    provider: Choice[Provider] = "anthropic"  # "openai" is any compatible server
+    name: str | None = None  # the model; else the provider's default
+    base_url: Url | None = None  # the server; else the provider's
+    api_key: Secret | None = None  # else from the provider's usual variable
+    region: str | None = None  # for Bedrock; else from your AWS settings
+    context_window: Whole | None = Field(default=None, ge=1024)  # in tokens; else the model's
+    max_output: Whole | None = Field(default=None, ge=16)  # in one reply; else the model's
+    thinking: Choice[Thinking] = "auto"  # how much it reasons before answering
+    price: Price | None = None  # else the listed price
+    images: bool = True  # false for a model that takes only text
 
     @property
     def sees(self) -> bool:
@@ -116,9 +123,10 @@ class Endpoint(Table):
 
 
 class ModelSettings(Endpoint):
+    # models to try next; they inherit nothing
     fallbacks: tuple[Endpoint, ...] = Field(default=(), max_length=8)
-    retry_for: Duration = 60
-    vision: Endpoint | None = None
+    retry_for: Duration = written("60s")  # how long to retry while every model fails
+    vision: Endpoint | None = None  # behind the `image` tool; else the first that takes images
 
     def on_top_of(self, shared: "ModelSettings") -> "ModelSettings":
         """These settings, with what they leave out taken from `shared` if the provider is its."""
@@ -134,15 +142,17 @@ class ModelSettings(Endpoint):
 
 
 class SessionPolicy(Table):
-    daily_reset: OffOr[TimeOfDay] = time(4)
-    idle_reset: OffOr[Duration] = None
-    queue: Choice[QueueMode] = "collect"
+    daily_reset: OffOr[TimeOfDay] = written("04:00")  # when a new session starts each day
+    idle_reset: OffOr[Duration] = None  # silence after which a new session starts
+    queue: Choice[QueueMode] = "collect"  # what happens to messages that arrive mid-turn
 
 
 class SessionSettings(SessionPolicy):
-    keep_for: OffOr[Duration] = None
-    dm_scope: Choice[DmScope] = "owner"
+    keep_for: OffOr[Duration] = None  # after which an idle session is deleted, unless archived
+    dm_scope: Choice[DmScope] = "owner"  # which private chats share a session
+    # each person's accounts, as `channel:id`; an account has one person
     identity_links: dict[AgentId, tuple[AccountRef, ...]] = Field(default_factory=dict)
+    # for one installed channel, or `terminal`
     channels: dict[Choice[str], SessionPolicy] = Field(default_factory=dict)
 
     def policy(self, channel: str) -> SessionPolicy:
@@ -151,24 +161,24 @@ class SessionSettings(SessionPolicy):
 
 
 class ChannelSettings(Table):
-    owners: tuple[Id, ...] = ()
-    trusted: tuple[Id, ...] = ()
-    allow_from: tuple[Id, ...] = ()
-    chats: tuple[Id, ...] = ()
-    messages_per_minute: Whole = Field(default=30, ge=1)
-    # Once loaded this holds them all, with the table's own as "default" if it has a token.
+    owners: tuple[Id, ...] = ()  # ids of your own accounts
+    trusted: tuple[Id, ...] = ()  # ids of colleagues or relatives
+    allow_from: tuple[Id, ...] = ()  # ids of guests; strangers get a pairing code
+    chats: tuple[Id, ...] = ()  # ids of admitted groups
+    messages_per_minute: Whole = Field(default=30, ge=1)  # from one sender who is no owner
+    # further bots on this platform
     accounts: dict[AgentId, "ChannelSettings"] = Field(default_factory=dict, max_length=32)
 
 
 class PermissionSettings(Table):
-    mode: Choice[Mode] = "standard"
-    network: bool = True  # inside the sandbox
+    mode: Choice[Mode] = "standard"  # what is asked about, and how far commands are confined
+    network: bool = True  # whether commands in the sandbox have it
 
 
 class SearchSettings(Table):
-    provider: Choice[Literal["brave", "searxng"]] = "brave"
-    api_key: Secret | None = None
-    base_url: Url | None = None
+    provider: Choice[Literal["brave", "searxng"]] = "brave"  # the search service
+    api_key: Secret | None = None  # for Brave; else BRAVE_API_KEY
+    base_url: Url | None = None  # the server, which SearXNG needs
 
     @model_validator(mode="after")
     def _searxng_needs_an_address(self) -> Self:
@@ -177,45 +187,47 @@ class SearchSettings(Table):
         return self
 
 
-Backend = Literal["own", "extension"]
-
-
 class BrowserSettings(Table):
-    use: Choice[Backend] = "own"
-    executable: str | None = None
-    cdp_url: str | None = Field(None, pattern=r"^(http|ws)s?://\S+$")
-    headless: bool = True
-    sandbox: bool = True
-    idle: Duration = 10 * MINUTE
+    use: Choice[Backend] = "own"  # where an owner's private chat starts
+    executable: str | None = None  # else the system's Chromium or Chrome, or Playwright's
+    cdp_url: DebuggerUrl | None = None  # joins a running browser instead
+    headless: bool = True  # false shows a window, where you can sign in for the agent
+    sandbox: bool = True  # Chromium's own; always off for root
+    idle: Duration = written("10m")  # how long it stays open unused
 
 
 class ToolSettings(Table):
-    enable: tuple[Choice[str], ...] = ()
-    allow: tuple[Choice[str], ...] | None = None
-    deny: tuple[Choice[str], ...] = ()
+    enable: tuple[Choice[str], ...] = ()  # tools that are off by default, like `browser`
+    allow: tuple[Choice[str], ...] | None = None  # if set, the only tools to offer
+    deny: tuple[Choice[str], ...] = ()  # tools never to offer; this outranks `allow`
+    # private names, addresses or networks that `web_fetch` and Roost's own browser may reach
     allow_hosts: tuple[str, ...] = ()
-    pass_env: tuple[Name, ...] = ()
-    web_search: SearchSettings = Field(default_factory=SearchSettings)
-    browser: BrowserSettings = Field(default_factory=BrowserSettings)
+    pass_env: tuple[Name, ...] = ()  # variables from the environment or .env, for owners' commands
+    web_search: SearchSettings = written({})  # offered once it has a key or an address
+    browser: BrowserSettings = written({})  # for the `browser` tool
 
 
 class MemorySettings(Table):
-    reviews: bool = True
+    reviews: bool = True  # whether an owner's conversation is reviewed once it has gone quiet
+    # "auto" is a local model, if the `embeddings` extra is installed
     embeddings: Choice[Literal["auto", "off", "openai"]] = "auto"
+    # a Hugging Face name or a folder with an ONNX model, else all-MiniLM-L6-v2; for "openai", the
+    # server's model, else text-embedding-3-small
     embedding_model: str | None = None
-    base_url: Url | None = None
-    api_key: Secret | None = None
+    base_url: Url | None = None  # for "openai": any compatible server
+    api_key: Secret | None = None  # for "openai"
 
 
 class SkillSettings(Table):
-    pass_env: tuple[Name, ...] = ()
+    pass_env: tuple[Name, ...] = ()  # further variables, for owners' commands that name the skill
 
 
 class HeartbeatSettings(Table):
-    every: OffOr[Duration] = 30 * MINUTE
-    active_hours: OffOr[Hours] = (time(8), time(22))
-    to: str | None = None
-    model: str | None = None
+    every: OffOr[Duration] = written("30m")  # counted from the start of the active hours
+    # in the gateway's time zone, and may cross midnight; false for all day
+    active_hours: OffOr[Hours] = written("08:00-22:00")
+    to: str | None = None  # an admitted chat; else the owner's last private one
+    model: str | None = None  # a model's name; else the agent's
 
     @field_validator("every", mode="before")
     @classmethod
@@ -231,17 +243,17 @@ class HeartbeatSettings(Table):
 
 
 class Caps(Table):
-    daily_usd: OffOr[Money] = None
-    monthly_usd: OffOr[Money] = None
-    daily_tokens: OffOr[Tokens] = None
-    monthly_tokens: OffOr[Tokens] = None
+    daily_usd: OffOr[Money] = None  # US dollars a day
+    monthly_usd: OffOr[Money] = None  # US dollars a month
+    daily_tokens: OffOr[Tokens] = None  # tokens a day
+    monthly_tokens: OffOr[Tokens] = None  # tokens a month
 
 
 class BudgetSettings(Caps):
-    unattended: Caps = Caps(daily_usd=5)
-    job: Caps = Caps()
-    guest: Caps = Caps(daily_usd=1)
-    guests: Caps = Caps(daily_usd=10)
+    unattended: Caps = Caps(daily_usd=5)  # jobs, heartbeats, hooks and reviews together
+    job: Caps = Caps()  # each job, heartbeat and hook
+    guest: Caps = Caps(daily_usd=1)  # each guest
+    guests: Caps = Caps(daily_usd=10)  # all guests together
 
     @field_validator("unattended", "guest", "guests")
     @classmethod
@@ -251,18 +263,19 @@ class BudgetSettings(Caps):
 
 
 class HookDefaults(Table):
-    token: Secret | None = None
-    agent: AgentId | None = None
-    to: str | None = None
-    model: str | None = None
-    per_minute: Whole = Field(default=60, ge=1)
-    rights: Choice[Rights] = Rights.GUEST
+    token: Secret | None = None  # the bearer token
+    agent: AgentId | None = None  # who does the work; else the default agent
+    to: str | None = None  # where the result goes; else the owner's last private chat
+    model: str | None = None  # a model's name; else the agent's
+    per_minute: Whole = Field(default=60, ge=1)  # calls to one hook
+    rights: Choice[Rights] = Rights.GUEST  # what its work may do
 
 
 class NamedHook(HookDefaults):
-    secret: Secret | None = None
-    prompt: str = Field(default="", max_length=10_000)
-    text: str = Field(default="", max_length=10_000)
+    secret: Secret | None = None  # the key of an HMAC signature, in GitHub's form
+    prompt: str = Field(default="", max_length=10_000)  # a template, for the agent to work on
+    text: str = Field(default="", max_length=10_000)  # a template, to post with no model call
+    # values that the body must have, like `{ "run.result" = "failure" }`
     when: dict[str, str | bool | int] = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -273,6 +286,7 @@ class NamedHook(HookDefaults):
 
 
 class HookSettings(HookDefaults):
+    # each is served at /hooks/NAME
     named: dict[AgentId, NamedHook] = Field(default_factory=dict, max_length=200)
 
     @model_validator(mode="after")
@@ -286,11 +300,13 @@ class HookSettings(HookDefaults):
 
 
 class VoiceService(Table):
+    # "openai" is any compatible server
     provider: OffOr[Choice[Literal["elevenlabs", "openai", "local"]]] = None
+    # else from the provider's usual variable, unless `base_url` is set
     api_key: Secret | None = None
-    base_url: Url | None = None
-    model: str | None = None
-    price: Money | None = None
+    base_url: Url | None = None  # the server; else the provider's
+    model: str | None = None  # else the provider's default
+    price: Money | None = None  # US dollars per million characters, or per hour transcribed
 
     def on_top_of(self, shared: "VoiceService", *keys: str) -> Self:
         """What it leaves out, of `keys` if any are given, comes from `shared` if it fits."""
@@ -303,15 +319,15 @@ class VoiceService(Table):
 
 
 class TranscriptionSettings(VoiceService):
-    language: Annotated[Choice[str], Field(pattern="^[a-z]{2,3}$")] | None = None
-    longest: Duration = 30 * MINUTE
-    in_groups: bool = True
+    language: Choice[Language] | None = None  # a code like "de"; else detected
+    longest: Duration = written("30m")  # longer recordings are refused
+    in_groups: bool = True  # whether voice notes in groups are transcribed to find a spoken name
 
 
 class VoiceSettings(VoiceService):
-    voice: str | None = None
-    reply: Choice[VoiceReply] = "inbound"
-    transcription: TranscriptionSettings = Field(default_factory=TranscriptionSettings)
+    voice: str | None = None  # its id or name; else a stock voice for each agent
+    reply: Choice[VoiceReply] = "inbound"  # when a reply is also spoken
+    transcription: TranscriptionSettings = written({})  # else by the same service
 
     @field_validator("reply", mode="before")
     @classmethod
@@ -320,19 +336,21 @@ class VoiceSettings(VoiceService):
 
 
 class MediaSettings(Table):
+    # for all attachments; when it is full, the chat that holds most loses its oldest
     quota_mb: Whole = Field(default=2048, ge=1)
-    keep_for: OffOr[Duration] = 30 * DAY
+    keep_for: OffOr[Duration] = written("30d")  # how long an attachment is kept
 
 
 class LogSettings(Table):
-    level: Choice[Literal["debug", "info", "warning", "error"]] = "info"
-    messages: bool = False
+    level: Choice[Literal["debug", "info", "warning", "error"]] = "info"  # the least that is logged
+    messages: bool = False  # also log what people and agents write
 
 
 class OtelSettings(Table):
-    endpoint: Url | None = None
+    endpoint: Url | None = None  # a collector that takes OTLP over HTTP; needs the `otel` extra
+    # for the collector, like `{ Authorization = "Bearer ${OTEL_TOKEN}" }`
     headers: dict[str, SecretStr] = Field(default_factory=dict, max_length=20)
-    service_name: Name = "roost"
+    service_name: Name = "roost"  # the spans' `service.name`
 
     @field_validator("headers")
     @classmethod
@@ -344,10 +362,11 @@ class OtelSettings(Table):
 
 
 class GroupSettings(Table):
+    # agents; the first answers when nobody is named
     members: tuple[AgentId, ...] = Field(min_length=1, max_length=10)
-    chats: tuple[ChatRef, ...] = ()
-    max_hops: Whole | None = Field(default=None, ge=1, le=100)
-    allow_bots: tuple[Id, ...] = ()
+    chats: tuple[ChatRef, ...] = ()  # like "telegram:-100500"; on Discord also a whole server
+    max_hops: Whole | None = Field(default=None, ge=1, le=100)  # else as in [gateway]
+    allow_bots: tuple[Id, ...] = ()  # ids of other bots that may wake its members
 
     @field_validator("members")
     @classmethod
@@ -356,61 +375,53 @@ class GroupSettings(Table):
 
 
 class RoleSettings(Table):
-    description: str = Field(default="", max_length=300)
-    prompt: str = Field(default="", max_length=20_000)
+    description: str = Field(default="", max_length=300)  # tells agents what it is for
+    prompt: str = Field(default="", max_length=20_000)  # its instructions
+    # names or patterns; never more than the agent has
     tools: tuple[Choice[str], ...] | None = Field(default=None, min_length=1)
+    # else the parent's; another takes the agent's first model that it can use
     runtime: Choice[RuntimeName] | None = None
-    model: str | None = None
+    model: str | None = None  # else the parent's
 
 
 class DelegationSettings(Table):
-    enabled: bool = True
-    max_depth: Whole = Field(default=2, ge=1, le=5)
-    max_tasks: Whole = Field(default=20, ge=1, le=100)
+    enabled: bool = True  # whether it may delegate
+    max_depth: Whole = Field(default=2, ge=1, le=5)  # tasks within tasks
+    max_tasks: Whole = Field(default=20, ge=1, le=100)  # running at once for one conversation
+    # roles, runtimes and models that need an owner's yes, like `["coder", "*opus*"]`
     ask_about: tuple[Choice[str], ...] = ()
-    ask_about_sessions: bool = False
+    ask_about_sessions: bool = False  # whether a task with `isolation` needs one
 
 
 class AgentSettings(Table):
-    name: Name | None = None
-    avatar: Url | None = None
-    accepts_from: tuple[Choice[str], ...] = ()
-    delegation: DelegationSettings = Field(default_factory=DelegationSettings)
-    runtime: Choice[RuntimeName] = "roost"
+    name: Name | None = None  # that IDENTITY.md starts with; else the id, or "Roost" for `main`
+    avatar: Url | None = None  # its picture in a team; else its emoji or a stock picture
+    accepts_from: tuple[Choice[str], ...] = ()  # agents that may write to it; `["*"]` for all
+    # false switches it off
+    delegation: Annotated[DelegationSettings, short_for("enabled", bool)] = written({})
+    runtime: Choice[RuntimeName] = "roost"  # what runs its turns
+    # an existing project folder, from $ROOST_HOME if relative; else the agent's home
     workspace: Folder | None = None
-    model: ModelSettings | None = None
-    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
-    tools: ToolSettings = Field(default_factory=ToolSettings)
-    heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
-    budget: Caps = Field(default_factory=Caps)
-    voice: VoiceSettings = Field(default_factory=VoiceSettings)
-    max_steps: Whole = Field(default=100, ge=1, le=10_000)
-    stall_timeout: Duration = 600
-
-    @field_validator("delegation", mode="before")
-    @classmethod
-    def _just_a_switch(cls, value: object) -> object:
-        return {"enabled": value} if isinstance(value, bool) else value
-
-    @field_validator("voice", mode="before")
-    @classmethod
-    def _just_a_voice(cls, value: object) -> object:
-        return {"voice": value} if isinstance(value, str) else value
-
-    @field_validator("model", mode="before")
-    @classmethod
-    def _just_a_name(cls, value: object) -> object:
-        return {"name": value} if isinstance(value, str) else value
+    # a model's name, or what differs from [model]
+    model: Annotated[ModelSettings, short_for("name", str)] | None = None
+    permissions: PermissionSettings = written({})  # what differs from [permissions]
+    tools: ToolSettings = written({})  # what differs from [tools]; the `deny` lists add up
+    heartbeat: HeartbeatSettings = written({})  # what differs from [heartbeat]
+    budget: Caps = written({})  # caps on this agent
+    # a voice's name, or what differs from [voice]
+    voice: Annotated[VoiceSettings, short_for("voice", str)] = written({})
+    max_steps: Whole = Field(default=100, ge=1, le=10_000)  # model calls in one turn
+    stall_timeout: Duration = written("10m")  # how long a turn may make no progress
 
 
 class Route(Table):
-    agent: AgentId
-    channel: Choice[str]
-    account: Id = "default"
-    chat: Id | None = None
-    thread: Id | None = None
-    guild: Id | None = None
-    team: Id | None = None
+    agent: AgentId  # an agent's id
+    channel: Choice[str]  # an installed channel, or `terminal`
+    account: Id = "default"  # the bot's account; "*" for any
+    chat: Id | None = None  # a chat's id
+    thread: Id | None = None  # a thread or topic; needs `chat`
+    guild: Id | None = None  # a server's id, where the platform has them
+    team: Id | None = None  # a workspace's id, where the platform has them
 
     @model_validator(mode="after")
     def _thread_needs_chat(self) -> Self:
@@ -420,10 +431,10 @@ class Route(Table):
 
 
 class Settings(Table):
-    gateway: GatewaySettings = Field(default_factory=GatewaySettings)
-    store: StoreSettings = Field(default_factory=StoreSettings)
+    gateway: GatewaySettings = written({})
+    store: StoreSettings = written({})
     model: ModelSettings | None = None
-    sessions: SessionSettings = Field(default_factory=SessionSettings)
+    sessions: SessionSettings = written({})
     channels: dict[Choice[str], ChannelSettings] = Field(default_factory=dict)
     agents: dict[AgentId, AgentSettings] = Field(
         default_factory=lambda: {"main": AgentSettings()}, min_length=1
@@ -431,17 +442,17 @@ class Settings(Table):
     groups: dict[AgentId, GroupSettings] = Field(default_factory=dict)
     roles: dict[AgentId, RoleSettings] = Field(default_factory=dict, max_length=50)
     routes: tuple[Route, ...] = ()
-    permissions: PermissionSettings = Field(default_factory=PermissionSettings)
-    tools: ToolSettings = Field(default_factory=ToolSettings)
-    memory: MemorySettings = Field(default_factory=MemorySettings)
+    permissions: PermissionSettings = written({})
+    tools: ToolSettings = written({})
+    memory: MemorySettings = written({})
     skills: dict[Name, SkillSettings] = Field(default_factory=dict)
-    heartbeat: HeartbeatSettings = Field(default_factory=HeartbeatSettings)
-    budget: BudgetSettings = Field(default_factory=BudgetSettings)
-    hooks: HookSettings = Field(default_factory=HookSettings)
-    voice: VoiceSettings = Field(default_factory=VoiceSettings)
-    media: MediaSettings = Field(default_factory=MediaSettings)
-    logs: LogSettings = Field(default_factory=LogSettings)
-    otel: OtelSettings = Field(default_factory=OtelSettings)
+    heartbeat: HeartbeatSettings = written({})
+    budget: BudgetSettings = written({})
+    hooks: HookSettings = written({})
+    voice: VoiceSettings = written({})
+    media: MediaSettings = written({})
+    logs: LogSettings = written({})
+    otel: OtelSettings = written({})
 
     @field_validator("voice")
     @classmethod

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    Field,
     GetJsonSchemaHandler,
     SecretStr,
     ValidationInfo,
@@ -24,14 +25,19 @@ from config.names import nearest
 T = TypeVar("T")
 _UNITS = {"ms": 0.001, "s": 1, "m": MINUTE, "h": HOUR, "d": DAY}
 _SPAN = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d)\s*")
+_AGENT_ID = "use up to 64 of a-z, 0-9, - and _, starting with a letter or digit"
+_ACCOUNT = 'write an account as channel:id, like "telegram:1001"'
+_DEBUGGER = 'write a full address, like "http://127.0.0.1:9222", or one starting with ws://'
+_HOST = 'write an address with no scheme or port, like "127.0.0.1" or "::1"'
 
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _composed(value: str) -> str:
-    return unicodedata.normalize("NFC", value)  # macOS stores an accent apart from its letter
+def _name(value: str) -> str:
+    """On one line, and composed: macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", " ".join(value.split()))
 
 
 def _not_boolean(value: object) -> object:
@@ -78,18 +84,6 @@ def _id(value: object) -> str:
     return str(value).strip()
 
 
-def _agent_id(value: str) -> str:
-    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", value):
-        raise ValueError("use up to 64 of a-z, 0-9, - and _, starting with a letter or digit")
-    return value
-
-
-def _account_ref(value: str) -> str:
-    if not re.fullmatch(r"[^:\s]+:\S+", value):
-        raise ValueError('write an account as channel:id, like "telegram:1001"')
-    return value
-
-
 def _chat_ref(value: str) -> str:
     channel, _, chat = value.strip().partition(":")
     if not re.fullmatch(r"[^:\s]+", chat):
@@ -107,12 +101,6 @@ def _url(value: str) -> str:
     if not complete or re.search(r"\s", url):
         raise ValueError("write a full address, starting with http:// or https://")
     return url
-
-
-def _host(value: str) -> str:
-    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", value):
-        raise ValueError('write an address with no scheme or port, like "127.0.0.1" or "::1"')
-    return value
 
 
 def _secret(value: SecretStr) -> SecretStr:
@@ -161,6 +149,25 @@ def local_zone() -> ZoneInfo:
         return ZoneInfo("UTC")
 
 
+def written(default: object) -> Any:
+    """A default in the form that it would have in roost.toml."""
+    return Field(default=default, validate_default=True)
+
+
+def short_for(key: str, kind: type) -> BeforeValidator:
+    """Lets a table be written as just the value of this key."""
+    return BeforeValidator(lambda value: {key: value} if isinstance(value, kind) else value)
+
+
+def _matching(pattern: str, advice: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(advice)
+        return value
+
+    return AfterValidator(check)
+
+
 def _written_as(form: str) -> WithJsonSchema:
     return WithJsonSchema({"type": "string", "description": form})
 
@@ -181,19 +188,19 @@ Choice = Annotated[T, BeforeValidator(_lower)]
 OffOr = Annotated[T | None, BeforeValidator(_off), _OrFalse()]
 Whole = Annotated[int, BeforeValidator(_not_boolean)]
 Amount = Annotated[float, BeforeValidator(_not_boolean)]
-Name = Annotated[str, AfterValidator(_composed)]
+Name = Annotated[str, AfterValidator(_name)]
 Duration = Annotated[float, BeforeValidator(seconds_in), _written_as("a duration")]
-Hours = Annotated[
-    tuple[time, time], BeforeValidator(_hours), _written_as("hours, without their end")
-]
+Hours = Annotated[tuple[time, time], BeforeValidator(_hours), _written_as("a span of hours")]
 TimeOfDay = Annotated[time, BeforeValidator(_time_of_day), _written_as("a time of day")]
 _NUMBER_OR_TEXT = WithJsonSchema({"anyOf": [{"type": "integer"}, {"type": "string"}]})
 Id = Annotated[str, BeforeValidator(_id), _NUMBER_OR_TEXT]
-AgentId = Annotated[str, BeforeValidator(_lower), AfterValidator(_agent_id)]
-AccountRef = Annotated[str, BeforeValidator(_lower), AfterValidator(_account_ref)]
+AgentId = Annotated[Choice[str], _matching(r"[a-z0-9][a-z0-9_-]{0,63}", _AGENT_ID)]
+AccountRef = Annotated[Choice[str], _matching(r"[^:\s]+:\S+", _ACCOUNT)]
+Language = Annotated[str, _matching("[a-z]{2,3}", 'write a language as its code, like "de"')]
 ChatRef = Annotated[str, AfterValidator(_chat_ref)]
 Url = Annotated[str, AfterValidator(_url)]
-Host = Annotated[str, AfterValidator(_host)]
+DebuggerUrl = Annotated[str, _matching(r"(http|ws)s?://\S+", _DEBUGGER)]
+Host = Annotated[str, _matching(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", _HOST)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 Folder = Annotated[Path, AfterValidator(_folder)]
 Zone = Annotated[ZoneInfo, BeforeValidator(zone_named)]

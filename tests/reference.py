@@ -1,16 +1,42 @@
 """Writes the manual's two reference pages from the code. Run: make docs"""
 
+import inspect
 import json
+import re
 from pathlib import Path
 
 import click
 
 from config.schema import json_schema
+from config.settings import Table
 from gateway import plugins
 from gateway.cli import main
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "`make docs` writes this page from the code."
+_EXPLAINED_IN = {
+    "gateway": "web.md",
+    "store": "cluster.md",
+    "model": "models.md",
+    "sessions": "sessions.md",
+    "channels.NAME": "channels.md",
+    **{f"channels.{name}": f"{name}.md" for name in ("discord", "slack", "telegram")},
+    "groups.NAME": "teams.md",
+    "roles.NAME": "teams.md",
+    "[routes]": "sessions.md",
+    "permissions": "permissions.md",
+    "tools": "tools.md",
+    "tools.browser": "browser.md",
+    "memory": "memory.md",
+    "skills.NAME": "skills.md",
+    "heartbeat": "automation.md",
+    "budget": "budgets.md",
+    "hooks": "automation.md",
+    "voice": "voice.md",
+    "logs": "observing.md",
+    "otel": "observing.md",
+    "agents.NAME.delegation": "teams.md",
+}
 
 
 def commands():
@@ -26,45 +52,100 @@ def commands():
 
 
 def settings():
-    schema = json_schema(plugins.channel_settings())
-    seen, rows = {}, []
+    lead = (
+        f"# Every setting\n\n{_GENERATED} [Configuration](configuration.md) says how to write "
+        "values, and what one table takes from another."
+    )
+    reference = _Tables(json_schema(plugins.channel_settings()))
+    # An agent's tables last, so that they refer to the shared ones.
+    for key in sorted(reference.schema["properties"], key=lambda key: key == "agents"):
+        reference.takes(reference.schema["properties"][key], key)
+    return "\n\n".join([lead, *filter(None, reference.sections)]) + "\n"
 
-    def walk(part, key):
-        """What it takes, in words. Tables in it get rows of their own, once."""
+
+def meanings(model):
+    """The comments on a table's own keys."""
+    found, above = {}, []
+    for line in inspect.getsource(model).splitlines():
+        if field := re.match(r"    (\w+): (?:.*?  # (.*))?", line):
+            found[field[1]] = " ".join(filter(None, [*above, field[2]]))
+        above = [*above, line[6:]] if line.startswith("    # ") else []
+    return found
+
+
+def tables(base=Table):
+    return {base.__name__: base} | {
+        k: v for m in base.__subclasses__() for k, v in tables(m).items()
+    }
+
+
+class _Tables:
+    """A section for each table. A key that several tables share has its row in the first."""
+
+    def __init__(self, schema):
+        self.schema, self.sections, self._headings = schema, [], {}
+
+    def takes(self, part, key):
         if "anyOf" in part:
-            forms = (walk(each, key) for each in part["anyOf"] if each.get("pattern") != r"\$\{")
-            return " or ".join(dict.fromkeys(forms))
+            forms = (each for each in part["anyOf"] if each.get("pattern") != r"\$\{")
+            words = dict.fromkeys(self.takes(each, key) for each in forms)
+            text = " or ".join(each for each in words if each != '`"off"`')
+            return "an id" if text == "a whole number or text" else text
         if name := part.get("$ref", "").rpartition("/")[2]:
-            if "properties" not in schema["$defs"][name]:
-                return walk(schema["$defs"][name], key)
-            if name in seen:
-                return f"as `{seen[name]}`"
-            seen[name] = key
-            add_rows(schema["$defs"][name], f"{key}.")
-            return "a table"
+            inner = self.schema["$defs"][name]
+            return self._table(name, key) if "properties" in inner else self.takes(inner, key)
         if choices := part.get("enum") or ([part["const"]] if "const" in part else []):
             return ", ".join(f"`{json.dumps(each)}`" for each in choices)
+        most = part.get("maxItems") or part.get("maxProperties")
+        count = f" (up to {most})" if most else ""
         if part.get("type") == "array":
-            return f"a list, each {walk(part['items'], f'{key}.N')}"
+            each = self.takes(part["items"], f"[{key}]")
+            return f"a list{count}" + f", each {each}" * (each != "text")
         if part.get("type") == "object":
             inner = [*part.get("patternProperties", {}).values(), part.get("additionalProperties")]
-            return f"by name, each {walk(inner[0], f'{key}.NAME')}"
+            return f"by name{count}, each {self.takes(inner[0], f'{key}.NAME')}"
         return _plain(part)
 
-    def add_rows(table, prefix):
-        # An agent's tables last, so that they refer to the shared ones.
-        for name, part in sorted(table["properties"].items(), key=lambda each: each[0] == "agents"):
-            rows.append(row := [f"`{prefix}{name}`"])
-            default = f"`{json.dumps(part['default'])}`" if "default" in part else ""
-            row += walk(part, prefix + name), default
+    def _table(self, name, key):
+        properties = self.schema["$defs"][name]["properties"]
+        if name == "Channels":
+            self._table("ChannelSettings", "channels.NAME")
+            for channel, part in properties.items():
+                self.takes(part, f"channels.{channel}")
+            return "a table"
+        model, heading = tables()[name], f"`[{key}]`"
+        if model in self._headings:
+            return f"a table {self._like(model)}"
+        bases = [base for base in reversed(model.__mro__) if issubclass(base, Table)][1:]
+        earlier = [base for base in bases if base in self._headings]
+        own = {k: v for base in bases if base not in earlier for k, v in meanings(base).items()}
+        notes = [f"It also has the keys {self._like(base)}." for base in earlier[-1:]]
+        if page := _EXPLAINED_IN.get(key):
+            notes.append(f"See [{page}]({page}).")
+        self._headings |= {base: (heading, model) for base in bases if base not in earlier}
+        self.sections.append("")
+        place, rows = (
+            len(self.sections) - 1,
+            ["| key | takes | default | meaning |", "|---" * 4 + "|"],
+        )
+        for each, meaning in own.items():
+            takes = self.takes(part := properties[each], f"{key.strip('[]')}.{each}")
+            default = "required" if model.model_fields[each].is_required() else _default(part)
+            rows.append(f"| `{each}` | {takes} | {default} | {meaning} |")
+        parts = f"## {heading}", " ".join(notes), "\n".join(rows)
+        self.sections[place] = "\n\n".join(filter(None, parts))
+        return "a table (below)"
 
-    add_rows(schema, "")
-    lead = (
-        f"# Every setting\n\n{_GENERATED} [Configuration](configuration.md) says what each means, "
-        "and has the defaults that are not plain values."
-    )
-    table = ["| key | takes | default |", "|---|---|---|", *(f"| {' | '.join(r)} |" for r in rows)]
-    return "\n".join([lead, "", *table, ""])
+    def _like(self, model):
+        heading, shown = self._headings[model]
+        lacking = [f"`{key}`" for key in shown.model_fields if key not in model.model_fields]
+        return f"as in {heading}" + f", less {', '.join(lacking)}" * bool(lacking)
+
+
+def _default(part):
+    if isinstance(default := part.get("default"), dict):
+        return ", ".join(f"`{key} = {value:g}`" for key, value in default.items())
+    return "" if default in (None, "") else f"`{json.dumps(default)}`"
 
 
 def _plain(part):

@@ -10,10 +10,10 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from config.secrets import IN_AN_ADDRESS
 from gateway.cli.common import input_lines, json_option
 
 _HIDDEN = "(hidden)"
-_PASSWORD = re.compile(r"(://[^/:@\s]*:)(?!\$\{\w+\}@)[^/\s]+@")  # in an address
 
 
 @click.group()
@@ -80,7 +80,7 @@ def get(key: str, as_json: bool) -> None:
         forms = described(whole, at)
         if (not forms or _is_secret(forms)) and not _is_reference(part):
             return _HIDDEN
-        return _PASSWORD.sub(rf"\1{_HIDDEN}@", part) if isinstance(part, str) else part
+        return re.sub(IN_AN_ADDRESS, _without_its_secret, part) if isinstance(part, str) else part
 
     value = hidden(value, keys)
     if as_json:
@@ -170,7 +170,7 @@ def _as_meant(text: str, forms: list[dict[str, Any]]) -> object:
     import tomllib
 
     kinds = {form.get("type") for form in forms if "pattern" not in form}
-    with suppress(tomllib.TOMLDecodeError, RecursionError):
+    with suppress(ValueError, RecursionError):
         value = tomllib.loads(f"value = {text}")["value"] if "\n" not in text else text
         if isinstance(value, list | dict | str) or (
             isinstance(value, bool | int | float) and kinds & {"boolean", "integer", "number"}
@@ -205,6 +205,12 @@ def _no_such_key(whole: dict[str, Any], keys: list[str]) -> str:
 
 def _is_secret(forms: list[dict[str, Any]]) -> bool:
     return any(form.get("writeOnly") for form in forms)
+
+
+def _without_its_secret(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    before, after = found.string[found.start() : start], found.string[end : found.end()]
+    return found[0] if _is_reference(found.string[start:end]) else before + _HIDDEN + after
 
 
 def _is_reference(value: object) -> bool:

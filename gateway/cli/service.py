@@ -61,6 +61,7 @@ def _check_without_this_shell(home: Home) -> None:
     import os
 
     from config import loading
+    from config.environment import read_env
     from gateway import plugins
     from gateway.cli.starting import say
 
@@ -69,7 +70,7 @@ def _check_without_this_shell(home: Home) -> None:
         loading.load(home, {"HOME": os.environ.get("HOME", "")}, plugins.channel_settings())
     except SetupError as error:
         raise SetupError(f"A service does not get this shell's variables.\n{error}") from None
-    kept = loading.read_env(home)
+    kept = read_env(home)
     for name in (key for key in _KEYS if key in os.environ and key not in kept):
         say(f"The service will not get {name} from this shell. If it needs it, add it to .env.")
 

@@ -137,7 +137,7 @@ def _list_the_rest(source: Source, draft: Draft) -> None:
     for key in _BOOKKEEPING:
         source.config[key].take()
     for key in source.config.unread():
-        report.leave("setting", key, "not taken over; see docs/configuration.md for Roost's own")
+        report.leave("setting", key, "not taken over; see docs/all-settings.md for Roost's own")
     for name, value in source.own_variables.items():
         if name not in draft.variables and value not in draft.variables.values():
             report.leave("secret", name, "no imported setting needs it; if you do, add it to .env")

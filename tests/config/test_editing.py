@@ -5,8 +5,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from config.editing import set_secret, set_values
+from config.environment import read_env
 from config.errors import SetupError
-from config.loading import read_env
 
 WRITTEN = """\
 # Mine

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import config
-from config.loading import read_env
+from config.environment import read_env
 from config.settings import Settings
 
 EXAMPLE = Path(config.__file__).with_name("roost.example.toml").read_text()

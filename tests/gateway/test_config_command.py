@@ -84,7 +84,8 @@ def test_the_schema_takes_every_example_in_the_manual_and_refuses_mistakes(confi
     assert len(examples) > 10
     for example in (*examples, (PROJECT / "config" / "roost.example.toml").read_text()):
         validator.validate(tomllib.loads(example))
-    for mistake in ("gateway.prot = 1", "heartbeat.every = 5", "channels.slack.token = 'x'"):
+    mistakes = "gateway.prot = 1", "heartbeat.every = 5", "channels.slack.token = 'x'"
+    for mistake in (*mistakes, "budget.daily_usd = -1", "model.context_window = 5"):
         assert not validator.is_valid(tomllib.loads(mistake))
 
 
@@ -94,3 +95,30 @@ def test_tables_in_lists_passwords_in_addresses_and_slips(config, home):
     assert "as a whole" in config("set", "model.fallbacks.1.name", "other", fails=True)
     assert '"port"' in config("unset", "gateway.prot", fails=True)
     assert "No secret" in config("set", "model.api_key", "-", input="", fails=True)
+
+
+def test_a_token_in_an_address_is_hidden_unless_it_is_a_reference(config):
+    for token, shown in (("abc123", "(hidden)"), ("${MY_KEY}", "${MY_KEY}")):
+        config("set", "tools.browser.cdp_url", f"ws://127.0.0.1/?token={token}&a=1")
+        assert config("get", "tools.browser.cdp_url") == f"ws://127.0.0.1/?token={shown}&a=1"
+
+
+def test_a_default_is_told_as_it_would_be_written(config):
+    assert config("get", "heartbeat.every") == "30m"
+    assert config("get", "sessions.daily_reset") == "04:00"
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "told"),
+    [
+        ("agents.main.name", "n" * 270_000, "over the limit"),
+        ("hooks.token", "t" * 270_000, "over the limit"),
+        ("agents.main.name", "caf\udce9", "UTF-8"),
+        ("gateway.port", "9" * 5_000, "whole number"),
+    ],
+    ids=["long text", "long secret", "not UTF-8", "long number"],
+)
+def test_nothing_is_saved_that_could_not_be_read_again(config, home, key, value, told):
+    before = home.config_file.read_bytes()
+    assert told in config("set", key, value, fails=True)
+    assert home.config_file.read_bytes() == before and not home.env_file.exists()

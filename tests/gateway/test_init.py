@@ -9,6 +9,7 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer
 
 from config import editing, loading
+from config.environment import read_env
 from config.errors import SetupError
 from gateway import plugins
 from gateway.wizard.parts import run
@@ -128,7 +129,7 @@ async def test_from_flags_and_variables(home, command, telegram, model, open_cha
     assert (settings.model.region, settings.model.base_url) == ("eu-west-1", model.url)
     assert "port = 8800" in (text := home.config_file.read_text()) and "dummy" not in text
     usual = {"AWS_BEARER_TOKEN_BEDROCK", "ELEVENLABS_API_KEY"}  # the providers would get these
-    assert not usual & loading.read_env(home).keys()
+    assert not usual & read_env(home).keys()
 
 
 async def test_a_part_alone_changes_only_what_has_worked(
