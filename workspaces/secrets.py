@@ -1,32 +1,35 @@
 """Files that hold keys and passwords, known by their names."""
 
 import re
+from fnmatch import translate
 from pathlib import Path
 
 _FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".docker", ".kube", ".azure", ".password-store"})
-_NAMES = re.compile(
-    r"\.env(\.(?!(example|sample|template)$).*)?|\.netrc|\.npmrc|\.pypirc|\.pgpass"
-    r"|\.git-credentials|secrets\.json|id_(rsa|dsa|ecdsa|ed25519)(_sk)?|.+\.(pem|key|p12|pfx|jks)",
-    re.IGNORECASE | re.DOTALL,
+_NAMES = (
+    *(".env", ".env.*", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"),
+    *(f"id_{kind}{key}" for kind in ("rsa", "dsa", "ecdsa", "ed25519") for key in ("", "_sk")),
+    *("secrets.json", "?*.pem", "?*.key", "?*.p12", "?*.pfx", "?*.jks"),
 )
-_PUBLIC = frozenset({"cacert.pem", "cert.pem", "roots.pem"})  # trust lists, which pip needs
+# Samples, and trust lists, which pip needs.
+_PUBLIC = (".env.example", ".env.sample", ".env.template", "cacert.pem", "cert.pem", "roots.pem")
+_NAME = re.compile("|".join(map(translate, (*_FOLDERS, *_NAMES))), re.IGNORECASE)
 _PLACES = re.compile(
     r"^/(private/)?etc/(g?shadow-?|sudoers(\.d/.*)?)$|^/proc/.+/(environ|mem)$"
     r"|/\.config/(gh|gcloud)(/|$)",
     re.IGNORECASE,
 )
-# Much the same names, as git writes them.
-IGNORE_PATTERNS = (
-    *sorted(_FOLDERS),
-    *(".env", ".env.*", "!.env.example", "!.env.sample", "!.env.template", ".netrc", ".npmrc"),
-    *(".pypirc", ".pgpass", ".git-credentials", "secrets.json", "id_rsa", "id_ed25519"),
-    *("*.pem", "*.key", "*.p12", "*.pfx", "*.jks", *(f"!{name}" for name in sorted(_PUBLIC))),
-)
+
+
+def as_gitignore() -> str:
+    """The same names, in any letter case."""
+    names = "\n".join((*sorted(_FOLDERS), *_NAMES))
+    any_case = re.sub("[a-z]", lambda letter: f"[{letter[0]}{letter[0].upper()}]", names)
+    return "\n".join((any_case, *(f"!{name}" for name in _PUBLIC)))
 
 
 def is_secret_name(name: str) -> bool:
     """Whether a file or folder of this name is a secret wherever it lies."""
-    return name.lower() in _FOLDERS or (name not in _PUBLIC and bool(_NAMES.fullmatch(name)))
+    return bool(_NAME.match(name)) and name not in _PUBLIC
 
 
 def may_follow(link: Path, roost_home: Path) -> bool:

@@ -16,7 +16,7 @@ from runtime.permissions.actions import Confinement
 from runtime.shell import view as views
 from runtime.shell.view import View
 from workspaces.handles import open_file, open_folder
-from workspaces.secrets import IGNORE_PATTERNS
+from workspaces.secrets import as_gitignore
 from workspaces.workspace import Workspace, inside
 
 _PROBE_TIME = 10
@@ -117,7 +117,7 @@ class Sandbox:
             f"[core]\nexcludesFile = {_quoted(ignored)}\n"
         )
         write_atomic(self._furniture / "gitconfig", settings.encode())
-        write_atomic(ignored, "\n".join(IGNORE_PATTERNS).encode())  # `git add` cannot read those
+        write_atomic(ignored, as_gitignore().encode())  # `git add` cannot read those
         write_atomic(self._furniture / "unreadable", b"", mode=0)
 
     def _ask(self, *argv: str) -> str:

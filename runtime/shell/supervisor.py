@@ -19,7 +19,7 @@ from contextlib import suppress
 
 _GRACE = 0.5  # seconds between TERM and KILL
 _GIVE_UP = 5  # on processes that now belong to another user
-SET_CHILD_SUBREAPER = 36
+_SET_CHILD_SUBREAPER = 36
 _CHUNK = 1 << 20
 _CUT = b"\n[... output left out here ...]\n"
 
@@ -73,6 +73,21 @@ class Family:
                 os.kill(target, number)
 
 
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def signal_pipe() -> int:
+    """From now on, SIGCHLD and SIGTERM only put their number in this pipe."""
+    signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    return signals
+
+
 def _children() -> list[int]:
     """With those that left the process group: as a subreaper, we inherit them."""
     found = []
@@ -116,11 +131,7 @@ def _read(descriptor: int) -> bytes:
 
 def _follow(family: Family, output: int, log: Log, keys: bytes) -> None:
     """Until the command ends, or has to."""
-    signals, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    signals = signal_pipe()
     sources = [0, signals, output]
     while family.reap() and family.code is None:
         readable, writable, _ = select.select(sources, [output] if keys else [], [])
@@ -148,8 +159,7 @@ def main() -> None:
         received += more
     line, _, keys = received.partition(b"\n")
     orders = json.loads(line)
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    adopt_orphans()
     os.set_inheritable(orders["log"], False)
     log = Log(orders["log"], orders["cap"])
     pid, output = _start(orders["argv"], orders["environment"], orders["pty"])

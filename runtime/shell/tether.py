@@ -5,7 +5,6 @@ we only watch for its other end to close. Our standard error is a file, which is
 and free of the secrets that the server was given.
 """
 
-import ctypes
 import json
 import os
 import select
@@ -17,9 +16,9 @@ from contextlib import suppress
 from typing import IO, TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from runtime.shell.supervisor import SET_CHILD_SUBREAPER, Family, Log
+    from runtime.shell.supervisor import Family, Log, adopt_orphans, signal_pipe
 else:  # by way of the package, it would load half of Roost
-    from supervisor import SET_CHILD_SUBREAPER, Family, Log
+    from supervisor import Family, Log, adopt_orphans, signal_pipe
 
 _MAX_LOG = 1 << 20
 _LOOK_EVERY = 2_000  # milliseconds; for systems that do not report a closed pipe
@@ -59,13 +58,8 @@ def _keep(errors: IO[bytes], log: Log) -> None:
 
 def main() -> None:
     limit, argv, gateway = int(sys.argv[1]), sys.argv[2:], os.getppid()
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    signals, wake = os.pipe()
-    os.set_blocking(wake, False)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    for number in (signal.SIGCHLD, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)
+    adopt_orphans()
+    signals = signal_pipe()
     pipe, log = subprocess.PIPE, _RedactedLog(json.loads(os.environ.pop("ROOST_REDACT", "[]")))
     log.add(b"Roost: starting it.\n")
     server = subprocess.Popen(argv, stdout=pipe, stderr=pipe, start_new_session=True)

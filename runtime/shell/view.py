@@ -1,7 +1,6 @@
 """What a sandboxed command sees of the file system, in terms that fit any sandbox. It blocks."""
 
 import errno
-import hashlib
 import os
 import stat
 from collections import deque
@@ -10,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from config.text import read_text
-from workspaces.handles import open_file, open_folder
+from runtime.shell.repository import Repository, repository_at, repository_of
+from workspaces.handles import open_folder
 from workspaces.secrets import is_secret, is_secret_name
 from workspaces.workspace import Workspace, inside
 
@@ -28,8 +27,6 @@ _HOME_TOOLCHAINS = (
 _NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
 _MAX_SEARCHED = 50_000  # entries, shallowest first
 _MAX_HIDDEN = 200
-_MAX_PATH_FILE = 8_192
-_MAX_TRACKED = 64 * 1024 * 1024
 
 
 def system_view(environ: Mapping[str, str]) -> View:
@@ -60,12 +57,10 @@ def workspace_view(workspace: Workspace, system: View, user_home: Path) -> View:
     view = {p: a for p, a in view.items() if not any(inside(p, w) for w in workspace.writable)}
     view |= dict.fromkeys(workspace.writable, "write")
     if workspace.project_notes:
-        _make(
-            workspace.project_notes
-        )  # so that notes written while the command runs are hidden too
+        _make(workspace.project_notes)  # so that notes written meanwhile are hidden too
     for path in filter(Path.exists, workspace.guarded):
         view.setdefault(path, "hidden")
-    return _guarded(view, workspace, [])
+    return _guarded(view, workspace, user_home, set())
 
 
 def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
@@ -74,14 +69,14 @@ def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
     view |= dict.fromkeys((Path("/"), *workspace.writable), "write")
     view |= dict.fromkeys(map(Path.resolve, workspace.home.secrets), "hidden")
     existing = {path: access for path, access in view.items() if path.exists()}
-    return _guarded(existing, workspace, list(_secrets_in(user_home, depth=2)))
+    return _guarded(existing, workspace, user_home, set(_secrets_in(user_home, depth=2)))
 
 
 def access_to(view: View, path: Path) -> Access:
     return next((view[place] for place in (path, *path.parents) if place in view), "hidden")
 
 
-def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
+def _guarded(view: View, workspace: Workspace, user_home: Path, secrets: set[Path]) -> View:
     # Hiding the whole of Roost's home also keeps a command from creating a settings file there.
     view[workspace.home.root.resolve()] = "hidden"
     view |= {
@@ -89,11 +84,16 @@ def _guarded(view: View, workspace: Workspace, secrets: list[Path]) -> View:
         for folder in workspace.readable
         if folder.is_dir() and not inside(folder, workspace.own)
     }
-    view |= _repository_of_worktree(workspace)
+    repository = repository_of(workspace, user_home)
+    if not inside(repository.shared, workspace.root):
+        view |= _beyond_the_workspace(repository, view)
     for folder in {workspace.root, workspace.own}:
         obeyed = _run_later(folder, folder == workspace.root != workspace.own)
         view |= {path: "read" for path in obeyed if view.get(path) != "hidden"}
-        secrets += (path for path in _secrets_in(folder) if not _is_in_git(path, folder))
+    for folder in {workspace.own, workspace.root, repository.top}:
+        # git shows what it tracks to any command anyway, and hiding that would only break git.
+        git = repository if inside(folder, repository.top) else repository_at(folder, workspace)
+        secrets |= {path for path in _secrets_in(folder) if not git.tracks(path)}
     if len(secrets) > _MAX_HIDDEN:
         raise OSError(errno.E2BIG, f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets")
     view |= {path: "hidden" for path in secrets if access_to(view, path) != "hidden"}
@@ -132,30 +132,15 @@ def _lockable(paths: list[Path]) -> Iterator[Path]:
     return (path for path in paths if path.exists() and path.resolve() == path)
 
 
-def _repository_of_worktree(workspace: Workspace) -> View:
-    """A linked worktree keeps its history elsewhere, and git can do nothing without that.
-
-    A command could write a `.git` file that names any repository, so it has to name us in turn.
-    """
-    link = workspace.root / ".git"
-    try:
-        own = (workspace.root / _path_in(link).removeprefix("gitdir: ")).resolve()
-        names_us = (own / _path_in(own / "gitdir")).resolve() == link
-    except (OSError, RuntimeError, ValueError):
-        return {}
-    shared = own.parent.parent
-    if not (names_us and own.parent.name == "worktrees"):
-        return {}
-    if {workspace.zone(own), workspace.zone(shared)} != {"outside"}:
-        return {}
-    locked = [own.parent, *(own / name for name in ("gitdir", "commondir", "config.worktree"))]
-    locked += [shared / "config.worktree", *_obeyed_by_git(shared)]
-    view: View = {shared: "write", own: "write"}
-    return view | dict.fromkeys(_lockable(locked), "read")
-
-
-def _path_in(file: Path) -> str:
-    return read_text(file, _MAX_PATH_FILE).strip()
+def _beyond_the_workspace(repository: Repository, view: View) -> View:
+    """What git can do nothing without: the history, and the files that it would take for gone."""
+    top, own, shared = repository.top, repository.own, repository.shared
+    locked = [top / ".git"] * (own != shared) + [shared / "worktrees", *_obeyed_by_git(shared)]
+    locked += (own / name for name in ("gitdir", "commondir", "config.worktree"))
+    locked.append(shared / "config.worktree")
+    opened: View = {top: "read"} if access_to(view, top) == "hidden" else {}
+    opened |= dict.fromkeys(_lockable([shared, own]), "write")
+    return opened | dict.fromkeys(_lockable(locked), "read")
 
 
 def _secrets_in(folder: Path, depth: int = 64) -> Iterator[Path]:
@@ -175,20 +160,6 @@ def _secrets_in(folder: Path, depth: int = 64) -> Iterator[Path]:
 def _holds_secrets(path: Path) -> bool:
     is_environment = os.path.exists(path / "pyvenv.cfg")  # `python -m venv .env` is common
     return is_secret(path) and os.path.exists(path) and not is_environment
-
-
-def _is_in_git(path: Path, root: Path) -> bool:
-    """Then git shows its contents to any command anyway, and hiding it would only break git.
-
-    It goes by the contents' hash, which a command cannot put in the index without having them.
-    """
-    try:
-        with open_file(path) as file, open_file(root / ".git" / "index") as index:
-            data = file.read(_MAX_TRACKED)
-            blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
-            return blob.digest() in index.read(_MAX_TRACKED)
-    except OSError:
-        return False
 
 
 def _not_for_everyone(folder: Path) -> Iterator[Path]:

@@ -234,3 +234,48 @@ def test_a_toolchain_in_the_home_is_readable_without_its_neighbours(tmp_path):
     assert view.access_to(seen, tmp_path / ".nvm/v1/lib/x") == "read"
     for name in (".cargo/credentials.toml", "lib", "diary"):
         assert view.access_to(seen, tmp_path / name) == "hidden"
+
+
+@pytest.fixture
+def part(project):
+    """A tracked folder of the repository."""
+    for name in ("part/a", "workshop/b", ".npmrc"):
+        (project / name).parent.mkdir(exist_ok=True)
+        (project / name).write_text(f"contents of {name}")
+    git = ["git", "-C", project, "-c", "user.name=A", "-c", "user.email=a@example.com"]
+    subprocess.run([*git, "add", "-f", "."], check=True)
+    subprocess.run([*git, "commit", "-qm", "one"], check=True)
+    (project / ".env").write_text("contents of .env")
+    return project / "part"
+
+
+@pytest.mark.parametrize("confinement", ["workspace", "secrets"])
+async def test_git_works_in_a_part_of_a_repository(benches, project, part, confinement):
+    bench = benches(project=part)
+    work = "echo 2 > a && git add -A && git commit -qm two && git show --name-only --format="
+    assert await script(bench, work, confinement) == "part/a\npart/script.sh\n[exit code 0]"
+    assert not await can_read(bench, project / ".env", confinement)
+    for path in (".git/config", ".git/hooks/pre-commit"):
+        assert not await can_write(bench, project / path, confinement)
+    assert await can_write(bench, project / "workshop/b", confinement) == (confinement == "secrets")
+
+
+async def test_the_rest_of_a_repository_is_only_for_an_owner_in_a_tracked_part(
+    benches, project, part
+):
+    (untracked := project / "shop").mkdir()
+    others = benches(project=part, audience="pat"), benches(project=untracked)
+    for bench in (*others, benches(project=part, HOME=str(project))):
+        assert not await can_read(bench, project / "workshop/b")
+        assert not await can_write(bench, project / ".git/description")
+
+
+async def test_a_tracked_file_with_a_secrets_name_does_not_stop_git_in_a_worktree(
+    benches, project, part
+):
+    subprocess.run(["git", "-C", project, "worktree", "add", "-q", "../side"], check=True)
+    bench = benches(project=project.with_name("side"))
+    for name in ("id_ecdsa", "Server.KEY"):
+        (bench.root / name).write_text("untracked")
+    printed = await script(bench, "git add -A && git status --short")
+    assert printed == "A  script.sh\n[exit code 0]"
