@@ -154,7 +154,8 @@ def shortened(text: str, cap: int | None) -> str:
     if cap is None or len(text) <= cap + 100:  # the margin keeps a second trim off the marker
         return text
     head, tail = cap * 3 // 4, cap // 4
-    return f"{text[:head]}\n[… {len(text) - head - tail:,} characters left out …]\n{text[-tail:]}"
+    resumes = len(text) - tail
+    return f"{text[:head]}\n[… {resumes - head:,} characters left out …]\n{text[resumes:]}"
 
 
 def _left_waiting(turn: list[Message], asked: set[str]) -> list[Message]:
@@ -207,10 +208,13 @@ def _texts(message: Message) -> Iterator[str]:
 
 
 def _cut_down(message: Message, trim: Trim) -> Message:
-    if isinstance(message, ToolResult):
-        return message.model_copy(update={"text": shortened(message.text, trim.result_cap)})
-    if isinstance(message, UserMessage):
-        return message.model_copy(update={"text": shortened(message.text, trim.text_cap)})
+    """Every trim passes every message, so one that it leaves alone is not copied."""
+    if not isinstance(message, AssistantMessage):
+        cap = trim.result_cap if isinstance(message, ToolResult) else trim.text_cap
+        text = shortened(message.text, cap)
+        return message if text is message.text else message.model_copy(update={"text": text})
+    if not trim.drop_reasoning and shortened(whole := message.text, trim.text_cap) is whole:
+        return message
     parts = [
         Text(text=shortened(part.text, trim.text_cap)) if isinstance(part, Text) else part
         for part in message.parts

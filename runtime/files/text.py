@@ -66,7 +66,8 @@ class Editable:
         self._is_legacy = bool(strays) and _STRAY.sub("", self._text).isascii()
 
     def replace(self, old: str, new: str, *, everywhere: bool) -> None:
-        pattern = r"(?:\r\n|\r|\n)".join(map(re.escape, _LINE_END.split(old)))
+        # Could \r\n also count as two line ends, blank lines would take exponential time.
+        pattern = r"(?:\r?\n|\r(?!\n))".join(map(re.escape, _LINE_END.split(old)))
         spans = [match.span() for match in re.finditer(pattern, mended(self._text))]
         if not spans:
             raise EditError("`old` is not in the file. Copy it exactly, without line numbers.")

@@ -9,9 +9,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from config.clock import MINUTE
 from config.rights import Rights
 from runtime.messages import Json, ToolSpec
-from runtime.tools.base import Tool, ToolError
+from runtime.tools.base import Described, Tool, ToolError
 from runtime.tools.context import Context
-from runtime.tools.described import Described
 
 NAME = "tool_search"
 

@@ -14,9 +14,8 @@ from runtime.mcp.results import line_for, output_of
 from runtime.mcp.server import Server
 from runtime.messages import Json, ToolSpec
 from runtime.permissions.actions import Action, Concern
-from runtime.tools.base import Output, ToolError
+from runtime.tools.base import Described, Output, ToolError
 from runtime.tools.context import Context
-from runtime.tools.described import Described
 
 if TYPE_CHECKING:
     from runtime.mcp.link import Link

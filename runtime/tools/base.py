@@ -20,6 +20,8 @@ from runtime.tools.context import Context, Toolkit
 Effect = Literal["read", "repeatable", "unsafe"]
 Check = Callable[..., Action | Awaitable[Action | None] | None]
 
+_TIMEOUT = 5 * MINUTE
+
 
 class ToolError(Exception):
     """Goes back to the model, so say what it can do differently."""
@@ -40,12 +42,12 @@ class Tool:
     function: Callable[..., Any]
     effect: Effect
     rights: Rights
-    check: Check | None
-    available: Callable[[Toolkit], bool] | None
-    together: bool
-    off_by_default: bool
-    private: bool
-    timeout: float
+    check: Check | None = None
+    available: Callable[[Toolkit], bool] | None = None
+    together: bool = False
+    off_by_default: bool = False
+    private: bool = False
+    timeout: float = _TIMEOUT
     # For a tool that asks questions on its way: it gets each answer, and carries the call on.
     resume: Callable[[Context, str], Awaitable[Output]] | None = None
     deferred: bool = False  # it can be called, but its schema is not in the prompt
@@ -105,6 +107,27 @@ class Tool:
         return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Described(Tool):
+    """One whose name and schema are given, not read from its function.
+
+    Its function and its check get all that the model wrote, unchecked, as `arguments`.
+    """
+
+    given: ToolSpec
+
+    @property
+    def name(self) -> str:
+        return self.given.name
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        return self.given
+
+    def parse(self, arguments: Json) -> Json:
+        return {"arguments": arguments}
+
+
 def tool(
     *,
     effect: Effect,
@@ -114,7 +137,7 @@ def tool(
     together: bool = False,
     off_by_default: bool = False,
     private: bool = False,
-    timeout: float = 5 * MINUTE,
+    timeout: float = _TIMEOUT,
 ) -> Callable[[Callable[..., Any]], Tool]:
     """The function takes a `Context` first. One that is not async runs in a thread.
 

@@ -84,6 +84,8 @@ def _listing(context: Context, offset: int, limit: int) -> str:
     ):
         some = islice(entries, _MAX_LISTED)
         names = sorted(each.name + "/" * each.is_dir(follow_symlinks=False) for each in some)
+        is_cut = next(entries, None) is not None
     end = offset - 1 + min(limit, 1_000)
     more = [f"[There is more; go on with offset {end + 1}.]"] * (len(names) > end)
+    more += [f"[Only {_MAX_LISTED:,} of its entries are listed. Use glob.]"] * is_cut
     return "\n".join(names[offset - 1 : end] + more) or "[Empty.]"

@@ -239,6 +239,7 @@ def test_a_command_that_multiplies_the_work_is_given_up_and_a_merely_long_one_is
         "mistakes that are read again and again": ")" * 10_000,
         "a variable of many words": f"a='{'b ' * 2_000}'; echo {'$a ' * 100}",
         "a variable that doubles": "a=b;" + "a+=$a;" * 1_000,
+        "words that may each be a path": "make" + " a" * 14_000,
         "deep paths": f"a={'a/' * 2_000}; cat {'$a ' * 20}",
     }
     for name, line in costly.items():

@@ -227,3 +227,17 @@ async def test_a_request_that_would_be_misread_is_refused(bench):
     for include in ("!*.py", "*.py,*.ts"):
         with pytest.raises(ToolError, match="one pattern"):
             await bench.use(grep, pattern="x", include=include)
+
+
+@pytest.mark.parametrize(("ends", "asked"), [(1, 2), (60, 70)])
+async def test_a_windows_line_end_never_counts_as_two(bench, ends, asked):
+    put(bench, f="a" + "\r\n" * ends + "b")
+    with pytest.raises(ToolError, match="not in the file"):
+        await bench.use(edit, path="f", edits=[{"old": "a" + "\n" * asked + "b", "new": "c"}])
+
+
+async def test_a_listing_that_is_not_whole_says_so(bench):
+    put(bench, first="")
+    for number in range(20_000):
+        os.link(bench.root / "first", f"{bench.root}/{number}")
+    assert "Only 20,000 of its entries" in await bench.use(read, path=".")

@@ -213,3 +213,10 @@ async def test_the_local_model_finds_other_words_for_the_same_thing(bench, book,
 @pytest.mark.outside
 def test_recall_by_words(outside_data):
     assert recall(outside_data / "recall", "off")[0] >= 0.70
+
+
+def test_a_daily_note_is_not_added_to_beyond_what_can_be_read(book):
+    (book.folder / "memory/2030-05-01.md").write_text("x" * 4_999_995)
+    with pytest.raises(NoteError, match="at most 5 MB"):
+        book.add("memory/2030-05-01.md", "one more", 0)
+    assert len(book.read("memory/2030-05-01.md")) == 4_999_995

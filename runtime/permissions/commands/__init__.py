@@ -6,10 +6,9 @@ This catches what a command line shows. What a program does out of sight is the 
 from pathlib import Path
 
 from runtime.permissions.actions import Action, Concern, Stage
-from runtime.permissions.commands.effort import Effort, TooComplex
 from runtime.permissions.commands.findings import Findings
 from runtime.permissions.commands.script import Script
-from runtime.permissions.commands.syntax import parse, stages_of
+from runtime.permissions.commands.syntax import Effort, TooComplex, parse, stages_of
 from runtime.permissions.commands.words import Scope, Word
 from workspaces.workspace import Workspace
 

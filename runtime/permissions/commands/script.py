@@ -6,10 +6,9 @@ from collections.abc import Sequence
 
 from tree_sitter import Node
 
-from runtime.permissions.commands.effort import TooComplex
 from runtime.permissions.commands.findings import Findings
 from runtime.permissions.commands.programs import Call, Programs
-from runtime.permissions.commands.syntax import parse, text_of
+from runtime.permissions.commands.syntax import TooComplex, parse, text_of
 from runtime.permissions.commands.words import (
     UNKNOWN,
     Scope,

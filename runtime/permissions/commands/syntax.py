@@ -1,4 +1,4 @@
-"""Parses a command line, and cuts it into the stages that an approval shows."""
+"""Parses a command line within bounds, and cuts it into the stages that an approval shows."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,11 +8,32 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from runtime.permissions.actions import Stage
-from runtime.permissions.commands.effort import Effort, TooComplex
 
+_MAX_STEPS, _MAX_CHARACTERS = 20_000, 2_000_000
 _SHORT, _CHUNK, _A_READ = 1_000, 256, 16
 _JOINERS = frozenset({"|", "|&", "&&", "||", ";", "&"})
 _SEQUENCES = frozenset({"program", "list", "pipeline", "redirected_statement"})
+
+
+class TooComplex(Exception):
+    pass
+
+
+class Effort:
+    """The work that one command line causes. Variables, loops and the grammar multiply it."""
+
+    def __init__(self) -> None:
+        self._steps = self._characters = 0
+
+    def step(self) -> None:
+        self._steps += 1
+        self.spend(0)
+
+    def spend(self, characters: int) -> None:
+        """Other work counts as the characters that could be handled meanwhile."""
+        self._characters += characters
+        if self._steps > _MAX_STEPS or self._characters > _MAX_CHARACTERS:
+            raise TooComplex
 
 
 @cache

@@ -10,12 +10,11 @@ from typing import Self
 
 from tree_sitter import Node
 
-from runtime.permissions.commands.effort import Effort
-from runtime.permissions.commands.syntax import text_of
+from runtime.permissions.commands.syntax import Effort, text_of
 
 UNKNOWN = "\0"  # stands for text that only running the command would tell
 _MAX_VALUE, _MAX_EXPANSIONS = 4_096, 32
-_A_WORD = 16  # what making one costs, in characters
+_A_WORD, _A_PATH = 16, 150  # what making one and following one cost, in characters
 _VARIABLE = re.compile(r"\$\{?(\w+|!)(?::?[-?=]([^$`]*))?\}?")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -48,7 +47,8 @@ class Scope:
         if text.startswith(UNKNOWN) or not (text.startswith("/") or self.folder):
             return None
         joined = os.path.join(self.folder or "/", text.replace(UNKNOWN, "_"))
-        self.effort.spend(joined.count("/", 0, _MAX_VALUE) ** 2 // 8)  # a look at each folder
+        depth = joined.count("/", 0, _MAX_VALUE)
+        self.effort.spend(_A_PATH + depth**2 // 8)  # a look at each folder
         return Path(os.path.realpath(joined[:_MAX_VALUE]))
 
     def value(self, name: str) -> str:
