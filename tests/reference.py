@@ -1,4 +1,4 @@
-"""Writes the manual's two reference pages from the code. Run: make docs"""
+"""Writes the manual's two reference pages from the code, and its chart. Run: make docs"""
 
 import inspect
 import json
@@ -11,6 +11,7 @@ from config.schema import json_schema
 from config.settings import Table
 from gateway import plugins
 from gateway.cli import main
+from tests.chart import chart
 
 DOCS = Path(__file__).parents[1] / "docs"
 _GENERATED = "`make docs` writes this page from the code."
@@ -162,7 +163,7 @@ def _plain(part):
     )
 
 
-PAGES = {"all-commands.md": commands, "all-settings.md": settings}
+PAGES = {"all-commands.md": commands, "all-settings.md": settings, "comparison.svg": chart}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():
