@@ -32,6 +32,8 @@ _WORDING = {  # by the start of pydantic's name for the error
     "too_short": "it needs at least {min_length} entries.",
 }
 
+_MAX_TOLD = 100
+
 
 class Mistakes:
     def __init__(self) -> None:
@@ -44,6 +46,11 @@ class Mistakes:
         if not any(path[:depth] in self._explained for depth in range(1, len(path) + 1)):
             self._found.append((path, message))
             self._explained.add(path)
+
+    @property
+    def are_plenty(self) -> bool:
+        """Then no more will be told, and working out advice would only take time."""
+        return len(self._found) > _MAX_TOLD
 
     def excuse_absence(self, path: KeyPath) -> None:
         """Do not call this key missing: it is there, misspelt."""
@@ -66,10 +73,9 @@ class Mistakes:
         def line_of(path: KeyPath) -> int:
             return lines.get(_folded(path)) or (line_of(path[:-1]) if path else 1)
 
-        return [
-            f"{file}, line {line_of(path)}: {_dotted(path)}: {message}"
-            for path, message in sorted(self._found, key=lambda found: line_of(found[0]))
-        ]
+        first = sorted(self._found, key=lambda found: line_of(found[0]))[:_MAX_TOLD]
+        told = [f"{file}, line {line_of(path)}: {_dotted(path)}: {why}" for path, why in first]
+        return told + [f"{file} has more mistakes than these {_MAX_TOLD}."] * self.are_plenty
 
 
 def _folded(path: KeyPath) -> KeyPath:

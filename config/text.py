@@ -67,7 +67,7 @@ def wide_encoding(data: bytes) -> str | None:
 
 def read_text(path: Path, limit: int) -> str:
     """The text of a regular file of at most `limit` bytes."""
-    with _open_regular(path) as file:
+    with open_regular(path) as file:
         if os.fstat(file.fileno()).st_size <= limit and len(data := file.read(limit + 1)) <= limit:
             return decode(data)
     raise OSError(errno.EFBIG, f"Larger than the limit of {limit:,} bytes", str(path))
@@ -75,7 +75,7 @@ def read_text(path: Path, limit: int) -> str:
 
 def read_ends(path: Path, size: int) -> str:
     """A regular file's text, without whatever lies between its first and last `size` bytes."""
-    with _open_regular(path) as file:
+    with open_regular(path) as file:
         head = file.read(size - size % 4)  # whole code units, in any encoding
         tail_start = max(len(head), (os.fstat(file.fileno()).st_size - size) // 4 * 4)
         file.seek(tail_start)
@@ -106,7 +106,7 @@ def stamp(status: os.stat_result) -> str:
     return f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}"
 
 
-def _open_regular(path: Path) -> BinaryIO:
+def open_regular(path: Path) -> BinaryIO:
     require_regular(path.stat(), path)  # before opening: a pipe would block
     return path.open("rb")
 

@@ -123,6 +123,8 @@ class Tidier:
         self._mistakes.add(path, "this appears twice, differing only in letter case. Keep one.")
 
     def _unknown(self, written: str, value: Any, model: type[BaseModel], path: KeyPath) -> None:
+        if self._mistakes.are_plenty:
+            return
         key = written.strip().lower()
         places = [heading for heading, other in _tables(Settings, "") if key in other.model_fields]
         if key in self._installed:

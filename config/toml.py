@@ -12,6 +12,8 @@ MAX_DEPTH = 32
 
 KeyPath = tuple[str | int, ...]  # keys and list positions, from the top of the file
 
+# tomllib takes quadratic time and memory over a key's parts.
+_ENDLESS_KEY = re.compile(r"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){200}""")
 _TOKEN = re.compile(
     r"""
       \#[^\n]*
@@ -55,8 +57,7 @@ _ADVICE = (
 
 def parse(text: str, file: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(text)
-        if _depth(document) <= MAX_DEPTH:
+        if not _ENDLESS_KEY.search(text) and _depth(document := tomllib.loads(text)) <= MAX_DEPTH:
             return document
     except tomllib.TOMLDecodeError as error:
         raise SetupError(f"{file}, {_explained(str(error), text)}") from None

@@ -30,6 +30,8 @@ def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
                 raise SetupError(f"{both} are both named {skill.name}. Give the folder of one.")
         if not skills:
             raise SetupError(f"There is no SKILL.md in {source}, or up to three folders below it.")
+        if len(catalog.find(into, {}).keys() | skills.keys()) > catalog.MAX_SKILLS:
+            raise SetupError(f"{into} can hold {catalog.MAX_SKILLS} skills. Remove some first.")
         for name, skill in skills.items():
             if not skill.description:
                 raise SetupError(f"Nothing was installed. {skill.problem}")
@@ -66,17 +68,8 @@ def _fetched(source: str, scratch: Path) -> Path:
     if not _GIT_URL.fullmatch(url):
         raise SetupError(f"{source} is neither a folder nor a git URL.")
     clone = scratch / "clone" / (parsing.slug(url.rpartition("/")[2].removesuffix(".git")) or "x")
-    command = [
-        "git",
-        "-c",
-        "core.symlinks=false",
-        "clone",
-        "-q",
-        "--depth=1",
-        "--",
-        url,
-        str(clone),
-    ]
+    git = ["git", "-c", "core.symlinks=false"]
+    command = [*git, "clone", "-q", "--depth=1", "--", url, str(clone)]
     try:
         subprocess.run(command, check=True, capture_output=True, text=True, timeout=_CLONE_TIME)
     except subprocess.CalledProcessError as error:

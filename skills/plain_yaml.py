@@ -24,9 +24,8 @@ class _Loader(yaml.SafeLoader):
         return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-_Loader.add_constructor(
-    "tag:yaml.org,2002:int", _Loader.construct_scalar
-)  # str() refuses long ones
+# Numbers stay text, since str() refuses a long one.
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_scalar)
 
 
 def load(text: str) -> Any:

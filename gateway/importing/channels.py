@@ -71,9 +71,8 @@ class Bot:
             rows = source.rows(source.state_database, _APPROVED, own, self.channel, self.account)
             return found + [row["entry"] for row in rows]
         for stem in (f"{self.channel}-{self.account}", *[self.channel] * self.is_default):
-            found += source.json(source.root / f"credentials/{stem}-allowFrom.json")[
-                "allowFrom"
-            ].texts
+            approved = source.json(source.root / f"credentials/{stem}-allowFrom.json")
+            found += approved["allowFrom"].texts
         return found
 
     def groups(self) -> Iterator[tuple[str, bool]]:

@@ -69,7 +69,8 @@ class Files:
         self._skills(shared, home.skills)
         for agent in self.agents:
             own = agent.workspace / "skills", agent.workspace / ".agents/skills"
-            self._list_around({own[1]}, own[1].parent, "only skills are taken from this folder")
+            why = "only skills are taken from this folder"
+            self.draft.report.leave_around({own[1]}, own[1].parent, why)
             self._skills([*own, agent.state / "workshop-skills"], home.agent(agent.id) / "skills")
 
     def _offer(self, target: Path, data: bytes, mode: int) -> None:
@@ -90,8 +91,9 @@ class Files:
         taken: dict[str, Path] = {}
         self.source.used.update(places)
         files = [file for place in places for file in catalog.skill_files(place, 3)]
+        folders = {file.parent for file in files}
         for place in places:
-            self._list_around({file.parent for file in files}, place, "it is no part of a skill")
+            self.draft.report.leave_around(folders, place, "it is no part of a skill")
         for file in files:
             with self.draft.trying(file.parent, "skill"):
                 skill = catalog.load(file, self.source.variables)
@@ -100,13 +102,6 @@ class Files:
                 if (winner := taken.setdefault(skill.name, file.parent)) != file.parent:
                     raise Unfit(f"{winner} has the same name, and comes first")
                 self._skill(skill, into / skill.name)
-
-    def _list_around(self, seen: set[Path], folder: Path, why: str) -> None:
-        for entry in sorted(set(folder.glob("*")) - seen):
-            if any(each.is_relative_to(entry) for each in seen):
-                self._list_around(seen, entry, why)
-            else:
-                self.draft.report.leave("file", entry, why)
 
     def _skill(self, skill: catalog.Skill, target: Path) -> None:
         """As a whole, so that two versions of one are never mixed."""

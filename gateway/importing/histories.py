@@ -6,15 +6,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 from urllib.parse import quote
 
 import zstandard
 
-from config.text import decode, read_text
+from config.text import open_regular
 from gateway.importing.agents import OldAgent
 from gateway.importing.report import Unfit
 from gateway.importing.source import Row, Source
 from gateway.importing.tree import Tree
+from runtime.files.text import lines
 
 _MAX_BYTES = 256_000_000  # of one transcript, unpacked
 _FILE = re.compile(r"(.+?)(-topic-\w+)?\.jsonl(\.reset\..+)?", re.IGNORECASE)
@@ -67,7 +69,7 @@ def _rows(source: Source, agent: OldAgent, session: str) -> list[Tree]:
     events, size = [], 0
     for archive in rows("session_transcript_cold_archives"):
         file = agent.folder / "sessions" / "cold" / Path(archive["archive_name"]).name
-        for line in _parsed(decode(_unpacked(dict(archive).get("archive_blob") or file))):
+        for line in _parsed(io.BytesIO(_unpacked(dict(archive).get("archive_blob") or file))):
             if line["kind"].text in ("event", ""):
                 events.append(Tree.parse(line.at("row.event_json").text) if line["kind"] else line)
     for row in rows("transcript_events", "ORDER BY seq"):
@@ -79,15 +81,18 @@ def _rows(source: Source, agent: OldAgent, session: str) -> list[Tree]:
 
 def _lines(file: Path) -> list[Tree]:
     if file.suffix == ".zst":
-        return _parsed(decode(_unpacked(file)))
+        return _parsed(io.BytesIO(_unpacked(file)))
     try:
-        return _parsed(read_text(file, _MAX_BYTES))
+        with open_regular(file) as opened:
+            _check(file.stat().st_size)
+            return _parsed(opened)
     except OSError as error:
         raise Unfit(f"its transcript cannot be read: {error.strerror}") from None
 
 
-def _parsed(text: str) -> list[Tree]:
-    return [Tree.parse(line) for line in text.split("\n") if line.strip()]
+def _parsed(file: BinaryIO) -> list[Tree]:
+    """Line by line: as one string, a single emoji would make it four times the size."""
+    return [Tree.parse(line) for line in lines(file, width=_MAX_BYTES) if line.strip()]
 
 
 def _unpacked(packed: bytes | Path) -> bytes:

@@ -87,9 +87,8 @@ async def _bring(source: Source, draft: Draft, owners: Sequence[str], clock: Clo
 
     main_key = source.config.at("session.mainKey").text.lower() or "main"
     places = Places(draft.settings, Roster(draft.settings, ledger.store), main_key)
-    await jobs.Jobs(
-        source, draft, places, {each.id: each for each in everyone}, clock.now()
-    ).bring()
+    by_id = {agent.id: agent for agent in everyone}
+    await jobs.Jobs(source, draft, places, by_id, clock.now()).bring()
     lease = None if report.dry_run else await ledger.store.lead("import")
     await Conversations(source, draft, places, lease).bring(agents)
     await ledger.commit()
@@ -144,14 +143,4 @@ def _list_the_rest(source: Source, draft: Draft) -> None:
     if source.state_database in used:
         rest = "paired devices, approved commands, plug-ins' data and unsent messages"
         report.leave("file", "state/openclaw.sqlite, in part", rest)
-
-    def list_unused(folder: Path) -> None:
-        for entry in sorted(folder.iterdir()):
-            if entry in used or entry.name.endswith(("-wal", "-shm", ".lock")):
-                continue
-            if any(path.is_relative_to(entry) for path in used) and entry.is_dir():
-                list_unused(entry)
-            else:
-                report.leave("file", entry.relative_to(source.root), "Roost has no use for it")
-
-    list_unused(source.root)
+    report.leave_around(used, source.root, "Roost has no use for it", start=source.root)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Literal
 
 Kind = Literal["setting", "secret", "person", "chat", "file", "skill", "job", "conversation"]
@@ -34,6 +35,16 @@ class Report:
 
     def leave(self, kind: Kind, name: object, why: object) -> None:
         self.add(kind, name, "left", str(why))
+
+    def leave_around(
+        self, used: set[Path], folder: Path, why: str, start: Path | None = None
+    ) -> None:
+        """Whatever in the folder is neither used nor holds something that is."""
+        for entry in sorted(set(folder.glob("*")) - used):
+            if entry.is_dir() and any(path.is_relative_to(entry) for path in used):
+                self.leave_around(used, entry, why, start)
+            elif not entry.name.endswith(("-wal", "-shm", ".lock")):
+                self.leave("file", entry.relative_to(start) if start else entry, why)
 
     def note(self, text: str) -> None:
         self.notes += [text] * (text not in self.notes)

@@ -215,13 +215,15 @@ def _text(file: Path, limit: int) -> str:
 
 
 def _parsed(file: Path) -> Any:
-    text = _text(file, _MAX_JSON)
+    if not (text := _text(file, _MAX_JSON)).strip():
+        raise Unfit(f"{file} is empty")
     try:
         try:
             return json.loads(text)
-        except json.JSONDecodeError:
+        except json.JSONDecodeError as error:
             if len(text) > _MAX_JSON5:
-                raise
+                limit = f"JSON5 is read only up to {_MAX_JSON5 // 10**6} MB"
+                raise Unfit(f"{file} is not JSON at line {error.lineno}, and {limit}") from None
             import json5
 
             return json5.loads(text)

@@ -4,11 +4,13 @@ import io
 import re
 from collections import Counter
 from collections.abc import Generator
+from itertools import islice
 from typing import BinaryIO
 
 from config.text import mended, wide_encoding
 
 MAX_EDITED = 5_000_000
+_MAX_PLACES = 100_000  # for one replacement
 _CHUNK = 1 << 18
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _STRAY = re.compile("[\udc80-\udcff]")
@@ -68,13 +70,15 @@ class Editable:
     def replace(self, old: str, new: str, *, everywhere: bool) -> None:
         # Could \r\n also count as two line ends, blank lines would take exponential time.
         pattern = r"(?:\r?\n|\r(?!\n))".join(map(re.escape, _LINE_END.split(old)))
-        spans = [match.span() for match in re.finditer(pattern, mended(self._text))]
+        matches = islice(re.finditer(pattern, mended(self._text)), _MAX_PLACES + 1)
+        if len(spans := [match.span() for match in matches]) > _MAX_PLACES:
+            raise EditError(f"`old` is there over {_MAX_PLACES:,} times. Give more of it.")
         if not spans:
             raise EditError("`old` is not in the file. Copy it exactly, without line numbers.")
         if len(spans) > 1 and not everywhere:
             raise EditError(f"`old` is there {len(spans)} times. Give more of it, or set `all`.")
-        if len(self._text) + len(spans) * len(new) > 2 * MAX_EDITED:
-            raise EditError("That would make the file too large.")
+        if len(self._text) + len(spans) * (len(new) - len(old)) > MAX_EDITED:
+            raise EditError(f"The file would be over the limit of {MAX_EDITED:,} bytes.")
         starts, ends = zip(*spans, strict=True)
         kept = zip((0, *ends), (*starts, len(self._text)), strict=True)
         self._text = self._fitted(new).join(self._text[begin:end] for begin, end in kept)

@@ -126,7 +126,10 @@ def test_a_syntax_error_stops_the_start_and_names_the_line(refusal, line, advice
 def test_absurd_values_are_refused_plainly(refusal):
     assert "more than 32 deep" in refusal("a = " + "[" * 5000)
     assert "too many digits" in refusal("a = " + "1" * 5000)
-    assert "more than 32 deep" in refusal("model.name" + ".a" * 500 + " = 1")
+    assert "more than 32 deep" in refusal("model.name" + ".a" * 100 + " = 1")
+    assert "more than 32 deep" in refusal("a" + ".a" * 100_000 + " = 1")
+    *told, last = refusal("".join(f"k{n} = 1\n" for n in range(500))).splitlines()
+    assert len(told) == 100 and "more mistakes" in last
 
 
 def test_all_mistakes_are_reported_at_once_in_order(home, refusal):

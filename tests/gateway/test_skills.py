@@ -157,6 +157,9 @@ def test_a_broken_link_and_a_surplus_are_listed(tmp_path):
         put(tmp_path, f"s{number:03}", "---\ndescription: d\n---\n")
     link, surplus = (each.problem for each in catalog.find(tmp_path, {}).values() if each.problem)
     assert "moved/SKILL.md" in link and "over 500 skills" in surplus
+    put(tmp_path / ".new", "trips", PLAIN)
+    with pytest.raises(SetupError, match="can hold 500 skills"):
+        installing.install(str(tmp_path / ".new"), tmp_path, replace=False)
 
 
 @pytest.mark.parametrize(

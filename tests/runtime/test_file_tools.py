@@ -241,3 +241,12 @@ async def test_a_listing_that_is_not_whole_says_so(bench):
     for number in range(20_000):
         os.link(bench.root / "first", f"{bench.root}/{number}")
     assert "Only 20,000 of its entries" in await bench.use(read, path=".")
+
+
+@pytest.mark.parametrize(
+    ("count", "new", "told"), [(100_001, "b", "100,000 times"), (100_000, "b" * 51, "the limit")]
+)
+async def test_an_edit_that_would_take_too_much_memory_is_refused(bench, count, new, told):
+    put(bench, f="a" * count)
+    with pytest.raises(ToolError, match=told):
+        await bench.use(edit, path="f", edits=[{"old": "a", "new": new, "all": True}])

@@ -1,0 +1,18 @@
+import pytest
+
+from gateway.importing.openclaw import import_openclaw
+from tests.gateway.importing.openclaw_state import (
+    OpenClawState,
+)
+
+
+@pytest.fixture
+def old(tmp_path):
+    state = OpenClawState(tmp_path / "user" / ".openclaw")
+    yield state
+    state.close()
+
+
+@pytest.fixture
+def bring(old, home, clock):
+    return lambda **how: import_openclaw(old.root, home, clock, **how)
