@@ -3,86 +3,47 @@
 import os
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from config.errors import SetupError
 from config.ids import derived_id
 
 
+def _at(place: str) -> "cached_property[Path]":
+    return cached_property(lambda home: home.root / place)
+
+
 @dataclass(frozen=True)
 class Home:
     root: Path
+
+    config_file = _at("roost.toml")
+    env_file = _at(".env")
+    mcp_file = _at("mcp.json")
+    skills = _at("skills")
+    worktrees = _at("worktrees")
+    cache = _at("cache")
+    all_media = _at("media")
+    outgoing = _at("media/.outgoing")  # files that wait in the outbox
+    archive = _at("media/.transcripts")  # the parts that have been moved out of Redis
+    state = _at("state")
+    browser_profiles = _at("state/browser")
+    chat_history = _at("state/chat-history")
+    index = _at("state/index.db")
+    logs = _at("state/logs")
+    log_file = _at("state/logs/roost.log")
+    mcp_state = _at("state/mcp")
+    models = _at("state/models")
 
     @classmethod
     def from_environment(cls) -> "Home":
         return cls(Path(os.environ.get("ROOST_HOME") or "~/.roost").expanduser().resolve())
 
     @property
-    def config_file(self) -> Path:
-        return self.root / "roost.toml"
-
-    @property
-    def env_file(self) -> Path:
-        return self.root / ".env"
-
-    @property
-    def mcp_file(self) -> Path:
-        return self.root / "mcp.json"
-
-    @property
-    def mcp_state(self) -> Path:
-        return self.state / "mcp"
-
-    @property
-    def state(self) -> Path:
-        return self.root / "state"
-
-    @property
-    def browser_profiles(self) -> Path:
-        return self.state / "browser"
-
-    @property
-    def logs(self) -> Path:
-        return self.state / "logs"
-
-    @property
-    def log_file(self) -> Path:
-        return self.logs / "roost.log"
-
-    @property
-    def chat_history(self) -> Path:
-        return self.state / "chat-history"
-
-    @property
-    def index(self) -> Path:
-        return self.state / "index.db"
-
-    @property
-    def outgoing(self) -> Path:
-        """Files that wait in the outbox."""
-        return self.all_media / ".outgoing"
-
-    @property
-    def archive(self) -> Path:
-        """The parts of transcripts that have been moved out of Redis."""
-        return self.all_media / ".transcripts"
-
-    @property
     def shared(self) -> tuple[Path, ...]:
         """What the machines of a cluster have in common."""
         return self.root / "agents", self.root / "rooms", self.skills, self.all_media
-
-    @property
-    def all_media(self) -> Path:
-        return self.root / "media"
-
-    @property
-    def models(self) -> Path:
-        return self.state / "models"
-
-    @property
-    def skills(self) -> Path:
-        return self.root / "skills"
 
     @property
     def secrets(self) -> tuple[Path, ...]:
@@ -92,14 +53,6 @@ class Home:
     def personal(self) -> tuple[Path, ...]:
         """Folders whose parts each belong to one agent, audience or session."""
         return self.root / "agents", self.root / "rooms", self.all_media, self.cache
-
-    @property
-    def worktrees(self) -> Path:
-        return self.root / "worktrees"
-
-    @property
-    def cache(self) -> Path:
-        return self.root / "cache"
 
     def media(self, session_key: str) -> Path:
         """A session's attachments and command logs. All agents in a group chat share theirs."""

@@ -57,24 +57,3 @@ def json_schema(installed: InstalledChannels) -> Json:
     for key, short in (("model", "string"), ("voice", "string"), ("delegation", "boolean")):
         agent[key] = {"anyOf": [agent[key], {"type": short}]}
     return {"$schema": _AsWritten.schema_dialect} | schema
-
-
-def described(schema: Json, keys: list[str]) -> list[Json]:
-    """The forms that the value under these keys may take; none if there is no such key."""
-
-    def forms(part: object) -> list[Json]:
-        if not isinstance(part, dict):
-            return []
-        if "$ref" in part:
-            return forms(schema["$defs"][part["$ref"].rpartition("/")[2]])
-        return [part, *(form for each in part.get("anyOf", ()) for form in forms(each))]
-
-    found = [schema]
-    for key in keys:
-        inner = [
-            f.get("properties", {}).get(key.lower(), f.get("additionalProperties")) for f in found
-        ]
-        inner += [each for f in found for each in f.get("patternProperties", {}).values()]
-        inner += [f.get("items") for f in found if key.isdecimal()]
-        found = [form for each in inner for form in forms(each)]
-    return found

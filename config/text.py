@@ -82,6 +82,16 @@ def read_ends(path: Path, size: int) -> str:
         return decode(head + file.read(size + 8))
 
 
+def as_spelt(path: Path) -> Path:
+    """If there is no such file, one whose name differs only in letter case."""
+    if not os.path.lexists(path):
+        with suppress(OSError):
+            for name in sorted(os.listdir(path.parent)):  # noqa: PTH208
+                if name.lower() == path.name.lower():
+                    return path.with_name(name)
+    return path
+
+
 def until_changed(files: int) -> Callable[[Callable[[Path], T]], Callable[[Path], T]]:
     """Keeps what a function makes of a small file, for that many files."""
 

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 
 from config.frozen import Frozen
 from config.ids import new_id
-from config.text import decode, replace_in
+from config.text import as_spelt, decode, replace_in
 from workspaces.entries import Entry, as_bullet, entries_of, put_under
 from workspaces.handles import append_in, locked, open_file
 from workspaces.persona import UNREADABLE, as_section
@@ -201,13 +201,8 @@ class Notebook:
         return open_file(self._real(name))
 
     def _spelt(self, name: str) -> str:
-        """As it is written on disk, in whatever letter case."""
         first, slash, rest = name.partition("/")
-        if not os.path.lexists(self.folder / first):
-            with suppress(OSError):
-                others = os.listdir(self.folder)  # noqa: PTH208
-                first = next((each for each in others if each.lower() == first.lower()), first)
-        return first + slash + rest
+        return as_spelt(self.folder / first).name + slash + rest
 
     def _real(self, name: str) -> Path:
         """Anyone else's notes lie where their commands could link them to private files."""

@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import os
 import re
 import unicodedata
 from collections.abc import Callable, Collection
@@ -10,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from config.errors import SetupError
-from config.text import create_atomic, read_ends, until_changed
+from config.text import as_spelt, create_atomic, read_ends, until_changed
 from workspaces.identity import Identity, parse_identity
 from workspaces.secrets import may_follow
 
@@ -39,7 +38,7 @@ def seed(folder: Path, name: str) -> None:
     """Create the persona files that are missing. Only a brand-new agent gets BOOTSTRAP.md."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        present = _files(folder)
+        present = {path.name.lower() for path in folder.iterdir()}
         missing = [file for file in _SEEDED if file.lower() not in present]
         if not any(file.lower() in present for file in (*FILES, "memory")):
             missing.insert(0, "BOOTSTRAP.md")  # first: after any other, the agent is not new
@@ -103,8 +102,7 @@ def finish_bootstrap(folder: Path) -> None:
         return
     if not _content(text) or (_is_template(text, "BOOTSTRAP.md") and _introduced(folder)):
         try:
-            if spelt := _files(folder).get("bootstrap.md"):
-                (folder / spelt).unlink(missing_ok=True)
+            as_spelt(folder / "BOOTSTRAP.md").unlink(missing_ok=True)
         except OSError as error:
             log.warning("Cannot delete %s: %s", error.filename, error.strerror)
 
@@ -134,11 +132,6 @@ def _is_template(text: str, file: str) -> bool:
     return bool(re.fullmatch(pattern, " ".join(text.split())))
 
 
-def _files(folder: Path) -> dict[str, str]:
-    """Names, by their lower case. Of SOUL.md and soul.md, the first is the one that counts."""
-    return {name.lower(): name for name in sorted(os.listdir(folder), reverse=True)}  # noqa: PTH208
-
-
 def _text_of(path: Path) -> str:
     """All of it, or its two ends if it is huge."""
     return unicodedata.normalize("NFC", read_ends(path, _READ_BYTES).replace("\0", ""))
@@ -151,16 +144,15 @@ def _content_of(path: Path) -> str:
 
 def _read(folder: Path, file: str, read: Callable[[Path], str] = _text_of) -> str | None:
     """Empty if the file is missing, None if it is unreadable."""
+    path = as_spelt(folder / file)
     try:
-        if not (path := folder / file).exists():
-            if not (folder.exists() and (spelt := _files(folder).get(file.lower()))):
-                return ""
-            path = folder / spelt
         if path.is_symlink() and not may_follow(path, folder.parent.parent):
             raise OSError(errno.EACCES, "It is a link to a secret")
         return read(path)
     except OSError as error:
-        log.warning("Cannot read %s: %s", folder / file, error.strerror)
+        if isinstance(error, FileNotFoundError) and not path.is_symlink():
+            return ""
+        log.warning("Cannot read %s: %s", path, error.strerror)
         return None
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from config.environment import bindings
 from config.errors import SetupError
 from config.ids import derived_id
-from config.text import read_text
+from config.text import read_text, stamp
 from gateway.importing.report import Unfit
 from gateway.importing.tree import Tree
 
@@ -177,17 +177,17 @@ def _snapshot(database: Path, folder: Path) -> Path:
     """A copy to open. SQLite makes files beside a database even to read it."""
     files = database, database.with_name(f"{database.name}-wal")
 
-    def stamp() -> list[tuple[int, int]]:
-        return [(s.st_size, s.st_mtime_ns) for s in (f.stat() for f in files if f.exists())]
+    def stamps() -> list[str]:
+        return [stamp(file.stat()) for file in files if file.exists()]
 
     folder.mkdir(parents=True, exist_ok=True)
     for _ in range(_COPY_TRIES):
-        before = stamp()
+        before = stamps()
         shutil.copyfile(database, folder / database.name)
         (folder / files[1].name).unlink(missing_ok=True)
         with suppress(FileNotFoundError):
             shutil.copyfile(files[1], folder / files[1].name)
-        if stamp() == before:
+        if stamps() == before:
             return folder / database.name
     raise Unfit(f"{database} keeps changing. Stop OpenClaw, and import again")
 

@@ -165,7 +165,7 @@ def _new_log(file: Path, in_use: set[Path]) -> int:
     with open_folder(file.parent, create=True) as folder:
         with suppress(OSError):  # tidying is no reason to fail
             by_age = sorted(file.parent.glob("*.log"), key=os.path.getmtime)
-            for old in set(by_age[:-_KEPT_LOGS]) - in_use:
+            for old in set(by_age[: 1 - _KEPT_LOGS]) - in_use:
                 old.unlink()
         flags = os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW
         return os.open(file.name, flags, 0o600, dir_fd=folder)

@@ -95,7 +95,8 @@ def _guarded(view: View, workspace: Workspace, user_home: Path, secrets: set[Pat
         git = repository if inside(folder, repository.top) else repository_at(folder, workspace)
         secrets |= {path for path in _secrets_in(folder) if not git.tracks(path)}
     if len(secrets) > _MAX_HIDDEN:
-        raise OSError(errno.E2BIG, f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets")
+        why = f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets, like {min(secrets)}"
+        raise OSError(errno.E2BIG, f"{why}. Move them out of the workspace")
     view |= {path: "hidden" for path in secrets if access_to(view, path) != "hidden"}
 
     # A folder that is a mount cannot be renamed, which would carry a guarded file out of sight.

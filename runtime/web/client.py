@@ -106,9 +106,11 @@ def web_address(address: str) -> URL:
 
 
 def _parsed(address: str, base: URL | None = None) -> URL:
+    if len(address) > _MAX_URL:
+        raise ToolError(f"An address has at most {_MAX_URL:,} characters.")
     try:
         url = base.join(URL(address)) if base else URL(address.strip())
-        if len(address) <= _MAX_URL and url.scheme in ("http", "https") and url.host and url.port:
+        if url.scheme in ("http", "https") and url.host and url.port:
             return url
     except ValueError:
         pass

@@ -155,3 +155,11 @@ async def test_a_session_runs_only_so_many_and_lesser_rights_see_none_of_them(be
     assert await bench.use(process, action="list") == "No commands."
     await bench.kit.shell.close()
     assert not running_in(bench.root)
+
+
+async def test_a_session_keeps_its_latest_thirty_logs(bench):
+    (logs := bench.workspace.media / "logs").mkdir(parents=True)
+    for number in range(30):
+        (logs / f"{number}.log").touch()
+    await bench.use(exec, "none", command="true")
+    assert len(list(logs.iterdir())) == 30

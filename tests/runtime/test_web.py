@@ -179,3 +179,8 @@ async def test_search(site, bench, provider, path, answer):
 def test_search_is_offered_only_where_it_can_work(benches):
     assert not web_search.offered(Rights.OWNER, benches().kit)
     assert web_search.offered(Rights.GUEST, benches(BRAVE_API_KEY="dummy").kit)
+
+
+async def test_an_address_that_is_too_long_is_called_so(bench):
+    with pytest.raises(ToolError, match="at most 8,000"):
+        await bench.use(web_fetch, url="http://127.0.0.1/" + "a" * 8_000)
