@@ -42,7 +42,8 @@ _EXPLAINED_IN = {
 
 def commands():
     def sections(command, name, parent):
-        context = click.Context(command, parent, name, terminal_width=100, max_content_width=100)
+        width = {"terminal_width": 100, "max_content_width": 100}
+        context = click.Context(command, parent, name, **width, **command.context_settings)
         yield f"## `{context.command_path}`\n\n```text\n{command.get_help(context)}\n```"
         for inner_name, inner in sorted(getattr(command, "commands", {}).items()):
             if not inner.hidden:

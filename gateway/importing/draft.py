@@ -44,6 +44,8 @@ class Draft:
             yield
         except Unfit as reason:
             self.report.leave(kind, name, reason)
+        except MemoryError:
+            self.report.leave(kind, name, "it needs more memory than Roost may have here")
 
     def offer(self, name: str, values: Mapping[str, object]) -> None:
         """All of these or none, so that one server's key never goes with another's address."""

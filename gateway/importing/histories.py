@@ -11,12 +11,11 @@ from urllib.parse import quote
 
 import zstandard
 
-from config.text import open_regular
+from config.text import open_regular, wide_encoding
 from gateway.importing.agents import OldAgent
 from gateway.importing.report import Unfit
 from gateway.importing.source import Row, Source
 from gateway.importing.tree import Tree
-from runtime.files.text import lines
 
 _MAX_BYTES = 256_000_000  # of one transcript, unpacked
 _FILE = re.compile(r"(.+?)(-topic-\w+)?\.jsonl(\.reset\..+)?", re.IGNORECASE)
@@ -92,7 +91,10 @@ def _lines(file: Path) -> list[Tree]:
 
 def _parsed(file: BinaryIO) -> list[Tree]:
     """Line by line: as one string, a single emoji would make it four times the size."""
-    return [Tree.parse(line) for line in lines(file, width=_MAX_BYTES) if line.strip()]
+    encoding = wide_encoding(file.read(4096)) or "utf-8"
+    file.seek(0)
+    with io.TextIOWrapper(file, encoding, "replace") as lines:
+        return [Tree.parse(line.lstrip("\ufeff")) for line in lines if line.strip()]
 
 
 def _unpacked(packed: bytes | Path) -> bytes:

@@ -2,11 +2,13 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 Keys = tuple[str, ...]
+_HALF = re.compile("[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Tree:
             return str(int(self.take()))
         if isinstance(self.value, bool) or not isinstance(self.value, str | int):
             return ""
-        return str(self.take()).encode(errors="replace").decode()
+        return _HALF.sub("?", str(self.take()))  # which makes no copy of a sound one
 
     @property
     def texts(self) -> list[str]:

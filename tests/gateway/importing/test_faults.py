@@ -1,9 +1,14 @@
 """What is refused, damaged or cut off."""
 
+import os
+import resource
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
+import zstandard
 
 from config.errors import SetupError
 from tests.gateway.importing.kit import GUESTS, MAIN, TOKEN, configure, loaded, named
@@ -76,3 +81,17 @@ async def test_an_import_that_was_cut_off_keeps_the_default_agent(old, bring, ho
     home.skills.unlink()
     assert list(named(await bring(), "imported")) == ["skills/one"]
     assert loaded(home).default_agent == "ada"
+
+
+def test_a_transcript_that_does_not_fit_in_memory_costs_only_itself(old, home):
+    def with_little_memory():
+        resource.setrlimit(resource.RLIMIT_DATA, (400_000_000,) * 2)
+
+    configure(old)
+    packed = zstandard.compress("🙂".encode() + b"a" * 100_000_000)
+    old.write("agents/main/sessions/huge.jsonl.reset.1.zst", packed)
+    old.add_session(MAIN, "s1", said("Hello"))
+    argv = [sys.executable, "-m", "gateway", "import", "openclaw", old.root]
+    environ = os.environ | {"ROOST_HOME": str(home.root)}
+    told = subprocess.check_output(argv, env=environ, preexec_fn=with_little_memory, text=True)
+    assert "1 conversation" in told and "needs more memory" in told
