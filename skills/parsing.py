@@ -42,7 +42,7 @@ def is_true(value: object, default: bool) -> bool:
 def _value(key: str, raw: str) -> Any:
     plain = " ".join(raw.split())
     if key in _TEXTS and not plain.startswith(("'", '"', "|", ">")):
-        return plain
+        return plain.partition(" #")[0] if key == "name" else plain  # prose may say "#1"
     if plain.isalnum():  # no need to load the library for a flag
         return plain
     from skills import plain_yaml

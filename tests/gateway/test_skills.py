@@ -26,6 +26,7 @@ def put(place, name, text, file="SKILL.md"):
         PLAIN.encode(),
         PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.replace("trips", "trips  # renamed in May").encode(),
         PLAIN.encode("cp1252"),
         ("\n" + PLAIN.replace("name: trips", "Name:  Trips ").replace("---\n", "--- \n")).encode(),
         PLAIN.replace("Use when: travelling to", ">-\n\tUse when: travelling\n\tto").encode(),
