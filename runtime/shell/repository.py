@@ -44,7 +44,8 @@ def repository_of(workspace: Workspace, user_home: Path) -> Repository:
     root = workspace.root
     top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), root)
     is_a_home = inside(user_home, top) or inside(workspace.home.root.resolve(), top)
-    if top != root and workspace.private and not is_a_home:
+    is_guarded = any(inside(top, folder) for folder in workspace.guarded)
+    if top != root and workspace.private and not (is_a_home or is_guarded):
         above = repository_at(top, workspace)
         if workspace.zone(top) == "outside" and above.tracks_folder(root):
             return above

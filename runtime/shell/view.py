@@ -85,7 +85,7 @@ def _guarded(view: View, workspace: Workspace, user_home: Path, secrets: set[Pat
         if folder.is_dir() and not inside(folder, workspace.own)
     }
     repository = repository_of(workspace, user_home)
-    if not inside(repository.shared, workspace.root):
+    if not inside(repository.shared, workspace.root) and view.get(repository.shared) != "hidden":
         view |= _beyond_the_workspace(repository, view)
     for folder in {workspace.root, workspace.own}:
         obeyed = _run_later(folder, folder == workspace.root != workspace.own)

@@ -279,3 +279,9 @@ async def test_a_tracked_file_with_a_secrets_name_does_not_stop_git_in_a_worktre
         (bench.root / name).write_text("untracked")
     printed = await script(bench, "git add -A && git status --short")
     assert printed == "A  script.sh\n[exit code 0]"
+
+
+async def test_another_agents_home_is_not_opened_for_being_a_repository(benches, project, part):
+    bench = benches(project=part)
+    bench.home.agent("other").symlink_to(project)
+    assert not await can_read(bench, project / "workshop/b")
