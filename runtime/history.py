@@ -213,7 +213,8 @@ def _cut_down(message: Message, trim: Trim) -> Message:
         cap = trim.result_cap if isinstance(message, ToolResult) else trim.text_cap
         text = shortened(message.text, cap)
         return message if text is message.text else message.model_copy(update={"text": text})
-    if not trim.drop_reasoning and shortened(whole := message.text, trim.text_cap) is whole:
+    loses_reasoning = trim.drop_reasoning and any(type(p) is Reasoning for p in message.parts)
+    if not (loses_reasoning or (trim.text_cap and len(message.text) > trim.text_cap)):
         return message
     parts = [
         Text(text=shortened(part.text, trim.text_cap)) if isinstance(part, Text) else part

@@ -69,5 +69,6 @@ def test_any_transcript_gives_a_well_formed_request_and_so_does_each_remedy(entr
 
 def test_a_trim_copies_only_what_it_changes_and_lengthens_nothing():
     short = [UserMessage(text="hi"), AssistantMessage(parts=(Text(text="ho"),))]
-    ((*same, cut),) = history.trimmed([[*short, UserMessage(text="x" * 200)]], Trim(text_cap=1))
+    trim = Trim(text_cap=3, drop_reasoning=True)
+    ((*same, cut),) = history.trimmed([[*short, UserMessage(text="x" * 200)]], trim)
     assert all(a is b for a, b in zip(same, short, strict=True)) and len(cut.text) < 200
