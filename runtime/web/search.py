@@ -4,7 +4,6 @@ import html
 import io
 import json
 import re
-from dataclasses import dataclass
 
 import aiohttp
 
@@ -20,18 +19,8 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Hit:
-    title: str
-    url: str
-    snippet: str
-
-
-def key_for(settings: SearchSettings, fallback: str | None) -> str | None:
-    return settings.api_key.get_secret_value() if settings.api_key else fallback
-
-
-async def search(settings: SearchSettings, key: str | None, query: str, count: int) -> list[Hit]:
+async def search(settings: SearchSettings, key: str | None, query: str, count: int) -> list[str]:
+    """Each hit as its title, address and snippet, a line each."""
     name, root = settings.provider, (settings.base_url or _BRAVE).rstrip("/")
     headers = {"Accept": "application/json"}
     if name == "brave":
@@ -51,14 +40,16 @@ async def search(settings: SearchSettings, key: str | None, query: str, count: i
             await copy_body(response, body)
         answer = json.loads(body.getvalue())
         results = answer.get("web", {}).get("results", []) if name == "brave" else answer["results"]
-        return [
-            Hit(_plain(r.get("title")), r["url"], _plain(r.get("description") or r.get("content")))
-            for r in results[:count]
-        ]
+        return [_described(hit) for hit in results[:count]]
     except aiohttp.ClientError as error:
         raise ToolError(f"Cannot reach the search service: {cause_of(error)}.") from None
     except (ValueError, LookupError, TypeError, AttributeError):
         raise ToolError(f"That answer is not {name}'s. Check tools.web_search.base_url.") from None
+
+
+def _described(hit: dict[str, str]) -> str:
+    snippet = hit.get("description") or hit.get("content")
+    return f"{_plain(hit.get('title'))}\n{hit['url']}\n{_plain(snippet)}"
 
 
 def _plain(markup: str | None) -> str:
