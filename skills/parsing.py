@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any
 
 MAX_SKILL = 200_000
@@ -40,11 +39,10 @@ def is_true(value: object, default: bool) -> bool:
     return default if value is None else str(value).lower() in ("true", "yes", "on", "1")
 
 
-@lru_cache(maxsize=64)  # skills are read again for each prompt, and YAML is slow
 def _value(key: str, raw: str) -> Any:
     plain = " ".join(raw.split())
     if key in _TEXTS and not plain.startswith(("'", '"', "|", ">")):
-        return plain
+        return plain.partition(" #")[0] if key == "name" else plain  # prose may say "#1"
     if plain.isalnum():  # no need to load the library for a flag
         return plain
     from skills import plain_yaml

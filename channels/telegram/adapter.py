@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -23,7 +25,7 @@ from telegram.constants import ChatAction, ReactionEmoji
 
 from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused
 from channels.files import file_bytes
-from channels.messages import Address, Attachment, Button, Outbound, Piece, Style
+from channels.messages import Address, Arrival, Attachment, Button, Inbound, Outbound, Piece, Style
 from channels.telegram import TelegramSettings
 from channels.telegram.intake import Intake
 from channels.telegram.polling import Poller
@@ -45,7 +47,7 @@ _ENTITY_TYPES: dict[Style, str] = {
     "quote": MessageEntity.BLOCKQUOTE,
 }
 _ROW_BUTTONS, _ROW_CHARACTERS = 8, 32  # what fits side by side on a phone
-_MAX_REDIRECTED = 256
+_MAX_REDIRECTED, _MAX_COMPARED = 256, 2_000
 _PHOTOS, _MAX_PHOTO = (".jpg", ".jpeg", ".png"), 10_000_000
 
 
@@ -75,6 +77,7 @@ class TelegramChannel:
         # Where messages went that were sent to a group's old id. Other edits must not follow a
         # move: the new chat numbers its messages afresh, so they would hit the wrong one.
         self._redirected: dict[tuple[str, str], str] = {}
+        self._texts: OrderedDict[tuple[str, str], int] = OrderedDict()  # hashes, by message
 
     def keep_notes_in(self, notes: Notes) -> None:
         self._notes = notes
@@ -82,7 +85,22 @@ class TelegramChannel:
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
         async with asyncio.TaskGroup() as background:
             background.create_task(self._intake.set_menu(menu))
-            await self._receiver.run(accept, self._notes, background)
+            await self._receiver.run(
+                partial(self._unless_unchanged, accept), self._notes, background
+            )
+
+    async def _unless_unchanged(self, accept: Accept, arrival: Arrival) -> None:
+        """Telegram can report a message as edited when it has only got a reaction, even ours."""
+        if not isinstance(arrival, Inbound) or arrival.event == "reaction":
+            await accept(arrival)
+            return
+        key, text = (arrival.chat.address.chat, arrival.id), hash(arrival.text)
+        if arrival.event == "edit" and self._texts.get(key) == text:
+            return
+        await accept(arrival)
+        self._texts[key] = text
+        if len(self._texts) > _MAX_COMPARED:
+            self._texts.popitem(last=False)
 
     async def hook(self, request: web.Request) -> web.StreamResponse:
         if not isinstance(self._receiver, Webhook):
@@ -118,13 +136,12 @@ class TelegramChannel:
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
         )
-        with send_errors():
-            await _ignoring("not modified", _formatted(call, message.piece))
+        with send_errors(), _ignoring("not modified"):
+            await _formatted(call, message.piece)
 
     async def delete(self, at: Address, message_id: str) -> None:
-        with send_errors():
-            call = self._api.delete_message(self._home(at, message_id), _number(message_id))
-            await _ignoring("message to delete not found", call)
+        with send_errors(), _ignoring("message to delete not found"):
+            await self._api.delete_message(self._home(at, message_id), _number(message_id))
 
     async def typing(self, at: Address) -> None:
         with send_errors():
@@ -154,58 +171,57 @@ class TelegramChannel:
     async def _send(
         self, chat: str, topic: int | None, message: Outbound, quoting: ReplyParameters | None
     ) -> str:
+        api = self._api
         place: dict[str, Any] = {"message_thread_id": topic, "reply_parameters": quoting}
         if file := message.file:
             data = await file_bytes(file)
             place["caption"] = message.persona and message.persona.line
             if file.voice:
                 seconds = timedelta(seconds=math.ceil(file.voice.seconds))
-                voice = self._api.send_voice(chat, data, seconds, filename=file.name, **place)
-                return str((await understood(voice, Message)).message_id)
+                return await _id(api.send_voice(chat, data, seconds, filename=file.name, **place))
             if file.name.lower().endswith(_PHOTOS) and len(data) <= _MAX_PHOTO:
-                try:
-                    photo = self._api.send_photo(chat, data, filename=file.name, **place)
-                    return str((await understood(photo, Message)).message_id)
-                except Rejected as error:
-                    if not error.says("photo", "image"):  # odd proportions still go as a file
-                        raise
-            document = self._api.send_document(chat, data, filename=file.name, **place)
-            return str((await understood(document, Message)).message_id)
+                with _ignoring("photo", "image"):  # odd proportions still go as a file
+                    return await _id(api.send_photo(chat, data, filename=file.name, **place))
+            return await _id(api.send_document(chat, data, filename=file.name, **place))
         if poll := message.poll:
-            sending = self._api.send_poll(chat, poll.question, poll.options, **place)
-            return str((await understood(sending, Message)).message_id)
+            return await _id(api.send_poll(chat, poll.question, poll.options, **place))
         # A preview is never sent silently: the edits that complete it notify nobody.
         call = partial(
-            self._api.send_message,
+            api.send_message,
             chat,
             message.piece.text,
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
             **place,
         )
-        return str((await _formatted(call, message.piece)).message_id)
+        return await _formatted(call, message.piece)
 
     def _home(self, at: Address, message_id: str) -> str:
         return self._redirected.get((at.chat, message_id), at.chat)
 
 
-async def _formatted(call: Callable[..., Awaitable[object]], piece: Piece) -> Message:
+async def _formatted(call: Callable[..., Awaitable[object]], piece: Piece) -> str:
     """Make the call with the piece's formatting, and again without if Telegram objects to it."""
     if piece.spans:
         try:
-            return await understood(call(entities=_entities(piece)), Message)
+            return await _id(call(entities=_entities(piece)))
         except Rejected as error:
             if not error.says("entit", "url"):
                 raise
             log.warning("Sending a message as plain text. %s", error)
-    return await understood(call(), Message)
+    return await _id(call())
 
 
-async def _ignoring(harmless: str, call: Awaitable[object]) -> None:
+async def _id(sending: Awaitable[object]) -> str:
+    return str((await understood(sending, Message)).message_id)
+
+
+@contextmanager
+def _ignoring(*harmless: str) -> Iterator[None]:
     try:
-        await call
+        yield
     except Rejected as error:
-        if not error.says(harmless):
+        if not error.says(*harmless):
             raise
 
 
@@ -234,14 +250,14 @@ def _keyboard(buttons: Sequence[Button]) -> InlineKeyboardMarkup | None:
     return InlineKeyboardMarkup.from_column(keys)
 
 
-def _number(message_id: str) -> int:
+def _number(message_id: str, of: str = "message") -> int:
     if not message_id.isdecimal():
-        raise Refused("that is not the id of a Telegram message")
+        raise Refused(f"that is not the id of a Telegram {of}")
     return int(message_id)
 
 
 def _topic(at: Address) -> int | None:
-    return int(at.thread) if at.thread else None
+    return _number(at.thread, "topic") if at.thread else None
 
 
 def _quoting(to: Address, message: Outbound) -> ReplyParameters | None:

@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
 
 EXTENSION = Path(__file__).with_name("extension")
 _MAX_BROWSERS, _MAX_PLACES = 4, 1_000
+_MAX_PICTURING = 2  # pages that become pictures at once, each in a Chromium of its own
 _GRACE = 1.5  # seconds to close in good order
 
 
@@ -38,13 +41,12 @@ class Request:
 
 @dataclass
 class Place:
-    """Where a session left off."""
+    """Where a session left off. Tabs do not outlast a restart, so neither does this."""
 
-    backend: Backend
     tabs: dict[Backend, str] = field(default_factory=dict)
     found: str = ""  # a tab that it only came upon, which may be the owner's or another session's
     sites: dict[str, str] = field(default_factory=dict)  # by tab, what the owner has allowed there
-    refs_used: int = 0
+    refs_used: int = 0  # none is used twice, so a stale one cannot hit anything
 
 
 class Browsers:
@@ -53,16 +55,19 @@ class Browsers:
         self._running: dict[Path, OwnBrowser] = {}
         self._places: dict[str, Place] = {}
         self._tab_numbers = itertools.count(1)  # a session may remember one from before a crash
+        self.picturing = asyncio.Semaphore(_MAX_PICTURING)
 
-    def place(self, session: str, at_first: Backend) -> Place:
-        place = self._places[session] = self._places.pop(session, Place(at_first))
+    def place(self, session: str) -> Place:
+        place = self._places[session] = self._places.pop(session, Place())
         if len(self._places) > _MAX_PLACES:
             del self._places[next(iter(self._places))]
         return place
 
     async def own(self, profile: Path, tools: ToolSettings) -> "OwnBrowser":
         kind = await asyncio.to_thread(_imported)
-        if (last := self._running.get(profile)) and last.ending.is_set():
+        if (last := self._running.get(profile)) and not last.keeps_to(tools):
+            last.end()  # or a host that has been taken off the list would stay within reach
+        if last and last.ending.is_set():
             await asyncio.wait([last.life])  # it holds the profile's lock
         self._running = {key: each for key, each in self._running.items() if not each.life.done()}
         if profile not in self._running:
@@ -78,6 +83,17 @@ class Browsers:
             with suppress(TimeoutError):  # one that hangs ends when this process does
                 async with self._clock.timeout(_GRACE):
                     await asyncio.wait(lives)
+
+
+def is_enabled(tools: ToolSettings) -> bool:
+    """The `browser` tool, or any of its parts."""
+
+    def among(name: str, patterns: Iterable[str]) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in patterns)
+
+    named = [each for each in (*tools.enable, *(tools.allow or ())) if each.startswith("browser")]
+    named += ["browser"] * among("browser", tools.enable)
+    return not all(among(name, tools.deny) for name in named)
 
 
 def is_installed() -> bool:

@@ -7,6 +7,7 @@ import click
 
 from config.errors import SetupError
 from config.paths import Home
+from gateway.cli.common import say
 
 if TYPE_CHECKING:
     from gateway.managers import Argv, Service
@@ -61,15 +62,15 @@ def _check_without_this_shell(home: Home) -> None:
     import os
 
     from config import loading
+    from config.environment import read_env
     from gateway import plugins
-    from gateway.cli.starting import say
 
     loading.load(home, os.environ, plugins.channel_settings())
     try:
         loading.load(home, {"HOME": os.environ.get("HOME", "")}, plugins.channel_settings())
     except SetupError as error:
         raise SetupError(f"A service does not get this shell's variables.\n{error}") from None
-    kept = loading.read_env(home)
+    kept = read_env(home)
     for name in (key for key in _KEYS if key in os.environ and key not in kept):
         say(f"The service will not get {name} from this shell. If it needs it, add it to .env.")
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from config.ids import derived_id
 from config.rights import Rights
-from gateway.attention import muting
+from gateway.attention import latest_thread, muting
 from gateway.commands import Call, Declined, Outcome
 from gateway.commands.stopping import Work
 from runtime.models.names import label_of
@@ -42,8 +42,20 @@ async def stop(call: Call) -> Outcome:
     if is_guest := call.origin.rights is Rights.GUEST:
         work = work.of_the_sender()
     if work.is_empty:
+        work = await _work_in_their_thread(call) or work
+    if work.is_empty:
         return Outcome("Nothing of yours is running." if is_guest else "Nothing is running.")
     return Outcome(work.report, work.stopping(), work.signals())
+
+
+async def _work_in_their_thread(call: Call) -> Work | None:
+    """On Slack, what is asked in a channel is worked on in a thread."""
+    at, sender = call.origin.chat.address, call.origin.sender
+    if at.thread or not (thread := await latest_thread(call.services.store, at, sender)):
+        return None
+    key, *teammates = (f"{each}:thread:{thread}" for each in (call.key, *call.teammates))
+    there = replace(call, key=key, teammates=tuple(teammates))
+    return (await Work.in_session(there, whole_team=True)).of_the_sender()
 
 
 async def rewind(kind: str, call: Call) -> Outcome:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from config.extras import install_command
 from config.rights import Rights
+from config.text import stamp
 from runtime.documents import DOCUMENTS
 from runtime.documents.converter import has_markitdown
 from runtime.files import text
@@ -18,7 +19,7 @@ from runtime.tools.base import Output, ToolError, tool
 from runtime.tools.context import Context
 from runtime.tools.paging import Offset, page
 from runtime.tools.paths import cleared, explained, open_cleared, reads, shown
-from workspaces.handles import open_folder, stamp
+from workspaces.handles import open_folder
 
 Line = Annotated[int, Field(ge=1)]
 
@@ -83,6 +84,8 @@ def _listing(context: Context, offset: int, limit: int) -> str:
     ):
         some = islice(entries, _MAX_LISTED)
         names = sorted(each.name + "/" * each.is_dir(follow_symlinks=False) for each in some)
+        is_cut = next(entries, None) is not None
     end = offset - 1 + min(limit, 1_000)
     more = [f"[There is more; go on with offset {end + 1}.]"] * (len(names) > end)
+    more += [f"[Only {_MAX_LISTED:,} of its entries are listed. Use glob.]"] * is_cut
     return "\n".join(names[offset - 1 : end] + more) or "[Empty.]"

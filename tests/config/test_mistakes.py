@@ -43,6 +43,11 @@ reusing_the_home = settings(suppress_health_check=[HealthCheck.function_scoped_f
         ('model.provider = "antropic"', "1: model.provider", 'Did you mean "anthropic"?'),
         ('model.base_url = "localhost:1"', "1: model.base_url", "http://"),
         ("model.price = {input = nan, output = 1}", "1: model.price.input", "write a number"),
+        ('tools.browser.cdp_url = "host:9222"', "1: tools.browser.cdp_url", "a full address"),
+        ('voice.transcription.language = "German"', "1: voice.transcription.language", '"de"'),
+        ("routes = [{agent = 1, channel = 'slack'}]", "1: routes.agent", "in quotes"),
+        ("groups.a.members = 'man'", "1: groups.a.members", "a list"),
+        ('tools.allow_hosts = ["[::1]", "fd00::/8", "nas:80"]', "1: tools.allow_hosts", "no port"),
         ("model.retry_for = 30", "1: model.retry_for", "with its unit"),
         ('sessions.daily_reset = "4am"', "1: sessions.daily_reset", '"04:00"'),
         ('gateway.timezone = "Europe/Berln"', "1: gateway.timezone", '"Europe/Berlin"?'),
@@ -122,7 +127,10 @@ def test_a_syntax_error_stops_the_start_and_names_the_line(refusal, line, advice
 def test_absurd_values_are_refused_plainly(refusal):
     assert "more than 32 deep" in refusal("a = " + "[" * 5000)
     assert "too many digits" in refusal("a = " + "1" * 5000)
-    assert "more than 32 deep" in refusal("model.name" + ".a" * 500 + " = 1")
+    assert "more than 32 deep" in refusal("model.name" + ".a" * 100 + " = 1")
+    assert "more than 32 deep" in refusal("a" + ".a" * 100_000 + " = 1")
+    *told, last = refusal("".join(f"k{n} = 1\n" for n in range(500))).splitlines()
+    assert len(told) == 100 and "more mistakes" in last
 
 
 def test_all_mistakes_are_reported_at_once_in_order(home, refusal):

@@ -16,6 +16,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 import yaml
+from tests.openclaw_state import OpenClawState
 
 from config import loading, mcp
 from config.paths import Home
@@ -23,7 +24,6 @@ from config.settings import Settings
 from gateway import plugins
 from skills import catalog
 from tests.harness import ROOST
-from tests.openclaw_state import OpenClawState
 from tests.reference import DOCS
 from workspaces.identity import parse_identity
 from workspaces.persona import checklist
