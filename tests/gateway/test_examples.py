@@ -16,7 +16,6 @@ from pathlib import Path
 import aiohttp
 import pytest
 import yaml
-from tests.openclaw_state import OpenClawState
 
 from config import loading, mcp
 from config.paths import Home
@@ -163,11 +162,11 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 async def reader(roost, owner, slack, remote, tmp_path):
-    for folder in ("bin", "code/shop"):
+    for folder in ("bin", "code/shop", ".openclaw"):
         (tmp_path / folder).mkdir(parents=True)
     for program in (ROOST, *map(shutil.which, PROGRAMS)):
         (tmp_path / "bin" / Path(program).name).symlink_to(program)
-    OpenClawState(tmp_path / ".openclaw").write("openclaw.json", {"agents": {}})
+    (tmp_path / ".openclaw" / "openclaw.json").write_text("{agents: {}}")
     await roost.start(
         slack.config + f'[hooks]\ntoken = "{HOOK_TOKEN}"',
         model_keys=f'fallbacks = [{{ name = "spare", base_url = "{roost.model.url}" }}]',
