@@ -25,7 +25,6 @@ from config.values import (
     Id,
     Language,
     Name,
-    Network,
     OffOr,
     Secret,
     TimeOfDay,
@@ -202,7 +201,7 @@ class ToolSettings(Table):
     allow: tuple[Choice[str], ...] | None = None  # if set, the only tools to offer
     deny: tuple[Choice[str], ...] = ()  # tools never to offer; this outranks `allow`
     # private names, addresses or networks that `web_fetch` and Roost's own browser may reach
-    allow_hosts: tuple[Network, ...] = ()
+    allow_hosts: tuple[str, ...] = ()
     pass_env: tuple[Name, ...] = ()  # variables from the environment or .env, for owners' commands
     web_search: SearchSettings = written({})  # offered once it has a key or an address
     browser: BrowserSettings = written({})  # for the `browser` tool

@@ -29,7 +29,6 @@ _AGENT_ID = "use up to 64 of a-z, 0-9, - and _, starting with a letter or digit"
 _ACCOUNT = 'write an account as channel:id, like "telegram:1001"'
 _DEBUGGER = 'write a full address, like "http://127.0.0.1:9222", or one starting with ws://'
 _HOST = 'write an address with no scheme or port, like "127.0.0.1" or "::1"'
-_NETWORK = 'write a name, address or network, like "nas.local" or "10.0.0.0/24", with no port or *'
 
 
 def _lower(value: object) -> object:
@@ -202,7 +201,6 @@ ChatRef = Annotated[str, AfterValidator(_chat_ref)]
 Url = Annotated[str, AfterValidator(_url)]
 DebuggerUrl = Annotated[str, _matching(r"(http|ws)s?://\S+", _DEBUGGER)]
 Host = Annotated[str, _matching(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", _HOST)]
-Network = Annotated[str, _matching(r"([\w.-]+|\[?\w*:\w*:[\w:.%]*\]?)(/[\d.]+)?", _NETWORK)]
 Secret = Annotated[SecretStr, AfterValidator(_secret)]
 Folder = Annotated[Path, AfterValidator(_folder)]
 Zone = Annotated[ZoneInfo, BeforeValidator(zone_named)]

@@ -1,5 +1,6 @@
 """Settings that work, but may not be what their owner meant."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from config.rights import Rights
@@ -91,6 +92,13 @@ def _of_agent(agent: AgentSettings, settings: Settings) -> Iterator[tuple[str, s
             "`allow_hosts` lets whoever chats with an agent fetch any address on your network.",
             "List only the hosts that it needs, under [tools].",
         )
+    for entry in agent.tools.allow_hosts:
+        if not re.fullmatch(r"([\w.-]+|\[?\w*:\w*:[\w:.%]*\]?)(/[\d.]+)?", entry):
+            yield (
+                f'"{entry}" in `allow_hosts` matches nothing.',
+                'Write a name, address or network, like "nas.local" or "10.0.0.0/24", '
+                "with no scheme, port or *.",
+            )
     model = agent.model or settings.model
     for endpoint in (model, *model.fallbacks) if model else ():
         is_near = is_self_hosted(endpoint.model_copy(update={"provider": "openai"}))

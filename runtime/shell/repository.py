@@ -1,15 +1,13 @@
 """The git repository that a workspace belongs to, found without running git. It blocks."""
 
 import hashlib
-import os
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from config.text import read_text
 from workspaces.handles import open_file
-from workspaces.workspace import Workspace, inside
+from workspaces.workspace import Workspace
 
 _MAX_PATH_FILE = 8_192
 _MAX_READ = 64 * 1024 * 1024
@@ -17,7 +15,6 @@ _MAX_READ = 64 * 1024 * 1024
 
 @dataclass(frozen=True)
 class Repository:
-    top: Path
     own: Path  # holds the index
     shared: Path  # holds the history; in a linked worktree it differs from `own`
 
@@ -28,34 +25,15 @@ class Repository:
         blob = hashlib.sha1(b"blob %d\0" % len(data) + data, usedforsecurity=False)
         return blob.digest() in self._index
 
-    def tracks_folder(self, folder: Path) -> bool:
-        start = re.escape(os.fsencode(f"{folder.relative_to(self.top)}/"))
-        names = re.finditer(start + rb"[^\0]*", self._index)
-        # The index has a name's length just before it, which tells shop/ from workshop/.
-        return any(self._index[name.start() - 1] == len(name[0]) % 256 for name in names)
-
     @cached_property
     def _index(self) -> bytes:
         return _contents(self.own / "index") or b""
 
 
-def repository_of(workspace: Workspace, user_home: Path) -> Repository:
-    """One above the workspace counts only for an owner in private, and never if it is a home."""
-    root = workspace.root
-    top = next((each for each in (root, *root.parents) if os.path.lexists(each / ".git")), root)
-    is_a_home = inside(user_home, top) or inside(workspace.home.root.resolve(), top)
-    is_guarded = any(inside(top, folder) for folder in workspace.guarded)
-    if top != root and workspace.private and not (is_a_home or is_guarded):
-        above = repository_at(top, workspace)
-        if workspace.zone(top) == "outside" and above.tracks_folder(root):
-            return above
-    return repository_at(root, workspace)
-
-
 def repository_at(top: Path, workspace: Workspace) -> Repository:
     """A command could write a `.git` file that names any repository, so that has to name it too."""
     link = top / ".git"
-    plain = Repository(top, link, link)
+    plain = Repository(link, link)
     try:
         own = (top / _path_in(link).removeprefix("gitdir: ")).resolve()
         names_us = (own / _path_in(own / "gitdir")).resolve() == link
@@ -64,7 +42,7 @@ def repository_at(top: Path, workspace: Workspace) -> Repository:
     shared = own.parent.parent
     is_apart = {workspace.zone(own), workspace.zone(shared)} == {"outside"}
     is_linked = names_us and own.parent.name == "worktrees" and is_apart
-    return Repository(top, own, shared) if is_linked else plain
+    return Repository(own, shared) if is_linked else plain
 
 
 def _path_in(file: Path) -> str:

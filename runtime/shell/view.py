@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from runtime.shell.repository import Repository, repository_at, repository_of
+from runtime.shell.repository import Repository, repository_at
 from workspaces.handles import open_folder
 from workspaces.secrets import is_secret, is_secret_name
 from workspaces.workspace import Workspace, inside
@@ -60,7 +60,7 @@ def workspace_view(workspace: Workspace, system: View, user_home: Path) -> View:
         _make(workspace.project_notes)  # so that notes written meanwhile are hidden too
     for path in filter(Path.exists, workspace.guarded):
         view.setdefault(path, "hidden")
-    return _guarded(view, workspace, user_home, set())
+    return _guarded(view, workspace, set())
 
 
 def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
@@ -69,14 +69,14 @@ def machine_view(workspace: Workspace, system: View, user_home: Path) -> View:
     view |= dict.fromkeys((Path("/"), *workspace.writable), "write")
     view |= dict.fromkeys(map(Path.resolve, workspace.home.secrets), "hidden")
     existing = {path: access for path, access in view.items() if path.exists()}
-    return _guarded(existing, workspace, user_home, set(_secrets_in(user_home, depth=2)))
+    return _guarded(existing, workspace, set(_secrets_in(user_home, depth=2)))
 
 
 def access_to(view: View, path: Path) -> Access:
     return next((view[place] for place in (path, *path.parents) if place in view), "hidden")
 
 
-def _guarded(view: View, workspace: Workspace, user_home: Path, secrets: set[Path]) -> View:
+def _guarded(view: View, workspace: Workspace, secrets: set[Path]) -> View:
     # Hiding the whole of Roost's home also keeps a command from creating a settings file there.
     view[workspace.home.root.resolve()] = "hidden"
     view |= {
@@ -84,15 +84,13 @@ def _guarded(view: View, workspace: Workspace, user_home: Path, secrets: set[Pat
         for folder in workspace.readable
         if folder.is_dir() and not inside(folder, workspace.own)
     }
-    repository = repository_of(workspace, user_home)
-    if not inside(repository.shared, workspace.root) and view.get(repository.shared) != "hidden":
-        view |= _beyond_the_workspace(repository, view)
+    if (repository := repository_at(workspace.root, workspace)).own != repository.shared:
+        view |= _history_of_a_worktree(repository, workspace.root)
     for folder in {workspace.root, workspace.own}:
         obeyed = _run_later(folder, folder == workspace.root != workspace.own)
         view |= {path: "read" for path in obeyed if view.get(path) != "hidden"}
-    for folder in {workspace.own, workspace.root, repository.top}:
         # git shows what it tracks to any command anyway, and hiding that would only break git.
-        git = repository if inside(folder, repository.top) else repository_at(folder, workspace)
+        git = repository_at(folder, workspace)
         secrets |= {path for path in _secrets_in(folder) if not git.tracks(path)}
     if len(secrets) > _MAX_HIDDEN:
         why = f"The sandbox cannot hide over {_MAX_HIDDEN} files of secrets, like {min(secrets)}"
@@ -133,15 +131,13 @@ def _lockable(paths: list[Path]) -> Iterator[Path]:
     return (path for path in paths if path.exists() and path.resolve() == path)
 
 
-def _beyond_the_workspace(repository: Repository, view: View) -> View:
-    """What git can do nothing without: the history, and the files that it would take for gone."""
-    top, own, shared = repository.top, repository.own, repository.shared
-    locked = [top / ".git"] * (own != shared) + [shared / "worktrees", *_obeyed_by_git(shared)]
+def _history_of_a_worktree(repository: Repository, top: Path) -> View:
+    """A linked worktree keeps it elsewhere, and git can do nothing without it."""
+    own, shared = repository.own, repository.shared
+    locked = [top / ".git", own.parent, shared / "config.worktree", *_obeyed_by_git(shared)]
     locked += (own / name for name in ("gitdir", "commondir", "config.worktree"))
-    locked.append(shared / "config.worktree")
-    opened: View = {top: "read"} if access_to(view, top) == "hidden" else {}
-    opened |= dict.fromkeys(_lockable([shared, own]), "write")
-    return opened | dict.fromkeys(_lockable(locked), "read")
+    view: View = {shared: "write", own: "write"}
+    return view | dict.fromkeys(_lockable(locked), "read")
 
 
 def _secrets_in(folder: Path, depth: int = 64) -> Iterator[Path]:

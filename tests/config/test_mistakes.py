@@ -47,7 +47,6 @@ reusing_the_home = settings(suppress_health_check=[HealthCheck.function_scoped_f
         ('voice.transcription.language = "German"', "1: voice.transcription.language", '"de"'),
         ("routes = [{agent = 1, channel = 'slack'}]", "1: routes.agent", "in quotes"),
         ("groups.a.members = 'man'", "1: groups.a.members", "a list"),
-        ('tools.allow_hosts = ["[::1]", "fd00::/8", "nas:80"]', "1: tools.allow_hosts", "no port"),
         ("model.retry_for = 30", "1: model.retry_for", "with its unit"),
         ('sessions.daily_reset = "4am"', "1: sessions.daily_reset", '"04:00"'),
         ('gateway.timezone = "Europe/Berln"', "1: gateway.timezone", '"Europe/Berlin"?'),

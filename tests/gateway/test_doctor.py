@@ -182,13 +182,14 @@ async def test_risky_settings(configure, faults):
         rights = "owner"
         [tools]
         enable = ["browser"]
-        allow_hosts = ["0.0.0.0/0"]
+        allow_hosts = ["0.0.0.0/0", "[::1]", "fd00::/8", "nas:80"]
         browser = {use = "extension", sandbox = false}
         [budget.guests]
         daily_usd = false
     """
     configure(toml, gateway_keys='host = "0.0.0.0"', people="")
-    risks = "Full mode", "dm_scope", "guess", "owner's rights", "allow_hosts", "its sandbox"
+    risks = "Full mode", "dm_scope", "guess", "owner's rights", "any address", "its sandbox"
+    risks += ('"nas:80" in `allow_hosts` matches nothing',)
     assert_exactly(
         await faults(),
         *(("warning settings", words) for words in (*risks, "guests can spend", "unencrypted")),

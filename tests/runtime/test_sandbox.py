@@ -249,25 +249,11 @@ def part(project):
     return project / "part"
 
 
-@pytest.mark.parametrize("confinement", ["workspace", "secrets"])
-async def test_git_works_in_a_part_of_a_repository(benches, project, part, confinement):
+async def test_a_part_of_a_repository_does_not_open_the_rest(benches, project, part):
     bench = benches(project=part)
-    work = "echo 2 > a && git add -A && git commit -qm two && git show --name-only --format="
-    assert await script(bench, work, confinement) == "part/a\npart/script.sh\n[exit code 0]"
-    assert not await can_read(bench, project / ".env", confinement)
-    for path in (".git/config", ".git/hooks/pre-commit"):
-        assert not await can_write(bench, project / path, confinement)
-    assert await can_write(bench, project / "workshop/b", confinement) == (confinement == "secrets")
-
-
-async def test_the_rest_of_a_repository_is_only_for_an_owner_in_a_tracked_part(
-    benches, project, part
-):
-    (untracked := project / "shop").mkdir()
-    others = benches(project=part, audience="pat"), benches(project=untracked)
-    for bench in (*others, benches(project=part, HOME=str(project))):
-        assert not await can_read(bench, project / "workshop/b")
-        assert not await can_write(bench, project / ".git/description")
+    assert await can_read(bench, part / "a")
+    assert not await can_read(bench, project / "workshop/b")
+    assert not await can_write(bench, project / ".git/description")
 
 
 async def test_a_tracked_file_with_a_secrets_name_does_not_stop_git_in_a_worktree(
@@ -279,9 +265,3 @@ async def test_a_tracked_file_with_a_secrets_name_does_not_stop_git_in_a_worktre
         (bench.root / name).write_text("untracked")
     printed = await script(bench, "git add -A && git status --short")
     assert printed == "A  script.sh\n[exit code 0]"
-
-
-async def test_another_agents_home_is_not_opened_for_being_a_repository(benches, project, part):
-    bench = benches(project=part)
-    bench.home.agent("other").symlink_to(project)
-    assert not await can_read(bench, project / "workshop/b")
