@@ -80,14 +80,14 @@ class Courier:
         if sign.preview and self.editor:
             await self.pacer.wait(sign.chat, edit=True)
             await self.editor.edit(at, sign.message_id, sign.preview)
-        elif sign.kind == "reaction" and isinstance(channel, Expressive):
-            await channel.react(at, sign.message_id, sign.emoji)
         elif sign.kind == "idle" and isinstance(channel, Lingering):
             await channel.stop_typing(at)
-        elif isinstance(channel, Expressive) and self.pacer.may_type():
-            await channel.typing(at)
-        else:
+        elif not (isinstance(channel, Expressive) and self.pacer.may_gesture()):
             return False
+        elif sign.kind == "reaction":
+            await channel.react(at, sign.message_id, sign.emoji)
+        else:
+            await channel.typing(at)
         return True
 
     async def render(self, markdown: str, persona: Persona | None = None) -> list[Piece]:

@@ -39,7 +39,7 @@ class Pacer:
         self._windows: dict[tuple[str, str], _Window] = {}
         self._overall = [_Window(can.overall_rate)] if can.overall_rate else []
         self._edits = [_Window(can.edit_rate)] if can.edit_rate else []
-        self._typing = _Window(can.overall_rate) if can.overall_rate else None
+        self._gestures = _Window(can.overall_rate) if can.overall_rate else None
         self._held_until = 0.0
         self._swept = clock.monotonic()
 
@@ -66,13 +66,13 @@ class Pacer:
         now = self._clock.monotonic()
         return all(window.next_slot(now) <= now for window in self._edits)
 
-    def may_type(self) -> bool:
-        """A typing notice is no message, but a crowd of them would still be a flood."""
+    def may_gesture(self) -> bool:
+        """Typing notices and reactions are no messages, but a crowd of them would still be a flood."""
         now = self._clock.monotonic()
-        if now < self._held_until or (self._typing and self._typing.next_slot(now) > now):
+        if now < self._held_until or (self._gestures and self._gestures.next_slot(now) > now):
             return False
-        if self._typing:
-            self._typing.book(now)
+        if self._gestures:
+            self._gestures.book(now)
         return True
 
     def hold_extras(self, seconds: float) -> None:

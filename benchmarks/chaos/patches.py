@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import sys
 
 FLAWS = ("unstored_inbox", "unrecorded_send", "unrecorded_start")
 
@@ -43,6 +44,9 @@ def unrecorded_start():
 
 def count_tasks():
     """Only the process itself can. It answers SIGUSR1 in its output."""
-    signal.signal(
-        signal.SIGUSR1, lambda *_: os.write(1, f"tasks: {len(asyncio.all_tasks())}\n".encode())
-    )
+
+    def tell(*_):
+        counts = f"tasks: {len(asyncio.all_tasks())}, objects: {sys.getallocatedblocks()}\n"
+        os.write(1, counts.encode())
+
+    signal.signal(signal.SIGUSR1, tell)

@@ -167,15 +167,17 @@ class _Soak:
 
     async def _measure(self):
         def counts():
-            return re.findall(r"^tasks: (\d+)", self.gateway.log.read_text(), re.MULTILINE)
+            return re.findall(r"(?m)^tasks: (\d+), objects: (\d+)", self.gateway.log.read_text())
 
         process = self.gateway.process
         process.send_signal(signal.SIGUSR1)
         await until(lambda: len(counts()) > len(self._levels))
+        tasks, objects = map(int, counts()[-1])
         level = {
             "turns": len(self._agent.turns),
             "MB": round(process.memory_info().rss / 1e6),
-            "tasks": int(counts()[-1]),
+            "objects": objects,
+            "tasks": tasks,
             "threads": process.num_threads(),
             "open files": process.num_fds(),
             "children": len(process.children(recursive=True)),

@@ -54,11 +54,11 @@ async def test_a_burst_uses_the_whole_allowance_and_leaves_no_room_for_previews(
     assert not pacer.has_room(chat(500))
 
 
-async def test_typing_notices_beyond_the_overall_rate_are_dropped(clock):
+async def test_typing_notices_and_reactions_beyond_the_overall_rate_are_dropped(clock):
     pacer = Pacer(CAN, clock)
-    assert sum(pacer.may_type() for _ in range(100)) == 30
+    assert sum(pacer.may_gesture() for _ in range(100)) == 30
     await clock.advance(2)
-    assert pacer.may_type() and pacer.has_room(chat(1))
+    assert pacer.may_gesture() and pacer.has_room(chat(1))
 
 
 @pytest.mark.parametrize(("adapter", "has_room"), [(DiscordChannel, True), (SlackChannel, False)])
