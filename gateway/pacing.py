@@ -67,7 +67,7 @@ class Pacer:
         return all(window.next_slot(now) <= now for window in self._edits)
 
     def may_gesture(self) -> bool:
-        """Typing notices and reactions are no messages, but a crowd of them would still be a flood."""
+        """Typing and reactions are no messages, but a crowd of them would still be a flood."""
         now = self._clock.monotonic()
         if now < self._held_until or (self._gestures and self._gestures.next_slot(now) > now):
             return False
