@@ -1,6 +1,7 @@
 """`roost memory`, `roost skills` and `roost sessions`."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,8 +11,6 @@ import click
 from config.errors import SetupError
 from config.extras import install_command
 from gateway.cli.common import agent_option, input_lines, json_option, send, workspace_of
-
-_EVERYTHING = 10**9
 
 
 class _TakesText(click.Command):
@@ -58,22 +57,22 @@ def _search(
 
     settings, workspace = workspace_of(agent)
     database, books = Index(workspace.home.index), notebooks(workspace)
-    meaning = Meaning(settings.memory, database, Clock())
+    meaning = Meaning(settings.memory, database, Clock(), patience=math.inf)
     if download:
-        if not meaning.is_installed:
+        if not meaning.is_on:
             raise SetupError(
                 "Embeddings are off, or their extra is not installed: "
                 f"`{install_command('embeddings')}`. A search by words needs no set-up."
             )
         try:
-            meaning.download()
+            meaning.load(download=True)
         except Exception as error:  # noqa: BLE001 (the hub's client has many kinds)
             raise SetupError(f"The embedding model could not be loaded: {error}") from None
     today, notes = datetime.now(settings.gateway.zone).date(), NoteSearch(database, meaning)
     with asyncio.Runner() as loop:
         for query in queries:
             try:
-                found = loop.run(notes.find(books, query, limit, today, _EVERYTHING))
+                found = loop.run(notes.find(books, query, limit, today))
             except OSError as error:
                 raise SetupError(f"Cannot search with {workspace.home.index}: {error}.") from None
             if download and meaning.failure:

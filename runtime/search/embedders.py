@@ -1,71 +1,104 @@
-"""Text as vectors, from a local ONNX model or an OpenAI-compatible server."""
+"""Text as vectors, from a local ONNX model or an OpenAI-compatible server. Making either blocks."""
 
 import asyncio
+import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-import aiohttp
+import httpx2
+import numpy
+from numpy.typing import NDArray
 
 from config.settings import Endpoint, MemorySettings
-from runtime.messages import Usage
+from runtime.messages import Json, Usage
+from runtime.models.access import access_to
 from runtime.models.metering import Meter
+from runtime.models.names import is_loopback
 from runtime.models.outgoing import CHARS_PER_TOKEN
 
-Vectors = list[list[float]]
+Vector = NDArray[numpy.float32]
 
 _FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 _MAX_TOKENS, _MAX_CHARACTERS = 256, 2_000
+_ALWAYS_FITS = 100  # characters
+_MAX_ANSWER = 8 * 2**20
+_MAY_BE_TOO_MUCH = (400, 413, 422, 500)  # llama.cpp says so with 500
+
+
+class Refused(Exception):
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
 class Remote:
-    def __init__(self, settings: MemorySettings, meter: Meter | None = None) -> None:
-        self._meter = meter
-        self.name = settings.embedding_model or "text-embedding-3-small"
-        self._url = f"{(settings.base_url or 'https://api.openai.com/v1').rstrip('/')}/embeddings"
-        own = settings.api_key.get_secret_value() if settings.api_key else None
-        key = own or (None if settings.base_url else os.environ.get("OPENAI_API_KEY"))
-        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
-
-    async def embed(self, texts: Sequence[str]) -> Vectors:
-        inputs = [text[:_MAX_CHARACTERS] or "-" for text in texts]
-        if not self._meter:
-            return (await self._ask(inputs))[0]
-        cost, size = await asyncio.to_thread(self._cost), len("".join(inputs).encode())
-
-        def priced(tokens: int) -> Usage:
-            return Usage(input=tokens, usd=cost(Usage(input=tokens)))
-
-        async with self._meter.call(f"openai/{self.name}", lambda: priced(size)) as charge:
-            vectors, tokens = await self._ask(inputs)
-            charge.usage = priced(tokens or size // CHARS_PER_TOKEN)
-        return vectors
-
-    async def _ask(self, inputs: list[str]) -> tuple[Vectors, int | None]:
-        body = {"model": self.name, "input": inputs}
-        async with aiohttp.request("POST", self._url, json=body, headers=self._headers) as response:
-            response.raise_for_status()
-            answer = await response.json()
-        rows = sorted(answer["data"], key=lambda row: row["index"])
-        return [row["embedding"] for row in rows], (answer.get("usage") or {}).get("prompt_tokens")
-
-    def _cost(self) -> Callable[[Usage], float | None]:
+    def __init__(self, name: str, settings: MemorySettings, meter: Meter | None) -> None:
         from runtime.models.catalog import look_up
 
-        return look_up(Endpoint(provider="openai", name=self.name), self._url).cost
+        endpoint = Endpoint(
+            provider="openai", name=name, base_url=settings.base_url, api_key=settings.api_key
+        )
+        access = access_to(endpoint, os.environ)
+        self._name, self._meter = name, meter
+        self._url = f"{access.url or 'https://api.openai.com/v1'}/embeddings"
+        self._client = httpx2.AsyncClient(
+            headers={"Authorization": f"Bearer {access.key}"} if access.key else {},
+            timeout=None,  # the caller's applies
+            limits=httpx2.Limits(max_keepalive_connections=0),  # so there is nothing to close
+            trust_env=not is_loopback(self._url),  # no proxy can reach it
+        )
+        self._cost = look_up(endpoint, self._url).cost
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
+        """Servers differ in how many texts they take, and how long. What one refuses is halved."""
+        inputs = [text[:_MAX_CHARACTERS] or "-" for text in texts]
+        try:
+            answer = await self._metered(inputs)
+        except Refused as refusal:
+            if refusal.status not in _MAY_BE_TOO_MUCH:
+                raise
+            if half := len(inputs) // 2:
+                return await self.embed(inputs[:half]) + await self.embed(inputs[half:])
+            if len(text := inputs[0]) > _ALWAYS_FITS:
+                return await self.embed([text[: len(text) // 2]])
+            raise
+        rows = sorted(answer["data"], key=lambda row: row.get("index") or 0)  # Gemini omits a 0
+        return [numpy.array(row["embedding"], numpy.float32) for row in rows]
+
+    async def _metered(self, inputs: list[str]) -> Json:
+        if not self._meter:
+            return await self._post(inputs)
+
+        def priced(tokens: int) -> Usage:
+            return Usage(input=tokens, usd=self._cost(Usage(input=tokens)))
+
+        size = len("".join(inputs).encode())
+        async with self._meter.call(f"openai/{self._name}", lambda: priced(size)) as charge:
+            answer = await self._post(inputs)
+            tokens = (answer.get("usage") or {}).get("prompt_tokens")
+            charge.usage = priced(tokens or size // CHARS_PER_TOKEN)
+        return answer
+
+    async def _post(self, inputs: list[str]) -> Json:
+        request, body = {"model": self._name, "input": inputs}, bytearray()
+        async with self._client.stream("POST", self._url, json=request) as response:
+            if not response.is_success:
+                raise Refused(response.status_code)
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _MAX_ANSWER:
+                    raise OverflowError
+        answer: Json = json.loads(body)
+        return answer
 
 
 class Local:
-    """Making one blocks."""
-
     def __init__(self, name: str, *, download: bool) -> None:
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         model, vocabulary = (_file(name, file, download) for file in _FILES)
         import onnxruntime
         from tokenizers import Tokenizer
 
-        self.name = name
         self._tokenizer = Tokenizer.from_file(vocabulary)
         self._tokenizer.enable_truncation(_MAX_TOKENS)
         self._tokenizer.no_padding()
@@ -73,17 +106,34 @@ class Local:
         options.intra_op_num_threads, options.enable_cpu_mem_arena = 1, False
         self._model = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
-    async def embed(self, texts: Sequence[str]) -> Vectors:
+    async def embed(self, texts: Sequence[str]) -> list[Vector]:
         return await asyncio.to_thread(lambda: [self._vector(text) for text in texts])
 
-    def _vector(self, text: str) -> Any:
+    def _vector(self, text: str) -> Vector:
         """One at a time: a quantised model's results depend on what else is in its batch."""
-        import numpy
-
         ids = numpy.array([self._tokenizer.encode(text[:_MAX_CHARACTERS]).ids], dtype=numpy.int64)
         given = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
         wanted = {each.name: given[each.name] for each in self._model.get_inputs()}
-        return self._model.run(None, wanted)[0][0].mean(axis=0).tolist()
+        vector: Vector = self._model.run(None, wanted)[0][0].mean(axis=0)
+        return vector
+
+
+def packed(vector: Vector) -> bytes:
+    """As it is stored: of length one, in 16-bit floats."""
+    return (vector / (numpy.linalg.norm(vector) + 1e-9)).astype(numpy.float16).tobytes()
+
+
+def deviations(asked: bytes, stored: Sequence[bytes | None]) -> list[float]:
+    """How close each is, in standard deviations. A text without a vector counts as average."""
+    if not (present := b"".join(filter(None, stored))):
+        return [0.0] * len(stored)
+    query = numpy.frombuffer(asked, numpy.float16).astype(numpy.float32)
+    matrix = numpy.frombuffer(present, numpy.float16).reshape(-1, len(query))
+    scores = matrix.astype(numpy.float32) @ query
+    # Among few texts the mean says little, so both it and the spread lean on typical values.
+    mean = (scores.sum() + 5 * 0.1) / (len(scores) + 5)
+    each = iter(((scores - mean) / max(float(scores.std()), 0.08)).tolist())
+    return [next(each) if vector else 0.0 for vector in stored]
 
 
 def _file(model: str, file: str, download: bool) -> str:

@@ -15,7 +15,7 @@ from runtime.transcript import Input, TurnStart, parse_line
 _MAX_TEXT = 20_000  # of one message, that are indexed
 _SNIPPET = 400
 _RANKED = 3_000  # the newest matches; ranking them all would take too long for a common word
-_CANDIDATES, _RECENT, _FRESH = 40, 400, 150
+_CANDIDATES, _RECENT = 40, 400
 _WORTH_PARSING = tuple(f'{{"type":"{kind}"' for kind in ("turn", "input", "assistant"))
 _COLUMNS = "m.id, s.name, s.key, m.line, m.at, m.speaker, m.text"
 _TABLES = "messages m CROSS JOIN sessions s ON s.id = m.session"
@@ -118,10 +118,10 @@ class MessageSearch:
         if not (wanted := words.terms(query)):
             return []
         scored = await self.index.run(lambda db: _by_words(db, scope, wanted))
-        if self.meaning.is_installed:
-            pool = (await self.index.run(lambda db: _latest(db, scope)))[::-1]
-            closeness = await self.meaning.closeness(query, [each.text for each in pool], _FRESH)
-            for each, deviation in zip(pool, closeness or (), strict=False):
+        if self.meaning.is_on:
+            pool = await self.index.run(lambda db: _latest(db, scope))
+            closeness = await self.meaning.closeness(query, [each.text for each in pool])
+            for each, deviation in zip(pool, closeness, strict=True):
                 if deviation > 1:
                     scored[each] = scored.get(each, 0) + 0.2 * (deviation - 1)
         return sorted(scored, key=lambda each: (-scored[each], -each.at))[:limit]

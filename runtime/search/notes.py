@@ -26,6 +26,7 @@ _FILE, _DAY, _SUBJECT, _MEANING = 0.5, 0.8, 0.5, 0.2  # in shares of the best ma
 _CLOSE = 1.0  # standard deviations from which meaning counts
 _MATCHES, _BY_MEANING = 300, 5_000
 _MAX_SHOWN = 2_000
+_MAX_DAYS = 62  # whose notes are ranked for their date alone
 _UNDECODED = re.compile("[\ud800-\udfff]")  # in a file's name, which SQLite would refuse
 _IN = "IN (SELECT value FROM json_each(?))"
 
@@ -44,19 +45,19 @@ class NoteSearch:
     meaning: Meaning
 
     async def find(
-        self, notebooks: Sequence[Notebook], query: str, limit: int, today: date, fresh: int = 500
+        self, notebooks: Sequence[Notebook], query: str, limit: int, today: date
     ) -> list[Hit]:
-        wanted = words.terms(query)
+        wanted = words.terms(query := query[: words.MAX_QUERY])
         files = await self.index.run(lambda db: _refreshed(db, notebooks, self.meaning))
         if not wanted:
             return []
         own = await self.index.run(lambda db: _by_words(db, files, wanted))
-        if self.meaning.is_installed:
+        if self.meaning.is_on:
             select = f"SELECT id, text FROM notes WHERE file {_IN} ORDER BY id DESC LIMIT ?"
             given = json.dumps(list(files)), _BY_MEANING
-            rows = (await self.index.run(lambda db: db.execute(select, given).fetchall()))[::-1]
-            closeness = await self.meaning.closeness(query, [text for _, text in rows], fresh)
-            for (note, _), deviation in zip(rows, closeness or (), strict=False):
+            rows = await self.index.run(lambda db: db.execute(select, given).fetchall())
+            closeness = await self.meaning.closeness(query, [text for _, text in rows])
+            for (note, _), deviation in zip(rows, closeness, strict=True):
                 if deviation > _CLOSE:
                     own[note] = own.get(note, 0) + _MEANING * (deviation - _CLOSE)
         return await self.index.run(lambda db: _ranked(db, files, own, query, today)[:limit])
@@ -85,13 +86,10 @@ def _refreshed(db: sqlite3.Connection, notebooks: Sequence[Notebook], meaning: M
 
 
 def _drop(db: sqlite3.Connection, file: int) -> list[str]:
-    db.execute(
-        "DELETE FROM note_words WHERE rowid IN (SELECT id FROM notes WHERE file = ?)", (file,)
-    )
+    its = "FROM notes WHERE file = ?"
+    db.execute(f"DELETE FROM note_words WHERE rowid IN (SELECT id {its})", (file,))
     db.execute("DELETE FROM files WHERE id = ?", (file,))
-    return [
-        text for (text,) in db.execute("DELETE FROM notes WHERE file = ? RETURNING text", (file,))
-    ]
+    return [text for (text,) in db.execute(f"DELETE {its} RETURNING text", (file,))]
 
 
 def _add(db: sqlite3.Connection, notebook: Notebook, name: str, seen: str) -> int:
@@ -103,11 +101,8 @@ def _add(db: sqlite3.Connection, notebook: Notebook, name: str, seen: str) -> in
     row = (str(notebook.folder), name, seen)
     insert = "INSERT INTO files VALUES (NULL, ?, ?, ?) ON CONFLICT DO NOTHING RETURNING id"
     if not (added := db.execute(insert, row).fetchone()):  # another process was quicker
-        return int(
-            db.execute("SELECT id FROM files WHERE notebook = ? AND name = ?", row[:2]).fetchone()[
-                0
-            ]
-        )
+        select = "SELECT id FROM files WHERE notebook = ? AND name = ?"
+        return int(db.execute(select, row[:2]).fetchone()[0])
     for entry in entries:
         fields = added[0], entry.line, entry.text
         note = db.execute("INSERT INTO notes VALUES (NULL, ?, ?, ?)", fields).lastrowid
@@ -121,9 +116,8 @@ def _by_words(db: sqlite3.Connection, files: Files, wanted: list[str]) -> dict[i
     select = f"""
         SELECT notes.id, -rank FROM note_words CROSS JOIN notes ON notes.id = note_words.rowid
         WHERE note_words MATCH ? AND +file {_IN} ORDER BY rank LIMIT ?"""
-    rows = db.execute(
-        select, (words.matching(wanted), json.dumps(list(files)), _MATCHES)
-    ).fetchall()
+    given = words.matching(wanted), json.dumps(list(files)), _MATCHES
+    rows = db.execute(select, given).fetchall()
     return {note: score / rows[0][1] for note, score in rows}
 
 
@@ -133,7 +127,9 @@ def _ranked(
     fit, wanted = dates.closeness(query, today), set(words.terms(query))
     timely = {file: fit(day) for file, (_, name) in files.items() if (day := dates.day_of(name))}
     near = {note + step for note in own for step in (0, *_NEIGHBOURS)}
-    dated = sorted((file for file in timely if timely[file] > 0.5), key=lambda f: -timely[f])[:62]
+    dated = sorted((file for file in timely if timely[file] > 0.5), key=lambda f: -timely[f])[
+        :_MAX_DAYS
+    ]
     select = f"SELECT id, file, line, text FROM notes WHERE id {_IN} OR file {_IN}"
     rows = db.execute(select, (json.dumps(list(near)), json.dumps(dated)))
     notes = {note: (file, line, text) for note, file, line, text in rows if file in files}

@@ -7,7 +7,7 @@ from itertools import pairwise
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff"
 _CHARACTER = re.compile(f"([{_UNSPACED}])")
 _RUNS = re.compile(f"([{_UNSPACED}]+)|([^\\W_{_UNSPACED}][^\\s!-/:-@[-`{{-~’{_UNSPACED}]*)")
-_MAX_TERMS = 32
+MAX_QUERY, _MAX_TERMS = 2_000, 32
 _COMMON = frozenset(
     re.findall(
         r"\w+",
@@ -32,9 +32,8 @@ def indexed(text: str) -> str:
 def terms(query: str) -> list[str]:
     """Words, and pairs of neighbouring characters. Common words count only if there is no other."""
     found: list[str] = []
-    for run, word in _RUNS.findall(
-        unicodedata.normalize("NFKC", query[:2_000]).replace("\0", " ").lower()
-    ):
+    plain = unicodedata.normalize("NFKC", query[:MAX_QUERY]).replace("\0", " ").lower()
+    for run, word in _RUNS.findall(plain):
         found += [word] if word else [f"{a} {b}" for a, b in pairwise(run)] or [run]
     telling = [term for term in found if term not in _COMMON] or found
     return list(dict.fromkeys(telling))[:_MAX_TERMS]

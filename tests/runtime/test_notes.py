@@ -178,23 +178,73 @@ async def test_a_neighbour_and_a_date_help(book, find):
     assert (await find("the vet in March"))[0] == "Asked which vet to use"
 
 
-async def test_embeddings_from_a_server_and_words_when_it_fails(book, find):
-    async def embed(request):
-        texts = (await request.json())["input"]
-        vectors = ([1, 0] if "hen" in text or "poultry" in text else [0, 1] for text in texts)
-        return web.json_response(
-            {"data": [{"index": n, "embedding": v} for n, v in enumerate(vectors)]}
-        )
+class Embeddings:
+    """A server that puts hens and poultry on one side, and all else on the other."""
 
+    def __init__(self):
+        self.embedded, self.keys, self.padding = [], set(), []
+        self.takes, self.slowness = lambda texts: True, None
+
+    async def handle(self, request):
+        self.keys.add(request.headers.get("Authorization"))
+        if not self.takes(texts := (await request.json())["input"]):
+            raise web.HTTPBadRequest
+        if self.slowness:
+            await self.slowness()
+        self.embedded += texts
+        sides = ([1, 0] if "hen" in text or "poultry" in text else [0, 1] for text in texts)
+        rows = [{"index": n, "embedding": side + self.padding} for n, side in enumerate(sides)]
+        del rows[0]["index"]  # as Gemini does
+        return web.json_response({"data": rows})
+
+
+@pytest.fixture
+async def remote(book):
     for fact in ("tea", "rain", "bus", "a hen"):
         book.add("MEMORY.md", fact, 0)
-    app = web.Application()
-    app.router.add_post("/v1/embeddings", embed)
-    async with TestServer(app, host="127.0.0.1") as server:
-        remote = {"embeddings": "openai", "base_url": str(server.make_url("/v1"))}
-        assert (await find("poultry", **remote))[0] == "a hen"
-    assert await find("poultry", **remote) == []
-    assert (await find("rain", **remote))[0] == "rain"
+    remote, app = Embeddings(), web.Application()
+    app.router.add_post("/v1/embeddings", remote.handle)
+    async with TestServer(app, host="127.0.0.1") as remote.server:
+        remote.settings = {"embeddings": "openai", "base_url": str(remote.server.make_url("/v1"))}
+        yield remote
+
+
+async def test_embeddings_from_a_server_and_words_when_it_fails(find, remote):
+    assert (await find("poultry", **remote.settings))[0] == "a hen"
+    remote.padding = [0]  # another model under the same name
+    assert (await find("poultry", **remote.settings))[0] == "a hen"
+    remote.padding = [0] * 3_000_000
+    assert await find("poultry", **remote.settings) == []
+    await remote.server.close()
+    assert await find("poultry", **remote.settings) == []
+    assert (await find("rain", **remote.settings))[0] == "rain"
+
+
+async def test_a_server_that_takes_few_and_short_texts_gets_them_so(book, find, remote):
+    book.add("MEMORY.md", "a long story " * 100, 0)
+    remote.takes = lambda texts: len(texts) <= 2 and max(map(len, texts)) < 500
+    assert (await find("poultry", **remote.settings))[0] == "a hen"
+    assert len(remote.embedded) == 6
+
+
+async def test_the_environments_key_goes_only_to_the_environments_server(find, remote, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    await find("poultry", **remote.settings)
+    assert remote.keys == {None}
+    monkeypatch.setenv("OPENAI_BASE_URL", remote.settings["base_url"])
+    await find("poultry", **remote.settings)
+    assert remote.keys == {None, "Bearer dummy"}
+
+
+async def test_a_backlog_is_embedded_once_and_no_search_waits_for_all_of_it(bench, remote, clock):
+    meaning = Meaning(MemorySettings(**remote.settings), bench.index, clock)
+    texts = [f"note {number}" for number in range(100)]
+    remote.slowness = lambda: clock.advance(0.6)
+    await meaning.closeness("?", texts)
+    assert remote.embedded == ["?", *texts[:32]]
+    remote.slowness = None
+    await asyncio.gather(*(meaning.closeness("?", texts) for _ in range(5)))
+    assert [text for text in remote.embedded if text != "?"] == texts
 
 
 async def test_without_its_model_search_goes_by_words(book, find, tmp_path):
@@ -204,7 +254,7 @@ async def test_without_its_model_search_goes_by_words(book, find, tmp_path):
 
 @pytest.mark.local_model
 async def test_the_local_model_finds_other_words_for_the_same_thing(bench, book, find, clock):
-    await asyncio.to_thread(Meaning(MemorySettings(), bench.index, clock).download)
+    await asyncio.to_thread(Meaning(MemorySettings(), bench.index, clock).load, download=True)
     for fact in ("The car is red", "Allergic to peanuts", "Works in Leeds", "Plays the cello"):
         book.add("MEMORY.md", fact, 0)
     assert (await find("which musical instrument?", embeddings="auto"))[0] == "Plays the cello"
