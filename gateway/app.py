@@ -153,7 +153,8 @@ class Gateway:
         """Raises `SetupError` before anything has changed."""
         await self._carry_on(await self._rewire(settings))
         self.parts.mcp.serve_at(self.access.url)
-        links = (link for models in self.parts.models.values() for link in models.take_retired())
+        used = [e for agent in self.wiring.services.teams.agents.values() for e in agent.endpoints]
+        links = (link for each in self.parts.models.values() for link in each.take_retired(used))
         replaced: list[Channel | Link] = [*self.parts.lineup.take_replaced(), *links]
         if replaced:
             task = asyncio.create_task(_close_after(set(self._under_way), replaced))

@@ -4,11 +4,14 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from gateway.cli.common import agent_option, json_option, send
+
+if TYPE_CHECKING:
+    from gateway.cli.mcp_files import Files
 
 _where = click.option("--agent", metavar="ID", help="Only in this agent's workspace.")
 
@@ -34,14 +37,12 @@ def add(
     agent: str | None,
 ) -> None:
     """Add a server to mcp.json."""
-    from gateway.cli.mcp_files import Files
-
     is_url = re.match(r"\w+://", target[0])
     if (is_url and (env or target[1:])) or (header and not is_url):
         raise click.UsageError("A URL takes only --header, and a command only --env and arguments.")
     entry: dict[str, Any] = {"type": transport, "url" if is_url else "command": target[0]}
     entry |= {"args": list(target[1:]), "env": _pairs(env, "="), "headers": _pairs(header, ":")}
-    file = Files.of(agent).add(name, {key: value for key, value in entry.items() if value})
+    file = _files(agent).add(name, {key: value for key, value in entry.items() if value})
     click.echo(f"Added to {file}. Try it with `roost mcp test {name}`.")
 
 
@@ -51,9 +52,8 @@ def add(
 def remove(name: str, agent: str | None) -> None:
     """Take a server out of mcp.json, and forget its sign-in."""
     from gateway.cli import mcp_visits
-    from gateway.cli.mcp_files import Files
 
-    files = Files.of(agent)
+    files = _files(agent)
     removed = files.remove(name)
     if removed.settings and removed.settings.url:
         mcp_visits.forget(files, removed)
@@ -66,9 +66,7 @@ def remove(name: str, agent: str | None) -> None:
 @_where
 def disable(name: str, tool: str | None, agent: str | None) -> None:
     """Switch off a server, or one of its tools."""
-    from gateway.cli.mcp_files import Files
-
-    click.echo(Files.of(agent).switch(name, tool, on=False))
+    click.echo(_files(agent).switch(name, tool, on=False))
 
 
 @mcp.command()
@@ -77,9 +75,7 @@ def disable(name: str, tool: str | None, agent: str | None) -> None:
 @_where
 def enable(name: str, tool: str | None, agent: str | None) -> None:
     """Switch a server, or one of its tools, on again."""
-    from gateway.cli.mcp_files import Files
-
-    click.echo(Files.of(agent).switch(name, tool, on=True))
+    click.echo(_files(agent).switch(name, tool, on=True))
 
 
 @mcp.command()
@@ -88,10 +84,9 @@ def enable(name: str, tool: str | None, agent: str | None) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def approve(name: str, agent: str | None, yes: bool) -> None:
     """Let a server from a workspace's mcp.json run, as it is defined now."""
-    from gateway.cli.mcp_files import Files
     from runtime.mcp import definitions
 
-    files = Files.of(agent)
+    files = _files(agent)
     found = files.find(name)
     click.echo(f"{found.file} defines {found.name} as:\n{found.written}")
     if not (found.approved or yes):
@@ -105,9 +100,7 @@ def approve(name: str, agent: str | None, yes: bool) -> None:
 @json_option
 def list_servers(agent: str | None, as_json: bool) -> None:
     """List the servers, without starting any."""
-    from gateway.cli.mcp_files import Files
-
-    files = Files.of(agent)
+    files = _files(agent)
     found = files.defined()
     rows = [files.row(each) for each in found.servers]
     lines = (
@@ -128,9 +121,8 @@ def list_servers(agent: str | None, as_json: bool) -> None:
 def test(name: str | None, agent: str | None, as_json: bool) -> None:
     """Connect to a server, or to all, and list their tools. Exits with 1 if one fails."""
     from gateway.cli import mcp_visits
-    from gateway.cli.mcp_files import Files
 
-    rows = mcp_visits.test(Files.of(agent), name)
+    rows = mcp_visits.test(_files(agent), name)
     if as_json:
         click.echo(json.dumps(rows))
     for row in () if as_json else rows:
@@ -146,9 +138,8 @@ def test(name: str | None, agent: str | None, as_json: bool) -> None:
 def login(name: str, agent: str | None) -> None:
     """Sign in to a server."""
     from gateway.cli import mcp_visits
-    from gateway.cli.mcp_files import Files
 
-    mcp_visits.login(Files.of(agent), name)
+    mcp_visits.login(_files(agent), name)
 
 
 @mcp.command()
@@ -165,6 +156,12 @@ def tell() -> None:
     from gateway.cli import joining
 
     send(f"/mcp tell {joining.read_message('-')}", as_json=False)
+
+
+def _files(agent: str | None) -> "Files":
+    from gateway.cli.mcp_files import Files
+
+    return Files.of(agent)
 
 
 def _pairs(given: Sequence[str], between: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ import click
 from config import loading
 from config.environment import read_env
 from config.errors import SetupError
+from config.extras import is_installed
 from config.paths import Home
 from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
 from gateway import plugins
@@ -71,7 +72,7 @@ def prepare_local(endpoint: Endpoint, home: Home) -> None:
     from runtime.models import local
 
     uv = os.environ.get("ROOST_UV")  # set by `make run`, which owns this environment
-    if uv and not local.installed():
+    if uv and not is_installed("local"):
         say("Installing llama.cpp …")
         install = [uv, "sync", "--quiet", "--locked", "--inexact", "--no-dev", "--extra", "local"]
         if subprocess.run(install, check=False).returncode:

@@ -7,7 +7,7 @@ from config.settings import Endpoint
 from gateway.doctor.findings import Finding, Patient, Status
 from runtime.models.base import ModelError
 from runtime.models.discovery import discover
-from runtime.models.local.names import as_path
+from runtime.models.local.files import as_path
 from runtime.models.local.preparation import remembered
 from runtime.models.names import label_of
 from runtime.models.trial import try_model

@@ -13,7 +13,7 @@ class SignInNeeded(Unavailable):
 
 
 class CutOff(Unavailable):
-    """The connection ended during a request, so the server may have acted on it."""
+    """A request got no usable answer, so the server may have acted on it."""
 
 
 class SessionExpired(Unavailable):

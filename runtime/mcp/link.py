@@ -10,6 +10,7 @@ from typing import Any
 
 import httpx2
 from mcp import Client, MCPError, types
+from mcp.client import MCPMessage, SendNext
 from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 from mcp.client.subscriptions import ListenNotSupportedError, SubscriptionLost
 from mcp.shared.exceptions import (
@@ -21,7 +22,7 @@ from pydantic import BaseModel, ValidationError
 
 from runtime.mcp import CutOff, SessionExpired, SignInNeeded, Unavailable
 from runtime.mcp.definitions import Definition
-from runtime.mcp.listing import MAX_TOOLS, Listing, listing_of
+from runtime.mcp.listing import MAX_TOOLS, Listing, listing_of, well_formed
 from runtime.mcp.oauth import SignIn
 from runtime.mcp.transports import Attempt, Transport, attempted
 from runtime.messages import Json
@@ -59,6 +60,7 @@ class Link:
             message_handler=self._hear,
             elicitation_callback=self._ask,
             validate_tool_results=False,
+            middleware=[_forgiving],
             cache=None,
         )
 
@@ -172,15 +174,28 @@ class Link:
             return failure(f'the connection failed{why}. Check "url", and that it is up.')
         if status in (401, 403):
             return Unavailable(f'it refused access, with HTTP {status}. Check "headers".')
+        if status == 429:
+            return Unavailable("it is rate limited, with HTTP 429. Try again later.")
         # The newer protocol sends ordinary errors with these statuses.
         if status and not (self._is_open and isinstance(error, MCPError) and self.was_refused):
-            return Unavailable(f'it answered HTTP {status}. Check "url", and that it is up.')
+            failure = CutOff if status >= 500 else Unavailable  # a proxy may have stopped waiting
+            return failure(f'it answered HTTP {status}. Check "url", and that it is up.')
         if isinstance(error, MCPError):
             return ToolError(error.message[:2_000])
         if isinstance(error, ValidationError):
-            return Unavailable("its answer does not follow the protocol.")
+            return CutOff("its answer does not follow the protocol.")
         detail = error.strerror if isinstance(error, OSError) else None
         return Unavailable(f"it failed with {detail or type(error).__name__}.")
+
+
+async def _forgiving(message: MCPMessage[Any], send: SendNext) -> Json:
+    """Mends what servers often get wrong, before the SDK checks their answer."""
+    result = await send(message)
+    if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
+        return result | {"tools": await asyncio.to_thread(well_formed, tools)}
+    if message.method == "tools/call" and result.get("resultType", "complete") == "complete":
+        return result | {"content": result.get("content") or []}
+    return result
 
 
 def _plain(value: BaseModel) -> Json:

@@ -13,7 +13,7 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from config.text import write_atomic
 from runtime.history import shortened
-from runtime.mcp.schemas import accepted
+from runtime.mcp.schemas import accepted, mended
 from runtime.messages import Json
 
 MAX_TOOLS = 1_000
@@ -37,25 +37,46 @@ class Listing(Frozen):
     left_out: tuple[str, ...] = ()  # each with its reason
 
 
+def well_formed(tools: Iterable[object]) -> list[Json]:
+    """Only what Roost reads of each. Over a flaw in one tool, the SDK would refuse them all."""
+
+    def part(tool: Json, name: str) -> Json:
+        return value if isinstance(value := tool.get(name), dict) else {}
+
+    def plain(tool: Json) -> Json:
+        hints, texts = part(tool, "annotations"), map(tool.get, ("description", "title", "name"))
+        is_task = part(tool, "execution").get("taskSupport") == "required"
+        return {
+            "name": tool["name"],
+            "description": next((text for text in texts if text and isinstance(text, str)), ""),
+            "inputSchema": mended(tool.get("inputSchema")) | {"type": "object"},
+            "annotations": {
+                "readOnlyHint": hints.get("readOnlyHint") is True,
+                "destructiveHint": hints.get("destructiveHint") not in (None, False, "false"),
+            },
+            "execution": {"taskSupport": "required" if is_task else "forbidden"},
+        }
+
+    return [plain(t) for t in tools if isinstance(t, dict) and isinstance(t.get("name"), str)]
+
+
 def listing_of(tools: Iterable[Json], *, resources: bool) -> Listing:
-    """From tools as they are on the wire. Sorted, since some servers shuffle theirs."""
+    """From well-formed tools. Sorted, since some servers shuffle theirs."""
     listed, left_out = [], []
     for name, tool in sorted({tool["name"]: tool for tool in tools}.items()):
-        hints, (schema, renamed) = tool.get("annotations", {}), accepted(tool["inputSchema"])
-        description = tool.get("description") or tool.get("title") or name
+        hints, (schema, renamed) = tool["annotations"], accepted(tool["inputSchema"])
         if len(json.dumps(schema)) > _MAX_SCHEMA:
             left_out.append(f"{name[:100]}: its schema is over {_MAX_SCHEMA:,} characters")
         elif tool.get("execution", {}).get("taskSupport") == "required":
             left_out.append(f"{name[:100]}: it runs only as an MCP task")
         else:
-            destructive = bool(hints.get("destructiveHint"))
             entry = Listed(
                 name=name,
-                description=shortened(description, _MAX_DESCRIPTION),
+                description=shortened(tool["description"], _MAX_DESCRIPTION),
                 parameters=schema,
                 renamed=renamed,
-                read_only=bool(hints.get("readOnlyHint")) and not destructive,
-                destructive=destructive,
+                read_only=hints["readOnlyHint"] and not hints["destructiveHint"],
+                destructive=hints["destructiveHint"],
             )
             listed.append(entry)
     if len(listed) > MAX_TOOLS:

@@ -16,15 +16,15 @@ _NUMBERS = (
 )
 _KINDS: dict[str, tuple[type, ...]] = {
     **dict.fromkeys(_NUMBERS, (int, float)),
-    **dict.fromkeys(("description", "title", "format", "pattern", "$ref"), (str,)),
+    **dict.fromkeys(("description", "title", "format", "pattern", "$ref", "$schema"), (str,)),
     **dict.fromkeys((*_LISTS, "required", "enum", "examples"), (list,)),
     **dict.fromkeys(_BY_NAME, (dict,)),
 }
 
 
-def accepted(schema: Json) -> tuple[Json, dict[str, str]]:
-    """A plain object, and the server's name for each parameter that needed another."""
-    whole, properties = _mended(schema), dict[str, Json]()
+def accepted(whole: Json) -> tuple[Json, dict[str, str]]:
+    """From a mended one: a plain object, and the server's name for each renamed parameter."""
+    properties: dict[str, Json] = {}
     for part in (*(each for key in _CHOICES for each in whole.get(key, ())), whole):
         properties |= part.get("properties", {})
     kept = {k: v for k, v in whole.items() if k not in ("$schema", "not", "enum", *_CHOICES)}
@@ -39,29 +39,29 @@ def _plain(name: str) -> str:
     return name if plain == name and 0 < len(name) <= 64 else f"{plain[:59]}_{derived_id(name)[:4]}"
 
 
-def _mended(schema: object) -> Json:
+def mended(schema: object) -> Json:
     """Keywords in the forms of older drafts, or of none, are dropped. The server still checks."""
-    mended: Json = {}
+    kept: Json = {}
     for key, value in schema.items() if isinstance(schema, dict) else ():
         if key in _KINDS and type(value) not in _KINDS[key]:
             continue
         if key == "type":
             if value and all(each in _TYPES for each in _listed(value)):
-                mended[key] = value
+                kept[key] = value
         elif key == "required":
-            mended[key] = list(dict.fromkeys(name for name in value if isinstance(name, str)))
+            kept[key] = list(dict.fromkeys(name for name in value if isinstance(name, str)))
         elif key in _BY_NAME:
-            mended[key] = {name: _mended(each) for name, each in value.items()}
+            kept[key] = {name: mended(each) for name, each in value.items()}
         elif key in _LISTS:
-            mended |= {key: list(map(_mended, value))} if value else {}
+            kept |= {key: list(map(mended, value))} if value else {}
         elif key == "items" and isinstance(value, list):
-            mended[key] = _mended({"anyOf": value})
+            kept[key] = mended({"anyOf": value})
         elif key in _ONE and not (key == "additionalProperties" and isinstance(value, bool)):
-            mended[key] = _mended(value)
+            kept[key] = mended(value)
         else:
-            mended[key] = value
+            kept[key] = value
     # OpenAI refuses an array that does not say what it holds.
-    return {"items": {}} | mended if "array" in _listed(mended.get("type")) else mended
+    return {"items": {}} | kept if "array" in _listed(kept.get("type")) else kept
 
 
 def _listed(value: object) -> list[object]:

@@ -6,7 +6,6 @@ that is down costs nothing.
 
 import asyncio
 import contextvars
-import importlib
 import logging
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
@@ -20,6 +19,7 @@ from config.paths import Home
 from runtime.mcp import SessionExpired, SignInNeeded, Unavailable, listing
 from runtime.mcp.calls import Calls
 from runtime.mcp.definitions import Definition
+from runtime.models.link import load_module
 
 if TYPE_CHECKING:
     from runtime.mcp.link import Link
@@ -115,7 +115,7 @@ class Server:
         has_key = "authorization" in map(str.lower, settings.headers)
         if not settings.url or has_key or urlsplit(settings.url).username:
             return None
-        await asyncio.to_thread(importlib.import_module, "runtime.mcp.link")
+        await asyncio.to_thread(load_module, "runtime.mcp.link")
         from runtime.mcp.oauth import SignIn
 
         if not self._sign_in:
@@ -134,7 +134,7 @@ class Server:
 
     async def _keep(self) -> None:
         try:
-            await asyncio.to_thread(importlib.import_module, "runtime.mcp.link")
+            await asyncio.to_thread(load_module, "runtime.mcp.link")
             await self._connect()
         except SessionExpired as error:
             self.failure = error

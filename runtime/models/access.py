@@ -67,6 +67,21 @@ def access_to(endpoint: Endpoint, environ: Mapping[str, str]) -> Access:
     return Access(url, key, official, tuple(withheld))
 
 
+def aws_region(environ: Mapping[str, str]) -> str | None:
+    """Blocks."""
+    if region := environ.get("AWS_REGION") or environ.get("AWS_DEFAULT_REGION"):
+        return region
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    session = Session(profile=environ.get("AWS_PROFILE"))
+    session.set_config_variable("config_file", environ.get("AWS_CONFIG_FILE", "~/.aws/config"))
+    try:
+        return session.get_scoped_config().get("region") or None
+    except BotoCoreError:  # a profile that is missing or does not parse has no region
+        return None
+
+
 def _origin(url: str) -> str:
     parts = urlsplit(url.lower())
     return f"{parts.scheme}://{parts.netloc}"

@@ -1,15 +1,13 @@
 """Finds a model for a start with no [model] table. Imports no SDK."""
 
 import asyncio
-import configparser
 from collections.abc import Mapping
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from config.errors import SetupError
 from config.settings import ModelSettings, Provider
-from runtime.models.access import VARIABLES
+from runtime.models.access import VARIABLES, aws_region
 from runtime.models.ollama import find_ollama
 
 _AWS_IDENTITIES = (
@@ -60,20 +58,7 @@ def _bedrock(environ: Mapping[str, str]) -> ModelSettings | None:
     has_keys = {"AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"} <= environ.keys()
     if not (has_token or has_keys or environ.keys() & _AWS_IDENTITIES):
         return None
-    region = (
-        environ.get("AWS_REGION") or environ.get("AWS_DEFAULT_REGION") or _profile_region(environ)
-    )
+    region = aws_region(environ)
     if region or has_token:
         return _settings("bedrock", environ, region or "us-east-1")
     return None
-
-
-def _profile_region(environ: Mapping[str, str]) -> str | None:
-    profile = environ.get("AWS_PROFILE", "default")
-    config = configparser.RawConfigParser(strict=False)
-    try:
-        config.read(Path(environ.get("AWS_CONFIG_FILE", "~/.aws/config")).expanduser(), "utf-8-sig")
-    except (configparser.Error, UnicodeError):  # AWS's own tools would find no region in it either
-        return None
-    regions = (config.get(name, "region", fallback="") for name in (f"profile {profile}", profile))
-    return next(filter(None, regions), None)

@@ -21,7 +21,14 @@ _BILLING = re.compile(
     r"insufficient.(quota|balance|credits)|credit balance|spend.limit|api usage limits"
     r"|billing_(error|required|hard_limit)|organization_on_hold"
 )
-_KEY = re.compile(r"(invalid|incorrect|valid).(x-)?api.key|api.key (not valid|expired)")
+_KEY = re.compile(
+    r"(invalid|incorrect|valid).(x-)?api.key|api.key (not valid|expired|is valid)"
+    r"|(bearer|security) token.{0,30}(expired|invalid)|request signature we calculated"
+)
+_BARRED = re.compile(
+    r"operation not allowed|models is not allowed|organization has been disabled"
+    r"|location is not supported"
+)
 _MODEL = re.compile(
     r"model_not_found|model identifier|(invalid|unknown) model|not a valid model"
     r"|model\b.{0,80}\bnot (exist|found)|on-demand throughput"
@@ -53,10 +60,12 @@ class Complaint(Exception):
         if isinstance(body, dict) and isinstance(body.get("error"), dict):
             body = body["error"]
         fields = body if isinstance(body, dict) else {"message": body}
-        said = fields.get("message") or fields.get("error") or fields.get("detail") or ""
+        said = next(filter(None, map(fields.get, ("message", "Message", "error", "detail"))), "")
         self.detail = str(said)[:_MAX_COMPLAINT]
         self.text = f"{self.detail} {json.dumps(fields)[:_MAX_COMPLAINT]}".lower()
         self.status = status or _implied_status(fields)
+        if "ServiceQuotaExceeded" in (headers or {}).get("x-amzn-errortype", ""):
+            self.status = 429  # Bedrock says 400, and to try again later
         self.retry_after = _retry_after(headers or {})
 
     def error(self, label: str, key: str | None) -> ModelError:
@@ -69,10 +78,10 @@ class Complaint(Exception):
         status, text = self.status, self.text
         if status == 402 or _BILLING.search(text):
             return "setup", "is out of credit{said}: check the account's billing"
-        if status == 401 or (status == 400 and _KEY.search(text)):
+        if status == 401 or (status in (400, 403) and _KEY.search(text)):
             # Its own words are left out, because providers quote part of the key in them.
             return "setup", "refused the key: check `api_key` or the provider's key variable"
-        if status == 403:
+        if status == 403 or (status == 400 and _BARRED.search(text)):
             return "setup", "denied access{said}: check that the key may use this model"
         if status == 413 or _TOO_LONG.search(text):
             return "too_long", "cannot fit the conversation{said}: /new starts a fresh one"

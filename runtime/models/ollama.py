@@ -18,6 +18,7 @@ PORT = 11434
 SECONDS = 2  # for each question
 MAX_MODELS = 32
 DEFAULT_WINDOW = 4096  # what Ollama allots on most machines, whatever the model could take
+_LEAST_WINDOW = 1024
 
 
 async def find_ollama(environ: Mapping[str, str]) -> ModelSettings | None:
@@ -91,9 +92,11 @@ def _chats(name: str, card: Json) -> bool:
 
 def _window(card: Json, loaded: Json, environ: Mapping[str, str]) -> int:
     """Ollama silently cuts a prompt to the window that it has allotted, so guess low."""
+    info = card.get("model_info") or {}
+    trained = info.get(f"{info.get('general.architecture')}.context_length")
+    if trained and card.get("remote_host"):  # its cloud allots all of it
+        return max(int(trained), _LEAST_WINDOW)
     own = re.search(r"^num_ctx\s+(\d+)", card.get("parameters") or "", re.MULTILINE)
     claims = (loaded.get("context_length"), own and own[1], environ.get("OLLAMA_CONTEXT_LENGTH"))
     allotted = next((int(c) for c in map(str, claims) if c.isdecimal() and int(c)), DEFAULT_WINDOW)
-    info = card.get("model_info") or {}
-    trained = info.get(f"{info.get('general.architecture')}.context_length") or allotted
-    return max(min(allotted, trained), 1024)
+    return max(min(allotted, trained or allotted), _LEAST_WINDOW)

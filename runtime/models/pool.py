@@ -1,6 +1,7 @@
 """Every model that this process talks to."""
 
 import asyncio
+from collections.abc import Iterable
 
 from config.clock import Clock
 from config.paths import Home
@@ -32,13 +33,19 @@ class Models:
         remote = [key for key in self._links if key[0] != "local"]
         self._retired += map(self._links.pop, remote)
 
-    def take_retired(self) -> list[Link]:
+    def take_retired(self, configured: Iterable[Endpoint]) -> list[Link]:
         """The caller closes them, once no turn can be using one."""
+        kept = set(map(_key, configured))
+        unused = [key for key in self._links if key[0] == "local" and key not in kept]
+        self._retired += map(self._links.pop, unused)  # each holds gigabytes
         retired, self._retired = self._retired, []
         return retired
 
     def _link(self, endpoint: Endpoint) -> Link:
-        key = tuple(getattr(endpoint, name) for name in Endpoint.model_fields)
-        if key not in self._links:
+        if (key := _key(endpoint)) not in self._links:
             self._links[key] = Link(endpoint, self._maker, self._clock, self._importing)
         return self._links[key]
+
+
+def _key(endpoint: Endpoint) -> tuple[object, ...]:
+    return tuple(getattr(endpoint, name) for name in Endpoint.model_fields)

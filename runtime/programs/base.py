@@ -2,15 +2,17 @@
 
 import os
 import re
-from collections.abc import AsyncGenerator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
 
 from config.settings import Thinking
-from runtime.messages import Message, ToolResult
+from runtime.messages import Message, ToolCall, ToolResult, ToolSpec
 from runtime.models.base import Request, StreamEvent
+from runtime.models.child import Child
 
+# What it takes to reach a provider from this machine. None of the gateway's keys.
 _PASSED = re.compile(
     r"PATH|HOME|USER|LANG|TZ|SSL_CERT_(FILE|DIR)|NODE_EXTRA_CA_CERTS|(HTTPS?|ALL|NO)_PROXY",
     re.IGNORECASE,
@@ -32,27 +34,45 @@ class SignedOut(Exception):
     pass
 
 
-class Program(Protocol):
-    """One process, holding one conversation."""
+class Program(ABC):
+    """One process, holding one conversation, which begins as `request`."""
+
+    def __init__(self, launch: Launch, request: Request) -> None:
+        self._launch, self._request, self._child = launch, request, Child()
+        self._tools: Sequence[ToolSpec] = request.tools
+        self._taken_ids = {each.call for each in request.messages if isinstance(each, ToolResult)}
+        self._calls: list[str] = []  # the last reply's, as the program names them
+        self._waits = False
 
     @property
     def can_go_on(self) -> bool:
         """Whether it waits for exactly what follows its last reply: results, or else a message."""
+        return self._waits and self._child.is_alive
 
-    async def start(self, request: Request) -> None:
+    @abstractmethod
+    async def start(self) -> None:
         """Have it answer the request's last message."""
 
+    @abstractmethod
     async def tell(self, messages: Sequence[Message]) -> None: ...
 
+    @abstractmethod
     def give(self, results: Sequence[ToolResult]) -> None:
         """One for each call of its last reply, in their order."""
 
+    @abstractmethod
     def reply(self) -> AsyncGenerator[StreamEvent]:
         """One model call. Ends with an `AssistantMessage`, or raises a `Complaint`."""
 
-    async def close(self) -> None: ...
+    async def close(self) -> None:
+        await self._child.stop()
 
+    async def _run(self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path) -> None:
+        passed = {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+        own = dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME"), str(self._launch.scratch))
+        await self._child.start(argv, {**passed, **env, **own}, cwd)
 
-def harmless_variables() -> dict[str, str]:
-    """What it takes to reach a provider from this machine. None of the gateway's keys."""
-    return {name: value for name, value in os.environ.items() if _PASSED.fullmatch(name)}
+    def _hands_over(self, calls: Sequence[ToolCall]) -> bool:
+        """After an odd call it would go back to the model by itself."""
+        names = {tool.name for tool in self._tools}
+        return all(call.name in names and not call.malformed for call in calls)

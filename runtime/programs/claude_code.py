@@ -9,42 +9,34 @@ import claude_agent_sdk as sdk
 from mcp import types
 from mcp.server import Server
 
-from runtime.messages import AssistantMessage, Json, Message, Text, ToolCall, ToolResult, ToolSpec
+from runtime.messages import AssistantMessage, Json, Message, Text, ToolCall, ToolResult
 from runtime.models.anthropic_format import AnthropicDraft
 from runtime.models.base import Request, Retrying, StreamEvent, TextDelta, Working
+from runtime.models.child import Child, Ended
 from runtime.models.faults import Complaint
 from runtime.programs import claude_launch, claude_tools
-from runtime.programs.base import Launch, SignedOut
-from runtime.programs.pipe import Ended, Pipe
+from runtime.programs.base import Launch, Program, SignedOut
 
 _KEEP_WHOLE = {"anthropic/maxResultSizeChars": 500_000}  # or long results would go to a file
 
 
-class Program:
-    def __init__(self, launch: Launch) -> None:
-        self._launch, self._pipe = launch, Pipe(launch.scratch)
-        self._tools: list[ToolSpec] = []
+class ClaudeCode(Program):
+    def __init__(self, launch: Launch, request: Request) -> None:
+        super().__init__(launch, request)
+        self._tools = [claude_tools.offered(spec) for spec in request.tools]
         self._results: dict[str, asyncio.Future[ToolResult]] = defaultdict(asyncio.Future)
-        self._calls: list[str] = []  # the last reply's, as the program names them
-        self._taken_ids: set[str] = set()
-        self._waits = False
         name = claude_launch.SERVER
         server = Server(name, on_list_tools=self._list_tools, on_call_tool=self._call_tool)
         options = sdk.ClaudeAgentOptions(
             mcp_servers={name: {"type": "sdk", "name": name, "instance": server}},
             verbatim_prompts=True,  # or "@path" in a message would read that file
         )
-        self._client = sdk.ClaudeSDKClient(options, _Transport(self._pipe))
+        self._client = sdk.ClaudeSDKClient(options, _Transport(self._child))
 
-    @property
-    def can_go_on(self) -> bool:
-        return self._waits and self._pipe.is_open
-
-    async def start(self, request: Request) -> None:
-        self._tools = [claude_tools.offered(spec) for spec in request.tools]
-        self._taken_ids = {each.call for each in request.messages if isinstance(each, ToolResult)}
-        argv, cwd, content = await asyncio.to_thread(claude_launch.prepare, self._launch, request)
-        await self._pipe.open(argv, claude_launch.variables(self._launch, request), cwd)
+    async def start(self) -> None:
+        launch, request = self._launch, self._request
+        argv, cwd, content = await asyncio.to_thread(claude_launch.prepare, launch, request)
+        await self._run(argv, claude_launch.variables(launch, request), cwd)
         try:
             await self._client.connect()
         except Exception as error:  # the SDK raises that very class, for a timeout say
@@ -73,21 +65,21 @@ class Program:
             yield TextDelta(text) if (text := draft.feed(event)) else Working()
 
         parts = [part for part in draft.parts(self._taken_ids) if isinstance(part, Text | ToolCall)]
-        calls, names = [p for p in parts if isinstance(p, ToolCall)], {t.name for t in self._tools}
+        calls = [part for part in parts if isinstance(part, ToolCall)]
         # After any other reply it would call the model again by itself.
         if draft.stop == "done" and calls:
-            self._waits = all(call.name in names and not call.malformed for call in calls)
+            self._waits = self._hands_over(calls)
         elif draft.stop == "done" and parts:
             self._waits = await self._next_event() is None
         ours = (claude_tools.as_ours(p) if isinstance(p, ToolCall) else p for p in parts)
         yield AssistantMessage(parts=tuple(ours), usage=draft.usage(), stop=draft.stop)
 
     async def close(self) -> None:
-        self._pipe.kill()
+        self._child.kill()
         await self._client.disconnect()
-        await self._pipe.reap()
-        if self._pipe.pid:
-            await asyncio.to_thread(claude_launch.tidy, self._launch, self._pipe.pid)
+        await super().close()
+        if self._child.pid:
+            await asyncio.to_thread(claude_launch.tidy, self._launch, self._child.pid)
 
     async def _say(self, content: list[Json]) -> None:
         async def once() -> AsyncIterator[Json]:
@@ -134,24 +126,24 @@ class Program:
 class _Transport(sdk.Transport):
     """The SDK's own would give the program the gateway's whole environment."""
 
-    def __init__(self, pipe: Pipe) -> None:
-        self._pipe = pipe
+    def __init__(self, child: Child) -> None:
+        self._child = child
 
     async def connect(self) -> None:
         """It is open already."""
 
     async def write(self, data: str) -> None:
-        self._pipe.write(data)
+        self._child.write(data)
 
     async def read_messages(self) -> AsyncIterator[dict[str, Any]]:
         while True:
-            yield await self._pipe.read()
+            yield await self._child.read()
 
     def is_ready(self) -> bool:
-        return self._pipe.is_open
+        return self._child.is_alive
 
     async def end_input(self) -> None:
-        self._pipe.kill()
+        self._child.kill()
 
     async def close(self) -> None:
-        self._pipe.kill()
+        self._child.kill()

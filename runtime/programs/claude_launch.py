@@ -10,7 +10,7 @@ from runtime.messages import Json, Message
 from runtime.models import anthropic_format
 from runtime.models.base import Request
 from runtime.programs import claude_tools
-from runtime.programs.base import Launch, harmless_variables
+from runtime.programs.base import Launch
 
 SERVER = "roost"
 
@@ -81,7 +81,7 @@ def variables(launch: Launch, request: Request) -> dict[str, str]:
         "ANTHROPIC_API_KEY": launch.key,
         "ANTHROPIC_BASE_URL": launch.url and launch.url.removesuffix("/v1"),
     }
-    return harmless_variables() | _VARIABLES | {k: str(value) for k, value in own.items() if value}
+    return _VARIABLES | {k: str(value) for k, value in own.items() if value}
 
 
 def tidy(launch: Launch, pid: int) -> None:

@@ -5,43 +5,32 @@ gives the program the gateway's whole environment.
 """
 
 import asyncio
-import json
 from collections.abc import AsyncGenerator, Sequence
 
 from config.ids import new_id
 from runtime.messages import Json, Message, ToolResult
 from runtime.models.base import Request, Retrying, StreamEvent
+from runtime.models.child import Ended
 from runtime.models.faults import Complaint
 from runtime.programs import codex_format, codex_launch
-from runtime.programs.base import Launch, SignedOut
+from runtime.programs.base import Launch, Program, SignedOut
 from runtime.programs.codex_format import CodexDraft
-from runtime.programs.pipe import Ended, Pipe
 
 
-class Program:
-    def __init__(self, launch: Launch) -> None:
-        self._launch, self._pipe = launch, Pipe(launch.scratch)
+class Codex(Program):
+    def __init__(self, launch: Launch, request: Request) -> None:
+        super().__init__(launch, request)
         self._thread = ""
-        self._names: set[str] = set()
-        self._taken_ids: set[str] = set()
-        self._calls: list[str] = []  # the last reply's, as the program names them
         self._asked: dict[str, object] = {}  # by call, the id of the request for its result
         self._results: dict[str, ToolResult] = {}
-        self._waits = False
 
-    @property
-    def can_go_on(self) -> bool:
-        return self._waits and self._pipe.is_open
-
-    async def start(self, request: Request) -> None:
-        launch = self._launch
-        self._names = {tool.name for tool in request.tools}
-        self._taken_ids = {each.call for each in request.messages if isinstance(each, ToolResult)}
+    async def start(self) -> None:
+        launch, request = self._launch, self._request
         argv = await asyncio.to_thread(codex_launch.prepare, launch)
-        await self._pipe.open(argv, codex_launch.variables(launch), launch.scratch)
+        await self._run(argv, codex_launch.variables(launch), launch.scratch)
         client = {"name": "roost", "version": "1"}
         await self._ask("initialize", clientInfo=client, capabilities={"experimentalApi": True})
-        self._send(method="initialized")
+        self._child.send(method="initialized")
         if not (launch.key or (await self._ask("account/read"))["account"]):
             raise SignedOut
         started = await self._ask("thread/start", **codex_launch.thread(launch, request))
@@ -51,7 +40,8 @@ class Program:
     async def tell(self, messages: Sequence[Message]) -> None:
         items = codex_format.prompt_of(messages)
         await self._ask("thread/inject_items", threadId=self._thread, items=items)
-        self._send(id=new_id(), method="turn/start", params={"threadId": self._thread, "input": []})
+        turn = {"threadId": self._thread, "input": []}
+        self._child.send(id=new_id(), method="turn/start", params=turn)
 
     def give(self, results: Sequence[ToolResult]) -> None:
         self._results = dict(zip(self._calls, results, strict=True))
@@ -72,35 +62,26 @@ class Program:
                 yield event
 
         reply, self._calls = draft.reply(self._taken_ids), draft.call_ids
-        if reply.calls:  # after an odd one it would go back to the model by itself
-            self._waits = all(c.name in self._names and not c.malformed for c in reply.calls)
-        else:
-            self._waits = await self._ends_its_turn()
+        self._waits = self._hands_over(reply.calls) if reply.calls else await self._ends_its_turn()
         yield codex_format.as_ours(reply)
 
-    async def close(self) -> None:
-        self._pipe.kill()
-        await self._pipe.reap()
-
-    def _send(self, **message: object) -> None:
-        self._pipe.write(json.dumps(message) + "\n")
-
     async def _ask(self, method: str, **params: object) -> Json:
-        self._send(id=(name := new_id()), method=method, params=params)
+        self._child.send(id=(name := new_id()), method=method, params=params)
         while (message := await self._read()).get("id") != name:
             pass
         result: Json = message["result"]
         return result
 
     async def _read(self) -> Json:
-        message = await self._pipe.read()
+        message = await self._child.read()
         if "error" in message:
             raise Complaint(message["error"], 400)
         if message.get("method") == "item/tool/call":
             self._asked[message["params"]["callId"]] = message["id"]
             self._answer_calls()
         elif "method" in message and "id" in message:  # an approval, say, of a tool of its own
-            self._send(id=message["id"], error={"code": -32601, "message": "Not available here."})
+            refusal = {"code": -32601, "message": "Not available here."}
+            self._child.send(id=message["id"], error=refusal)
         return message
 
     async def _next_event(self) -> tuple[str, Json]:
@@ -120,4 +101,4 @@ class Program:
     def _answer_calls(self) -> None:
         for call in self._asked.keys() & self._results.keys():
             answer = codex_format.answer_of(self._results.pop(call))
-            self._send(id=self._asked.pop(call), result=answer)
+            self._child.send(id=self._asked.pop(call), result=answer)

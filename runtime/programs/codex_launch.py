@@ -7,8 +7,8 @@ from pathlib import Path
 
 from runtime.messages import Json
 from runtime.models.base import Request
-from runtime.programs.base import Launch, harmless_variables
-from runtime.programs.pipe import Ended
+from runtime.models.child import Ended
+from runtime.programs.base import Launch
 
 _NOTE = """\
 Roost carries out your tools. There is no exec_command or apply_patch here: where you have them, \
@@ -71,7 +71,7 @@ def variables(launch: Launch) -> dict[str, str]:
         "CODEX_EXEC_SERVER_URL": "none",  # leaves it no way to run a command or open a file
         "NO_COLOR": "1",
     }
-    return harmless_variables() | own | ({_KEY: launch.key} if launch.key else {})
+    return own | ({_KEY: launch.key} if launch.key else {})
 
 
 def thread(launch: Launch, request: Request) -> Json:

@@ -14,6 +14,7 @@ class Kind:
     name: RuntimeName  # also that of its extra
     title: str
     provider: Provider
+    program: str  # its class
     package: str
     binary: str  # inside the package
     folder_variable: str
@@ -46,6 +47,7 @@ KINDS: dict[RuntimeName, Kind] = {
         name="claude-code",
         title="Claude Code",
         provider="anthropic",
+        program="runtime.programs.claude_code:ClaudeCode",
         package="claude_agent_sdk",
         binary="_bundled/claude",
         folder_variable="CLAUDE_CONFIG_DIR",
@@ -55,6 +57,7 @@ KINDS: dict[RuntimeName, Kind] = {
         name="codex",
         title="Codex",
         provider="openai",
+        program="runtime.programs.codex:Codex",
         package="codex_cli_bin",
         binary="bin/codex",
         folder_variable="CODEX_HOME",

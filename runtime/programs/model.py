@@ -13,11 +13,11 @@ from runtime.messages import AssistantMessage, ToolResult, Usage
 from runtime.models import catalog
 from runtime.models.access import access_to
 from runtime.models.base import ModelError, Profile, Request, StreamEvent
+from runtime.models.child import Ended
 from runtime.models.faults import Complaint
 from runtime.models.names import name_of
 from runtime.programs.base import Launch, Program, SignedOut
 from runtime.programs.kinds import Kind
-from runtime.programs.pipe import Ended
 from runtime.programs.places import Place, Places
 
 _NO_KEY = "none"  # or the owner's login would be sent to somebody else's server
@@ -30,7 +30,7 @@ class ProgramModel:
         self,
         kind: Kind,
         binary: Path,
-        program: Callable[[Launch], Program],
+        program: Callable[[Launch, Request], Program],
         endpoint: Endpoint,
         home: Home,
         places: Places,
@@ -53,7 +53,7 @@ class ProgramModel:
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
         def make(scratch: Path) -> Program:
-            return self._program(replace(self._launch, scratch=scratch))
+            return self._program(replace(self._launch, scratch=scratch), request)
 
         request = replace(request, max_output=self._entry.profile.limited_by(request).max_output)
         setup, title = (self, replace(request, messages=())), self._kind.title
@@ -85,7 +85,7 @@ class ProgramModel:
         if not place.seen:
             for folder in (self._launch.folder, place.scratch):
                 await asyncio.to_thread(folder.mkdir, 0o700, parents=True, exist_ok=True)
-            await place.program.start(request)
+            await place.program.start()
         elif place.calls:
             place.program.give([each for each in news if isinstance(each, ToolResult)])
         else:

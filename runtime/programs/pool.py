@@ -40,7 +40,8 @@ class _Through:
     def build(self, endpoint: Endpoint) -> Client:
         if not (binary := self.kind.find()):
             raise ModelError("setup", self.kind.absence)
-        program = load_module(f"runtime.programs.{self.kind.name.replace('-', '_')}").Program
+        module, _, name = self.kind.program.partition(":")
+        program = getattr(load_module(module), name)
         from runtime.programs.model import ProgramModel
 
         return ProgramModel(self.kind, binary, program, endpoint, self.home, self.places)

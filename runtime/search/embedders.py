@@ -120,7 +120,7 @@ class Local:
 
 def packed(vector: Vector) -> bytes:
     """As it is stored: of length one, in 16-bit floats."""
-    return (vector / (numpy.linalg.norm(vector) + 1e-9)).astype(numpy.float16).tobytes()
+    return numpy.asarray(vector / (numpy.linalg.norm(vector) + 1e-9), numpy.float16).tobytes()
 
 
 def deviations(asked: bytes, stored: Sequence[bytes | None]) -> list[float]:

@@ -23,6 +23,8 @@ class FakeMcp(mcp_tools.Tools):
         self.forgotten = 404  # its status for an unknown session
         self.tokens = None  # a set makes it want one
         self.grants = []
+        self.refusal = None  # a status for every call
+        self.packs = False  # its answers, as compressed JSON
         self._codes, self._streams, self._tasks = {}, {}, []
 
     async def __aenter__(self):
@@ -66,6 +68,14 @@ class FakeMcp(mcp_tools.Tools):
         if not ("id" in message and "method" in message):
             await self.handle(message, None)
             return web.Response(status=202)
+        if self.refusal and message["method"] == "tools/call":
+            return web.Response(status=self.refusal)
+        if self.packs:
+            await self.handle(message, (answers := asyncio.Queue()).put)
+            answer = {"jsonrpc": "2.0"} | answers.get_nowait()
+            response = web.json_response(answer, headers={"Mcp-Session-Id": session})
+            response.enable_compression(web.ContentCoding.gzip)
+            return response
         stream, send = await _stream(request, {"Mcp-Session-Id": session})
         await self.handle(message, send)
         return stream

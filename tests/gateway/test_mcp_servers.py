@@ -87,6 +87,28 @@ async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
     assert "out of soup" in (home.logs / "mcp-local.log").read_text()  # two starts later
 
 
+async def test_failures_over_http_say_whether_the_call_may_have_acted(mcp, remote):
+    remote.packs = True
+    await mcp.start(web={"url": remote.url})
+    assert await mcp.call("web__echo", text="hi") == "echo: hi"
+    said = await mcp.call("web__give", size=17_000_000)
+    assert "over the limit" in said and "may have acted" in said
+    remote.refusal = 504
+    assert "may have acted" in await mcp.call("web__echo")
+    remote.refusal = 429
+    assert (await mcp.call("web__echo")).endswith("Try again later.")
+
+
+async def test_a_server_on_this_machine_is_not_reached_through_a_proxy(
+    mcp, remote, model, monkeypatch
+):
+    monkeypatch.setenv("all_proxy", model.url)
+    monkeypatch.setenv("no_proxy", "")
+    write_servers(mcp.roost.home.mcp_file, web={"url": remote.url})
+    await mcp.roost.start()
+    await until(lambda: remote.sessions)
+
+
 @pytest.mark.parametrize("status", [404, 400])
 async def test_an_expired_session_repeats_only_the_call_that_was_refused(
     mcp, remote, model, owner, colleague, status

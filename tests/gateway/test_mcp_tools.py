@@ -43,11 +43,11 @@ async def test_tools_and_resources_work_over_each_transport(mcp, remote, monkeyp
 async def test_every_kind_of_result_reaches_the_model(mcp, remote, model):
     await mcp.start(web={"url": remote.url})
     give = "web__give"
-    assert await mcp.call(give, content=[], structuredContent={"a": 1}) == '{"a": 1}'
+    assert await mcp.call(give, structuredContent={"a": 1}) == '{"a": 1}'
     both = {"content": [{"type": "text", "text": '{"a":1}'}], "structuredContent": {"a": 1}}
     assert await mcp.call(give, **both) == '{"a":1}'
     assert "gave no reason" in await mcp.call(give, content=[], isError=True)
-    assert "does not follow the protocol" in await mcp.call(give, content=7)
+    assert "the protocol. It may have acted" in await mcp.call(give, content=7)
 
     long = await mcp.call(give, size=200_000)
     assert len(long) < 31_000
@@ -91,6 +91,21 @@ async def test_a_schema_is_made_valid_and_arguments_keep_their_names(mcp, remote
     [renamed] = schema["required"]
     await mcp.call("server-1st__give", **{renamed: 1, "_filter": [2]})
     assert remote.arguments == {"$filter": 1, "_filter": [2]}
+
+
+async def test_a_flaw_in_one_tool_costs_no_other(mcp, remote, owner):
+    remote.tools = [
+        {"name": "bare"},
+        {"name": "loose", "inputSchema": {"properties": [], "required": True}, "description": 7},
+        tool("wipe", destructiveHint="yes", title=[]) | {"outputSchema": {"type": "array"}},
+        {"description": "It has no name."},
+        None,
+    ]
+    await mcp.start(web={"url": remote.url})
+    assert await mcp.offered() == ["web__bare", "web__loose", "web__wipe", "web__read_resource"]
+    assert await mcp.call("web__bare") == "bare: None"
+    await mcp.call("web__wipe")
+    assert "marked as destructive" in owner.sees[-1]
 
 
 async def test_a_changed_list_is_followed(mcp, remote, clock):

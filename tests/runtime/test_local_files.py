@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from config.errors import SetupError
 from config.paths import Home
-from runtime.models.local.files import choose
-from runtime.models.local.names import as_path
+from runtime.models.local.files import as_path, choose
 from runtime.models.local.progress import Bar, Lines
 
 SPLIT = [f"Q6_K/m-Q6_K-0000{n}-of-00002.gguf" for n in (1, 2)]
@@ -121,8 +120,9 @@ sys.modules.update(dict.fromkeys(["xllamacpp", "gguf", "huggingface_hub", "numpy
 from pathlib import Path
 from config.paths import Home
 from config.settings import Endpoint
-from runtime.models.local import installed, prepare
-print(installed())
+from config.extras import is_installed
+from runtime.models.local import prepare
+print(is_installed("local"))
 prepare(Endpoint(provider="local", name="absent.gguf"), Home(Path(sys.argv[1])), print)
 """
     run = subprocess.run([sys.executable, "-c", script, tmp_path], capture_output=True, text=True)

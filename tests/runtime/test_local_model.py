@@ -26,7 +26,7 @@ from runtime.messages import (
 from runtime.models.base import ModelError, Profile, Request, TextDelta
 from runtime.models.local import LocalModel
 from runtime.models.local.convert import convert
-from runtime.models.local.names import DEFAULT, FALLBACK
+from runtime.models.local.files import DEFAULT, FALLBACK
 from runtime.models.local.progress import Reporter
 from runtime.models.local.server import START_LIMIT
 from runtime.models.pool import Models
@@ -197,7 +197,7 @@ async def test_the_label_follows_the_fallback_and_is_known_at_the_next_start(
     assert "only chats" in caplog.text
 
 
-async def test_concurrent_first_calls_share_one_private_server(open_model, tiny, home, monkeypatch):
+async def test_concurrent_first_calls_share_one_private_server(open_model, tiny, monkeypatch):
     monkeypatch.setenv("TELEGRAM_TOKEN", "dummy-secret")
     model = open_model(tiny, max_output=16)
     await asyncio.gather(model.profile(), reply(model), reply(model))
@@ -205,7 +205,6 @@ async def test_concurrent_first_calls_share_one_private_server(open_model, tiny,
     [server] = children()
     assert server.cmdline()[-1].endswith("llama.py")
     assert not {"dummy-secret", "hf_dummy"} & set(server.environ().values())
-    assert str(home.logs / "local-model.log") in [file.path for file in server.open_files()]
     [address] = [each.laddr for each in server.net_connections() if each.status == "LISTEN"]
     assert address.ip == "127.0.0.1"
     async with aiohttp.ClientSession(f"http://127.0.0.1:{address.port}") as stranger:
@@ -239,6 +238,15 @@ async def test_a_server_that_dies_in_mid_reply_is_started_again(tiny, home, capl
         await models.close()
     assert second != first and ended(second)
     assert "was killed" in caplog.text
+
+
+async def test_a_model_that_is_no_longer_configured_is_shut_down(tiny, home):
+    models, settings = Models(home, Clock()), ModelSettings(provider="local", name=str(tiny))
+    await models.get(settings).profile()
+    assert not models.take_retired([settings])
+    [link] = models.take_retired([settings.model_copy(update={"context_window": 1024})])
+    await link.close()
+    assert children() == []
 
 
 async def test_a_setup_problem_is_reported_and_tried_again(open_model, tiny, tmp_path):

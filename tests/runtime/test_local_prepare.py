@@ -13,7 +13,7 @@ from config.paths import Home
 from config.settings import Endpoint
 from runtime.models.local import prepare
 from runtime.models.local.convert import convert
-from runtime.models.local.names import DEFAULT, FALLBACK
+from runtime.models.local.files import DEFAULT, FALLBACK
 from runtime.models.local.progress import Reporter
 from tests.fakes.local_model import TOOL_TEMPLATE, FakeHub, split_gguf, tiny_llama
 
@@ -220,10 +220,11 @@ def test_a_torn_record_is_made_again(start, home, gguf):
         (lambda data: data.replace(b"llama", b"zebra", 1), "unknown model architecture: 'zebra'"),
     ],
 )
-def test_a_gguf_that_cannot_run_is_explained(damage, message, start, gguf):
+def test_a_gguf_that_cannot_run_is_explained(damage, message, start, gguf, home):
     gguf.write_bytes(damage(gguf.read_bytes()))
     with pytest.raises(SetupError, match=message):
         start(gguf)
+    assert "error loading model" in (home.logs / "local-model.log").read_text()
 
 
 def test_a_missing_file_or_part_is_named(start, gguf, tmp_path):

@@ -60,10 +60,27 @@ def test_only_the_providers_own_addresses_get_its_key(provider, url, sent):
 async def test_bedrock_signs_with_aws_credentials_for_its_region(kit, monkeypatch):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", kit.server.api_key)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "dummy")
-    await ask(kit.model("bedrock", api_key=None, region="eu-central-1"))
+    monkeypatch.setenv("AWS_REGION", "eu-central-1")
+    await ask(kit.model("bedrock", api_key=None))
     (sent,) = kit.server.requests
     assert "/eu-central-1/bedrock/aws4_request" in sent.headers["authorization"]
     assert sent.model == "eu.anthropic.claude-opus-4-6-v1"
+    assert "needs a region" in str(await failure(kit.model("bedrock", api_key=None, region="U S")))
+
+
+async def test_bedrock_takes_up_credentials_that_a_sign_in_renews(kit, monkeypatch, tmp_path):
+    def sign_in(token):
+        keys = f"aws_access_key_id={kit.server.api_key}\naws_secret_access_key=dummy"
+        (tmp_path / "aws").write_text(f"[default]\n{keys}\naws_session_token={token}")
+
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "aws"))
+    expired = "The security token included in the request is expired"
+    kit.server.rejects(lambda sent: sent.headers["x-amz-security-token"] == "old", 403, expired)
+    model = kit.model("bedrock", api_key=None, region="us-east-1")
+    sign_in("old")
+    assert (await failure(model)).fault == "setup" and len(kit.server.requests) == 1
+    sign_in("new")
+    assert (await ask(model)).text == "re: hi"
 
 
 @pytest.fixture

@@ -106,6 +106,8 @@ async def test_the_window_is_what_ollama_allots_and_not_what_the_model_could_tak
     assert (await ollama.discover()).context_window == 16_384
     ollama.running = [{"name": "qwen3", "context_length": 8192}]
     assert (await ollama.discover()).context_window == 8192
+    card["remote_host"] = "https://ollama.com"
+    assert (await ollama.discover()).context_window == 40_960
 
 
 @pytest.mark.parametrize("page", ["<html>", "[]", '{"models": 3}', '{"models": [1, {}]}'])

@@ -20,6 +20,8 @@ from runtime.models.faults import Complaint
         (429, "insufficient_quota", "setup"),
         (400, "Your credit balance is too low to access the Anthropic API.", "setup"),
         (400, "API key not valid. Please pass a valid API key.", "setup"),
+        (400, "Access to Anthropic models is not allowed from unsupported countries", "setup"),
+        (400, "Operation not allowed", "setup"),
         (400, "The provided model identifier is invalid.", "setup"),
         (403, "You don't have access to the model with the specified model ID.", "setup"),
         (404, 'model "llama9" not found, try pulling it first', "setup"),
@@ -30,6 +32,17 @@ from runtime.models.faults import Complaint
 def test_a_complaint_is_classified_by_status_and_wording(status, message, fault):
     for body in (message, {"message": message}, [{"error": {"message": message}}]):
         assert Complaint(body, status).error("a/b", None).fault == fault
+
+
+def test_bedrocks_own_ways_of_refusing_are_understood():
+    def said(message, status, **headers):
+        return str(Complaint({"Message": message}, status, headers).error("a/b", None))
+
+    assert "(User: ada is not authorized)" in said("User: ada is not authorized", 403)
+    assert "refused the key" in said("Please make sure your API Key is valid.", 403)
+    assert "refused the key" in said("The security token included in the request is expired", 403)
+    quota = {"x-amzn-errortype": "ServiceQuotaExceededException:http://internal"}
+    assert "rate limited" in said("Your request exceeds the service quota", 400, **quota)
 
 
 def test_an_error_quotes_the_provider_but_no_key_and_no_page():

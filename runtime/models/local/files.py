@@ -1,4 +1,4 @@
-"""Which files of a repository or folder make up the model, and whether they fit on the disk."""
+"""What `model.name` can mean, which files make up that model, and whether they fit on the disk."""
 
 import re
 import shutil
@@ -7,7 +7,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
 from config.errors import SetupError
+from config.paths import Home
 from runtime.models.local.progress import in_units
+
+DEFAULT = "unsloth/Qwen3-4B-Instruct-2507-GGUF"
+FALLBACK = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 # Best balance of size and quality first. Below four bits small models fall apart.
 _PREFERRED = ("Q4_K_M", "Q4_K_XL", "Q4_K_S", "Q5_K_M", "Q4_0", "IQ4_XS", "Q6_K", "Q8_0", "F16")
@@ -16,6 +20,26 @@ _PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf|\.safetensors)")
 _NOT_A_MODEL = re.compile(r"mmproj|^imatrix|[.]imatrix[.]gguf$|^mtp-|^[.]", re.IGNORECASE)
 _REQUIRED = ("config.json", "tokenizer.json")
 _OPTIONAL = ("tokenizer_config.json", "chat_template.jinja", "chat_template.json")
+
+
+def as_path(name: str | None, home: Home) -> Path | None:
+    """None for a Hugging Face name. A relative path starts where roost.toml is."""
+    if not name:
+        return None
+    if "://" in name or not name.isprintable() or len(name) > 1024:
+        raise SetupError(
+            "model.name must be a Hugging Face name such as owner/repository, "
+            "or the path of a GGUF file or a folder."
+        )
+    try:
+        # Links are not resolved: the parts of a split file are found by the name given.
+        path = home.root / Path(name).expanduser()
+    except RuntimeError:
+        raise SetupError(f"{name} is in the home of an unknown user. Check model.name.") from None
+    looks_like_one = name.startswith(("/", "~", ".")) or (
+        name.endswith(".gguf") and ":" not in name
+    )
+    return path if looks_like_one or path.exists() else None
 
 
 def choose(files: Collection[str], quant: str | None, name: str) -> list[str]:

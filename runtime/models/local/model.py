@@ -13,9 +13,8 @@ from config.paths import Home
 from config.settings import Endpoint
 from runtime.messages import Usage
 from runtime.models.base import ModelError, Profile, Request, StreamEvent
-from runtime.models.local.child import Child
-from runtime.models.local.files import disk_error
-from runtime.models.local.names import DEFAULT
+from runtime.models.child import Child
+from runtime.models.local.files import DEFAULT
 from runtime.models.local.preparation import Prepared, get_ready, remembered
 from runtime.models.local.progress import Lines
 from runtime.models.local.server import Server, start_server
@@ -76,7 +75,7 @@ class LocalModel:
         await self._stop()
 
     async def _server(self) -> _Running:
-        if self._running and self._running.child.alive:
+        if self._running and self._running.child.is_alive:
             return self._running
         if not self._starting or self._starting.done():
             self._starting = asyncio.create_task(self._try_to_start())
@@ -97,7 +96,7 @@ class LocalModel:
         try:
             self._running = await self._start()
         except OSError as error:
-            return disk_error(error, self._home.logs)
+            return SetupError(f"The local model could not be started: {error}.")
         except SetupError as error:
             return error
         return self._running

@@ -16,11 +16,10 @@ from config.extras import install_command, is_installed
 from config.frozen import Frozen
 from config.paths import Home
 from config.settings import Endpoint
-from runtime.models.local.child import Child
-from runtime.models.local.files import disk_error
-from runtime.models.local.names import DEFAULT, FALLBACK, as_path
+from runtime.models.child import Child, Ended
+from runtime.models.local.files import DEFAULT, FALLBACK, as_path, disk_error
 from runtime.models.local.progress import Bar, Display, Lines, Say
-from runtime.models.local.server import start_server
+from runtime.models.local.server import PYTHON, log_file, start_server
 
 _TRIAL = {"n_ctx": 256, "warmup": False}
 _CLEAN_UP_LIMIT = 5  # seconds
@@ -34,10 +33,6 @@ class Prepared(Frozen):
     stamps: dict[Path, tuple[int, int]]  # size and time of each file that it depends on
 
 
-def installed() -> bool:
-    return is_installed("local")
-
-
 def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:
     """Blocks, on an event loop of its own. Raises SetupError."""
     display = Bar(say) if sys.stderr.isatty() else Lines(say)
@@ -45,7 +40,7 @@ def prepare(endpoint: Endpoint, home: Home, say: Say) -> Prepared:
 
 
 async def get_ready(name: str | None, home: Home, clock: Clock, display: Display) -> Prepared:
-    if not await asyncio.to_thread(installed):
+    if not await asyncio.to_thread(is_installed, "local"):
         raise SetupError(
             f"The local model needs the `local` extra. Run `{install_command('local')}`."
         )
@@ -88,13 +83,14 @@ async def _prepare_afresh(name: str | None, home: Home, clock: Clock, display: D
         trained_window=trial.trained_window,
         stamps=await asyncio.to_thread(_stamps, files),
     )
-    await asyncio.to_thread(_remember, prepared, _record(name, home))
+    # A torn record does no harm: it reads as none, and the model's files are found again.
+    text = prepared.model_dump_json(indent=2)
+    await asyncio.to_thread(_record(name, home).write_text, text, encoding="utf-8")
     return prepared
 
 
 async def _fetch(name: str | None, home: Home, display: Display) -> tuple[str, list[Path]]:
     path = await asyncio.to_thread(as_path, name, home)
-    job = {"name": name, "path": path and str(path), "models": str(home.models)}
     saved = await asyncio.to_thread(read_env, home)
     env = {
         **{variable: value for variable, value in saved.items() if variable.startswith("HF_")},
@@ -102,11 +98,12 @@ async def _fetch(name: str | None, home: Home, display: Display) -> tuple[str, l
         "PYTHONPATH": os.pathsep.join(filter(None, sys.path)),
         "HF_HUB_DISABLE_TELEMETRY": "1",
     }
-    log = home.logs / "local-model.log"
-    worker = await Child.start(["-m", "runtime.models.local.worker"], job, env, log)
+    worker = Child(log_file(home), _CLEAN_UP_LIMIT)
     try:
-        while message := await worker.receive():
-            match message:
+        await worker.start([*PYTHON, "-m", "runtime.models.local.worker"], env)
+        worker.send(name=name, path=path and str(path), models=str(home.models))
+        while True:
+            match await worker.read():
                 case {"label": label, "done": done, "total": total}:
                     display.show(label, done, total)
                 case {"say": text}:
@@ -116,19 +113,16 @@ async def _fetch(name: str | None, home: Home, display: Display) -> tuple[str, l
                     raise SetupError(text)
                 case {"name": found, "files": files}:
                     return found, [Path(file) for file in files]
+    except Ended:
+        problem = f"The program that prepares the model {worker.ending}"
+        raise SetupError(f"{problem}. See {log_file(home)}.") from None
     finally:
-        await worker.stop(_CLEAN_UP_LIMIT)
-    raise SetupError(f"The program that prepares the model {worker.ending}. See {log}.")
+        await worker.stop()
 
 
 def _record(name: str | None, home: Home) -> Path:
     stem = hashlib.sha256(name.encode()).hexdigest()[:16] if name else "default"
     return home.models / f"{stem}.json"
-
-
-def _remember(prepared: Prepared, record: Path) -> None:
-    """A torn record does no harm: it reads as none, and the model's files are found again."""
-    record.write_text(prepared.model_dump_json(indent=2), encoding="utf-8")
 
 
 def _stamps(files: list[Path]) -> dict[Path, tuple[int, int]]:

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,11 +11,13 @@ from pathlib import Path
 from config.clock import MINUTE, Clock
 from config.errors import SetupError
 from config.paths import Home
-from runtime.models.local.child import Child
+from runtime.models.child import Child, Ended
 
 START_LIMIT = 10 * MINUTE
 
-_PROGRAM = str(Path(__file__).with_name("llama.py"))
+# With -P, a folder called config in the working directory is not taken for ours.
+PYTHON = sys.executable, "-P"
+_PROGRAM = Path(__file__).with_name("llama.py")
 # What Python and the graphics drivers need. The gateway's keys and tokens stay behind.
 _INHERITED = re.compile(
     r"PATH|HOME|TMPDIR|LANG|LC_\w+|PYTHON(PATH|HOME)|(DY)?LD_LIBRARY_PATH"
@@ -34,6 +37,10 @@ class Server:
     trained_window: int
 
 
+def log_file(home: Home) -> Path:
+    return home.logs / "local-model.log"
+
+
 async def start_server(
     path: Path,
     params: Mapping[str, object],
@@ -42,16 +49,17 @@ async def start_server(
     clock: Clock,
 ) -> Server:
     """`params` and `sampling` are fields of llama.cpp's structures of those names."""
-    log = home.logs / "local-model.log"
-    key = secrets.token_urlsafe(32)
-    job = {"path": str(path), "key": key, "params": params, "sampling": sampling}
+    log, key = log_file(home), secrets.token_urlsafe(32)
     env = {name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)}
     env.setdefault("OMP_WAIT_POLICY", "passive")  # spinning threads crawl on a busy machine
-    child = await Child.start([_PROGRAM], job, env, log)
-    ready = None
+    child, ready = Child(log), None
     try:
+        await child.start([*PYTHON, _PROGRAM], env)
+        child.send(path=str(path), key=key, params=params, sampling=sampling)
         async with clock.timeout(START_LIMIT):
-            ready = await child.receive()
+            ready = await child.read()
+    except Ended:
+        raise SetupError(_explain(path, child, log)) from None
     except TimeoutError:
         raise SetupError(
             f"llama.cpp did not load {path} in {START_LIMIT // MINUTE} minutes. "
@@ -60,13 +68,12 @@ async def start_server(
     finally:
         if not ready:
             await child.stop()
-    if not ready:
-        raise SetupError(_explain(path, await child.logged(), child.ending, log))
     return Server(child, key, **ready)
 
 
-def _explain(path: Path, logged: str, ending: str, log: Path) -> str:
-    cause = error[1][:200] if (error := _FIRST_ERROR.search(logged)) else f"it {ending}"
+def _explain(path: Path, child: Child, log: Path) -> str:
+    error = _FIRST_ERROR.search("\n".join(child.printed))
+    cause = error[1][:200] if error else f"it {child.ending}"
     if _DAMAGED.search(cause):
         # In the Hugging Face cache the path is a link, and deleting that would keep the damage.
         return (

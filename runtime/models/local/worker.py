@@ -14,9 +14,8 @@ from pathlib import Path
 
 from config.errors import SetupError
 from runtime.models.local.convert import convert, read_config
-from runtime.models.local.files import choose, disk_error, parts
+from runtime.models.local.files import DEFAULT, FALLBACK, choose, disk_error, parts
 from runtime.models.local.hub import Remote, Unavailable
-from runtime.models.local.names import DEFAULT, FALLBACK
 from runtime.models.local.progress import Reporter, in_units
 
 

@@ -1,0 +1,137 @@
+"""A child process that speaks in lines of JSON, and that cannot outlive the gateway."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from config.secrets import telling
+from runtime.messages import Json
+
+_MAX_MESSAGE = 64 * 2**20
+_MAX_LOG, _MAX_LOG_LINE, _KEPT_LINES = 5_000_000, 2_000, 200
+_LAST_WORDS = 300
+# Its input closes when the gateway dies, however that happens.
+_WATCH = 'read _; sleep "$1"; kill -KILL "-$0"'
+_SECRET = re.compile(r"(?<=\?)[\w-]+=\S+|\bhf_\w{20,}")  # a download's address is signed
+
+
+class Ended(Exception):
+    """The child has gone, or makes no sense. The message says what is known of why."""
+
+
+class Child:
+    def __init__(self, log: Path | None = None, grace: int = 0) -> None:
+        """It gets `grace` seconds to end by itself, once its input has closed."""
+        self.printed = deque[str](maxlen=_KEPT_LINES)  # on standard error, less any secret
+        self._log, self._grace = log, grace
+        self._process: Process | None = None
+        self._watcher: Process | None = None
+        self._listening: asyncio.Task[None] | None = None
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process is not None and self._process.returncode is None
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    @property
+    def ending(self) -> str:
+        """How it ended, to complete a sentence."""
+        code = (self._process and self._process.returncode) or 0
+        if code == -signal.SIGKILL:
+            return "was killed, probably for lack of memory"
+        return f"crashed ({signal.strsignal(-code)})" if code < 0 else f"ended with status {code}"
+
+    async def start(
+        self, argv: Sequence[str | Path], env: Mapping[str, str], cwd: Path | None = None
+    ) -> None:
+        self._process = process = await asyncio.create_subprocess_exec(
+            *argv,
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            env=env,
+            cwd=cwd,
+            limit=_MAX_MESSAGE,
+            start_new_session=True,  # out of reach of the terminal's Ctrl-C
+        )
+        self._listening = asyncio.create_task(self._listen(process, list(telling(env))))
+        watch = "/bin/sh", "-c", _WATCH, str(process.pid), str(self._grace)
+        self._watcher = await asyncio.create_subprocess_exec(
+            *watch, stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL, env={}, start_new_session=True
+        )
+
+    def write(self, line: str) -> None:
+        """If it has gone, the next `read` says so."""
+        if self.is_alive and self._process and self._process.stdin:
+            self._process.stdin.write(line.encode())
+
+    def send(self, **message: object) -> None:
+        self.write(json.dumps(message) + "\n")
+
+    async def read(self) -> Json:
+        assert self._process and self._process.stdout and self._listening
+        try:
+            if line := await self._process.stdout.readline():
+                return dict(json.loads(line))
+        except (TypeError, ValueError):
+            problem = f"it wrote a line that is not JSON, or over {_MAX_MESSAGE:,} bytes"
+            raise Ended(problem) from None
+        await asyncio.wait([self._listening])
+        raise Ended(self.printed[-1][-_LAST_WORDS:] if self.printed else f"it {self.ending}")
+
+    def kill(self) -> None:
+        _kill(self._process)
+        _kill(self._watcher)
+
+    async def stop(self) -> None:
+        if not (self._process and self._listening):
+            return
+        assert self._process.stdin and self._process.stdout
+        self._process.stdin.close()
+        try:
+            await asyncio.wait([self._listening], timeout=self._grace)
+        finally:
+            self.kill()
+        await self._process.stdout.read()  # unread output would keep it from being reaped
+        await asyncio.wait([self._listening])
+        if self._watcher:
+            await self._watcher.communicate(b"")
+
+    async def _listen(self, process: Process, secrets: list[str]) -> None:
+        """Until it has ended."""
+        assert process.stderr
+        while not process.stderr.at_eof():
+            with suppress(ValueError, OSError):  # an endless line or a full disk loses only that
+                line = (await process.stderr.readline()).decode(errors="replace").rstrip()
+                for secret in secrets:
+                    line = line.replace(secret, "[redacted]")
+                if line := _SECRET.sub("[redacted]", line[:_MAX_LOG_LINE]):
+                    self.printed.append(line)
+                    if self._log:
+                        await asyncio.to_thread(_append, self._log, line)
+        await process.wait()
+        _kill(self._watcher)  # the id that it watches may go to another process
+
+
+def _kill(process: Process | None) -> None:
+    """With all that it has started."""
+    if process and process.returncode is None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def _append(log: Path, line: str) -> None:
+    with log.open("a", encoding="utf-8") as file:
+        file.write(f"{line}\n")
+        if file.tell() > _MAX_LOG:
+            log.replace(log.with_suffix(".old.log"))
