@@ -23,7 +23,7 @@ from config.secrets import could_be_a_key, in_arguments, telling
 from runtime import shell
 from runtime.mcp import MAX_MESSAGE, Unavailable
 from runtime.mcp.definitions import Definition
-from runtime.models.names import is_loopback
+from runtime.models.http import client_options
 from runtime.shell.environment import harmless
 
 _TETHER = sys.executable, "-E", "-S", str(Path(shell.__file__).with_name("tether.py"))
@@ -114,14 +114,15 @@ class Transport:
 
     def _http(self) -> httpx2.AsyncClient:
         """It loads certificates, and so blocks."""
-        return httpx2.AsyncClient(
+        client = httpx2.AsyncClient(
             headers=self._settings.headers,
             auth=self._auth,
             timeout=_PATIENCE,
             limits=httpx2.Limits(max_connections=None),
-            trust_env=not is_loopback(self._settings.url),  # no proxy can reach it
-            event_hooks={"response": [self._look_at]},
+            **client_options(self._settings.url, MAX_MESSAGE),
         )
+        client.event_hooks["response"].append(self._look_at)
+        return client
 
     async def _look_at(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
@@ -131,27 +132,6 @@ class Transport:
             attempt.accepted |= response.is_success
             # The specification says 404, but many servers answer 400.
             attempt.expired = status in (400, 404) and "mcp-session-id" in request.headers
-        is_events = response.headers.get("content-type", "").startswith("text/event-stream")
-        if not is_events:
-            response.stream = _Capped(response)
-
-
-class _Capped(httpx2.AsyncByteStream):
-    """It takes over the unpacking, since a small compressed answer can hold a huge one."""
-
-    def __init__(self, response: httpx2.Response) -> None:
-        self._packed = httpx2.Response(200, headers=response.headers.copy(), stream=response.stream)
-        response.headers.pop("content-encoding", None)
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._packed.aiter_bytes():
-            if (size := size + len(chunk)) > MAX_MESSAGE:
-                raise httpx2.ReadError(f"a message was over the limit of {MAX_MESSAGE:,} bytes")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._packed.aclose()
 
 
 class _Watched:

@@ -23,7 +23,8 @@ from runtime.models.base import ModelError, Profile, Request, StreamEvent, TextD
 from runtime.models.drafts import Draft
 from runtime.models.faults import Complaint
 from runtime.models.framing import Framing, ServerSentEvents
-from runtime.models.names import is_loopback, label_of
+from runtime.models.http import client_options
+from runtime.models.names import label_of
 
 log = logging.getLogger(__name__)
 
@@ -171,7 +172,7 @@ class RemoteModel(ABC):
         return {
             "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
             "limits": httpx2.Limits(max_connections=MAX_CONNECTIONS),
-            "trust_env": not is_loopback(self._access.url or ""),  # no proxy can reach it
+            **client_options(self._access.url or "", MAX_RESPONSE_BYTES),
         }
 
     def _headers(self, omit: object) -> dict[str, Any]:

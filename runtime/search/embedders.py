@@ -1,7 +1,6 @@
 """Text as vectors, from a local ONNX model or an OpenAI-compatible server. Making either blocks."""
 
 import asyncio
-import json
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,8 +12,8 @@ from numpy.typing import NDArray
 from config.settings import Endpoint, MemorySettings
 from runtime.messages import Json, Usage
 from runtime.models.access import access_to
+from runtime.models.http import client_options
 from runtime.models.metering import Meter
-from runtime.models.names import is_loopback
 from runtime.models.outgoing import CHARS_PER_TOKEN
 
 Vector = NDArray[numpy.float32]
@@ -24,11 +23,6 @@ _MAX_TOKENS, _MAX_CHARACTERS = 256, 2_000
 _ALWAYS_FITS = 100  # characters
 _MAX_ANSWER = 8 * 2**20
 _MAY_BE_TOO_MUCH = (400, 413, 422, 500)  # llama.cpp says so with 500
-
-
-class Refused(Exception):
-    def __init__(self, status: int) -> None:
-        self.status = status
 
 
 class Remote:
@@ -45,7 +39,7 @@ class Remote:
             headers={"Authorization": f"Bearer {access.key}"} if access.key else {},
             timeout=None,  # the caller's applies
             limits=httpx2.Limits(max_keepalive_connections=0),  # so there is nothing to close
-            trust_env=not is_loopback(self._url),  # no proxy can reach it
+            **client_options(self._url, _MAX_ANSWER),
         )
         self._cost = look_up(endpoint, self._url).cost
 
@@ -54,8 +48,8 @@ class Remote:
         inputs = [text[:_MAX_CHARACTERS] or "-" for text in texts]
         try:
             answer = await self._metered(inputs)
-        except Refused as refusal:
-            if refusal.status not in _MAY_BE_TOO_MUCH:
+        except httpx2.HTTPStatusError as refusal:
+            if refusal.response.status_code not in _MAY_BE_TOO_MUCH:
                 raise
             if half := len(inputs) // 2:
                 return await self.embed(inputs[:half]) + await self.embed(inputs[half:])
@@ -80,15 +74,8 @@ class Remote:
         return answer
 
     async def _post(self, inputs: list[str]) -> Json:
-        request, body = {"model": self._name, "input": inputs}, bytearray()
-        async with self._client.stream("POST", self._url, json=request) as response:
-            if not response.is_success:
-                raise Refused(response.status_code)
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > _MAX_ANSWER:
-                    raise OverflowError
-        answer: Json = json.loads(body)
+        response = await self._client.post(self._url, json={"model": self._name, "input": inputs})
+        answer: Json = response.raise_for_status().json()
         return answer
 
 

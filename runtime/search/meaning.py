@@ -66,7 +66,8 @@ class Meaning:
             try:
                 return await self._closeness(query, texts)
             except Exception as error:  # noqa: BLE001 (models fail in many ways; words still work)
-                self.failure = f"{type(error).__name__} {getattr(error, 'status', '')}".strip()
+                status = getattr(getattr(error, "response", None), "status_code", None)
+                self.failure = f"HTTP {status}" if status else type(error).__name__
                 log.warning("Searching by words alone for now: no embeddings (%s)", self.failure)
                 self._resting_until = self._clock.monotonic() + _REST
         return [0] * len(texts)

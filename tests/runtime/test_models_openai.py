@@ -172,3 +172,10 @@ async def test_history_is_reshaped_for_a_server_that_refuses_parts_of_it(kit):
     kit.server.fails(400, "gemma3 does not support tools")
     await ask(model, *history)
     assert "the file" in kit.server.requests[-1].latest
+
+
+async def test_a_response_has_a_limit_and_so_has_an_error(kit):
+    kit.server.sends(*[b":" + b"x" * 2**20 + b"\n"] * 64)
+    assert "never ends its reply" in str(await failure(kit.model("openai")))
+    kit.server.fails(400, "x" * 2**26)
+    assert "hung up" in str(await failure(kit.model("openai")))
