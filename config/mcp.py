@@ -226,7 +226,8 @@ def _explained(error: ValidationError) -> ValueError:
         where = ".".join(shown(str(part)) for part in fault["loc"])
         what = fault["msg"].removeprefix("Value error, ").replace("valid tuple", "list, in [ ]")
         faults.append(f'"{where}": {what}' if where else what)
-    return ValueError("; ".join(faults).rstrip(".") + ".")
+    said = "; ".join(faults)
+    return ValueError(said if said.endswith((".", "?")) else f"{said}.")
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -3,14 +3,21 @@
 import json
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from config.errors import SetupError
 from config.extras import install_command
 from gateway.cli.common import agent_option, input_lines, json_option, send, workspace_of
+
+if TYPE_CHECKING:
+    from runtime.search.meaning import Meaning
+
+_Find = Callable[[str, int], list[dict[str, object]]]
 
 
 class _TakesText(click.Command):
@@ -33,19 +40,36 @@ def memory() -> None:
 def search(query: tuple[str, ...], limit: int, agent: str | None, as_json: bool) -> None:
     """Find entries for QUERY; - searches for each line of standard input."""
     by_line = query == ("-",)
-    _search(input_lines() if by_line else [" ".join(query)], limit, agent, as_json or by_line)
+    with _searching(agent) as (_, find):
+        for text in input_lines() if by_line else [" ".join(query)]:
+            hits = find(text, limit)
+            plain = "\n".join("{path}:{line}: {text}".format(**hit) for hit in hits)
+            as_data = as_json or by_line
+            click.echo(json.dumps({"hits": hits}) if as_data else plain or "Nothing was found.")
 
 
 @memory.command()
 @agent_option
 def index(agent: str | None) -> None:
     """Download the embedding model if it is needed, and index all notes now."""
-    _search(["index"], 0, agent, False, download=True)
+    with _searching(agent) as (meaning, find):
+        if not meaning.is_on:
+            raise SetupError(
+                "Embeddings are off, or their extra is not installed: "
+                f"`{install_command('embeddings')}`. A search by words needs no set-up."
+            )
+        try:
+            meaning.load(download=True)
+        except Exception as error:  # noqa: BLE001 (the hub's client has many kinds)
+            raise SetupError(f"The embedding model could not be loaded: {error}") from None
+        find("index", 0)
+    if meaning.failure:
+        raise SetupError(f"No embeddings were made ({meaning.failure}). Check [memory].")
+    click.echo("Indexed.")
 
 
-def _search(
-    queries: Iterable[str], limit: int, agent: str | None, as_json: bool, *, download: bool = False
-) -> None:
+@contextmanager
+def _searching(agent: str | None) -> Iterator[tuple["Meaning", _Find]]:
     import asyncio
     from datetime import datetime
 
@@ -58,36 +82,19 @@ def _search(
     settings, workspace = workspace_of(agent)
     database, books = Index(workspace.home.index), notebooks(workspace)
     meaning = Meaning(settings.memory, database, Clock(), patience=math.inf)
-    if download:
-        if not meaning.is_on:
-            raise SetupError(
-                "Embeddings are off, or their extra is not installed: "
-                f"`{install_command('embeddings')}`. A search by words needs no set-up."
-            )
-        try:
-            meaning.load(download=True)
-        except Exception as error:  # noqa: BLE001 (the hub's client has many kinds)
-            raise SetupError(f"The embedding model could not be loaded: {error}") from None
     today, notes = datetime.now(settings.gateway.zone).date(), NoteSearch(database, meaning)
+
+    def find(query: str, limit: int) -> list[dict[str, object]]:
+        try:
+            found = loop.run(notes.find(books, query, limit, today))
+        except OSError as error:
+            raise SetupError(f"Cannot search with {workspace.home.index}: {error}.") from None
+        paths = (h.name if h.notebook == workspace.own else h.notebook / h.name for h in found)
+        hits = zip(paths, found, strict=True)
+        return [{"path": str(path), "line": hit.line, "text": hit.text} for path, hit in hits]
+
     with asyncio.Runner() as loop:
-        for query in queries:
-            try:
-                found = loop.run(notes.find(books, query, limit, today))
-            except OSError as error:
-                raise SetupError(f"Cannot search with {workspace.home.index}: {error}.") from None
-            if download and meaning.failure:
-                raise SetupError(f"No embeddings were made ({meaning.failure}). Check [memory].")
-            hits = [
-                {
-                    "path": h.name if h.notebook == workspace.own else str(h.notebook / h.name),
-                    "line": h.line,
-                    "text": h.text,
-                }
-                for h in found
-            ]
-            plain = "\n".join("{path}:{line}: {text}".format(**hit) for hit in hits)
-            none = "Indexed." if download else "Nothing was found."
-            click.echo(json.dumps({"hits": hits}) if as_json else plain or none)
+        yield meaning, find
         loop.run(database.close())
 
 

@@ -85,8 +85,9 @@ async def _problem_with(server: Server) -> str | None:
     except SignInNeeded:
         return f"it needs a sign-in. Run `roost mcp login {server.name}`."
     except Unavailable as error:
-        printed = (await asyncio.to_thread(_printed_by, server)).removeprefix(earlier)[-2_000:]
-        return "\n  ".join([str(error), *printed.splitlines()[-_LAST_LINES:]])
+        printed = (await asyncio.to_thread(_printed_by, server)).removeprefix(earlier)
+        latest = printed.rpartition("Roost: starting it.\n")[2][-2_000:]  # it gets two tries
+        return "\n  ".join([str(error), *latest.splitlines()[-_LAST_LINES:]])
     finally:
         await server.close()
     return None

@@ -49,13 +49,13 @@ class Link:
         self.ended = False
         self.was_refused = False  # in a way that another kind of transport may not be
         self._sign_in, self._elicit = sign_in, elicit
-        self._is_local = kind == "stdio"
+        self._is_local = kind in ("stdio", "legacy stdio")
         self._is_open = False
         self._log = log
         self._transport = Transport(definition, kind, sign_in.auth if sign_in else None, log)
         self._client = Client(
             self._transport.opened(self.end),
-            mode="legacy" if kind == "sse" else "auto",
+            mode="legacy" if kind in ("sse", "legacy stdio") else "auto",
             client_info=_ROOST,
             message_handler=self._hear,
             elicitation_callback=self._ask,
@@ -165,6 +165,7 @@ class Link:
             steps = (f"{each.message} {each.url}" for each in error.elicitations)
             return ToolError(f"The person has to do this first: {' '.join(steps)}")
         if isinstance(error, ConnectionClosedError) and self._is_local:
+            self.was_refused = True  # some end when they are asked for the newer protocol
             return CutOff(f"its process has ended. What it printed is in {self._log}.")
         if isinstance(error, ConnectionClosedError | httpx2.TransportError):
             cause = error.__cause__ if isinstance(error, MCPError) else error

@@ -1,6 +1,8 @@
 """Mends tools' schemas. Over one that it does not like, a provider refuses the whole request."""
 
 import re
+from typing import Any
+from urllib.parse import unquote
 
 from config.ids import derived_id
 from runtime.messages import Json
@@ -31,7 +33,9 @@ def accepted(whole: Json) -> tuple[Json, dict[str, str]]:
     if "required" in kept:
         kept["required"] = [_plain(name) for name in kept["required"]]
     kept |= {"type": "object", "properties": {_plain(k): v for k, v in properties.items()}}
-    return kept, {_plain(name): name for name in properties if _plain(name) != name}
+    return mended(kept, root=kept), {
+        _plain(name): name for name in properties if _plain(name) != name
+    }
 
 
 def _plain(name: str) -> str:
@@ -39,11 +43,16 @@ def _plain(name: str) -> str:
     return name if plain == name and 0 < len(name) <= 64 else f"{plain[:59]}_{derived_id(name)[:4]}"
 
 
-def mended(schema: object) -> Json:
-    """Keywords in the forms of older drafts, or of none, are dropped. The server still checks."""
+def mended(schema: object, root: Json | None = None) -> Json:
+    """Keywords in the forms of older drafts, or of none, are dropped. The server still checks.
+
+    Given the `root`, so are references to what is not in it.
+    """
     kept: Json = {}
     for key, value in schema.items() if isinstance(schema, dict) else ():
         if key in _KINDS and type(value) not in _KINDS[key]:
+            continue
+        if (key == "enum" and not value) or (key == "$ref" and root and not _leads(value, root)):
             continue
         if key == "type":
             if value and all(each in _TYPES for each in _listed(value)):
@@ -51,17 +60,29 @@ def mended(schema: object) -> Json:
         elif key == "required":
             kept[key] = list(dict.fromkeys(name for name in value if isinstance(name, str)))
         elif key in _BY_NAME:
-            kept[key] = {name: mended(each) for name, each in value.items()}
+            kept[key] = {name: mended(each, root) for name, each in value.items()}
         elif key in _LISTS:
-            kept |= {key: list(map(mended, value))} if value else {}
+            kept |= {key: [mended(each, root) for each in value]} if value else {}
         elif key == "items" and isinstance(value, list):
-            kept[key] = mended({"anyOf": value})
+            kept[key] = mended({"anyOf": value}, root)
         elif key in _ONE and not (key == "additionalProperties" and isinstance(value, bool)):
-            kept[key] = mended(value)
+            kept[key] = mended(value, root)
         else:
             kept[key] = value
     # OpenAI refuses an array that does not say what it holds.
     return {"items": {}} | kept if "array" in _listed(kept.get("type")) else kept
+
+
+def _leads(reference: str, root: Json) -> bool:
+    start, *steps = unquote(reference).split("/")
+    at: Any = root
+    try:
+        for step in steps:
+            name = step.replace("~1", "/").replace("~0", "~")
+            at = at[int(name) if isinstance(at, list) else name]
+    except (LookupError, TypeError, ValueError):
+        return False
+    return start == "#"
 
 
 def _listed(value: object) -> list[object]:

@@ -162,8 +162,10 @@ class Server:
                     raise
 
     def _kinds(self) -> list[str]:
-        if self.settings.type or self.settings.command:
-            return [self.settings.type or "stdio"]
+        if self.settings.command:
+            return ["stdio", "legacy stdio"]
+        if self.settings.type:
+            return [self.settings.type]
         is_sse = urlsplit(self.settings.url).path.rstrip("/").endswith("/sse")
         return ["sse", "http"] if is_sse else ["http", "sse"]
 

@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,7 +64,7 @@ class Transport:
     @asynccontextmanager
     async def opened(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
         async with AsyncExitStack() as stack:
-            if self._kind == "stdio":
+            if self._settings.command:
                 parameters, log = await asyncio.to_thread(self._command)
                 streams = stdio_client(parameters, stack.enter_context(log))
             elif self._kind == "sse":
@@ -89,17 +89,18 @@ class Transport:
     def _command(self) -> tuple[StdioServerParameters, TextIO]:
         settings = self._settings
         env = {"PATH": os.defpath} | harmless(os.environ) | settings.env
-        if not (folder := self._folder / Path(settings.cwd).expanduser()).is_dir():
+        if not (folder := self._folder / _expanded(settings.cwd)).is_dir():
             raise Unavailable(f'it cannot start in {folder}, which is no folder. Set "cwd".')
 
         def found(command: str) -> str | None:
             is_path = os.sep in command
-            name = str(folder / Path(command).expanduser()) if is_path else command
+            name = str(folder / _expanded(command)) if is_path else command
             return shutil.which(name, path=env["PATH"])
 
         argv = [settings.command]
         if not found(settings.command):  # some programs take a whole command line here
-            argv = shlex.split(settings.command) or argv
+            with suppress(ValueError):  # a quote that is not closed
+                argv = shlex.split(settings.command) or argv
         if not (program := found(argv[0])):
             raise Unavailable(
                 f"its command, {shown(argv[0])}, was not found. Install it, or give its full path."
@@ -132,6 +133,10 @@ class Transport:
             attempt.accepted |= response.is_success
             # The specification says 404, but many servers answer 400.
             attempt.expired = status in (400, 404) and "mcp-session-id" in request.headers
+
+
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 - pathlib's raises for an unknown user
 
 
 class _Watched:

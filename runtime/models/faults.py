@@ -23,8 +23,9 @@ _BILLING = re.compile(
 )
 _KEY = re.compile(
     r"(invalid|incorrect|valid).(x-)?api.key|api.key (not valid|expired|is valid)"
-    r"|(bearer|security) token.{0,30}(expired|invalid)|request signature we calculated"
+    r"|bearer token has expired"
 )
+_AWS_CREDENTIALS = re.compile(r"security token included|request signature we calculated")
 _BARRED = re.compile(
     r"operation not allowed|models is not allowed|organization has been disabled"
     r"|location is not supported"
@@ -81,6 +82,8 @@ class Complaint(Exception):
         if status == 401 or (status in (400, 403) and _KEY.search(text)):
             # Its own words are left out, because providers quote part of the key in them.
             return "setup", "refused the key: check `api_key` or the provider's key variable"
+        if status == 403 and _AWS_CREDENTIALS.search(text):
+            return "setup", "refused the AWS credentials: sign in to AWS again, or set `api_key`"
         if status == 403 or (status == 400 and _BARRED.search(text)):
             return "setup", "denied access{said}: check that the key may use this model"
         if status == 413 or _TOO_LONG.search(text):

@@ -55,7 +55,7 @@ def test_a_broken_file_is_explained(file, text, told):
     [
         ({"args": []}, 'either "command" or "url"'),
         ({"command": "x", "args": "sk-secret"}, '"args": Input should be a list'),
-        ({"command": "x", "disable": True}, 'Did you mean "disabled"'),
+        ({"command": "x", "disable": True}, r'Did you mean "disabled"\?$'),
         ({"command": "x", "includeTools": ["a"]}, "List the others"),
         ({"url": "example.org/sk-secret"}, "begin with https://"),
         ({"url": "https://x", "headers": {"Key": "sk-secret\nx"}}, "on one line"),

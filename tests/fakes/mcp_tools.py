@@ -25,6 +25,7 @@ ODD = {  # each of these makes a provider or a program refuse the tool
         "pair": {"type": "array", "items": [{"type": "number", "exclusiveMinimum": True}]},
         "either": {"anyOf": [{"type": "array"}, True], "enum": "x", "pattern": 7},
         "tree": {"$ref": "#/$defs/node"},
+        "lost": {"$ref": "#/definitions/node", "enum": []},
     },
     "$defs": {"node": {"type": "object", "properties": {"next": {"$ref": "#/$defs/node"}}}},
     "required": ["$filter"],
@@ -116,6 +117,8 @@ async def main():
         subprocess.Popen(["sleep", "600"], start_new_session=True)
     tools, tasks = Tools(), []
     while line := await asyncio.to_thread(sys.stdin.readline):
+        if "--strict" in sys.argv and not tasks and '"initialize"' not in line:
+            sys.exit("expected an initialize request")  # as servers in Rust did
         tasks.append(asyncio.create_task(tools.handle(json.loads(line), send)))
     if stubborn:
         await asyncio.Future()

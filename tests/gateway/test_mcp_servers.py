@@ -87,6 +87,11 @@ async def test_a_server_that_dies_or_floods_is_started_again(mcp, home):
     assert "out of soup" in (home.logs / "mcp-local.log").read_text()  # two starts later
 
 
+async def test_a_server_that_ends_when_asked_for_the_newer_protocol_gets_the_older(mcp):
+    await mcp.start(local=STDIO | {"args": [*STDIO["args"], "--strict"]})
+    assert await mcp.call("local__echo", text="hi") == "echo: hi"
+
+
 async def test_failures_over_http_say_whether_the_call_may_have_acted(mcp, remote):
     remote.packs = True
     await mcp.start(web={"url": remote.url})
@@ -182,6 +187,14 @@ async def test_dead_and_silent_servers_delay_nothing_and_are_reported(mcp, roost
     assert "absent: its command" in await owner.asks("/mcp")
     await owner.asks("hello")
     assert sum("was not found" in text for text in owner.sees) == 2  # the notice, and /mcp
+
+
+async def test_a_command_or_folder_that_makes_no_sense_is_named(roost, home, owner):
+    quoted, lost = {"command": 'run "it'}, {"command": "sh", "cwd": "~nobody9"}
+    write_servers(home.mcp_file, quoted=quoted, lost=lost)
+    await roost.start()
+    await owner.hears("quoted: its command")
+    await owner.hears("lost: it cannot start in")
 
 
 async def test_a_server_that_is_down_leaves_the_prompt_as_it_was(mcp, remote, model, roost):

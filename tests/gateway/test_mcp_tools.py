@@ -88,6 +88,8 @@ async def test_a_schema_is_made_valid_and_arguments_keep_their_names(mcp, remote
     assert all(re.fullmatch(r"[\w.-]{1,64}", key) for key in schema["properties"])
     assert schema["properties"]["_filter"] == {"type": ["array", "null"], "items": {}}
     assert schema["properties"]["either"] == {"anyOf": [{"type": "array", "items": {}}, {}]}
+    assert schema["properties"]["tree"] == ODD["properties"]["tree"]
+    assert schema["properties"]["lost"] == {}
     [renamed] = schema["required"]
     await mcp.call("server-1st__give", **{renamed: 1, "_filter": [2]})
     assert remote.arguments == {"$filter": 1, "_filter": [2]}

@@ -40,7 +40,7 @@ def test_bedrocks_own_ways_of_refusing_are_understood():
 
     assert "(User: ada is not authorized)" in said("User: ada is not authorized", 403)
     assert "refused the key" in said("Please make sure your API Key is valid.", 403)
-    assert "refused the key" in said("The security token included in the request is expired", 403)
+    assert "sign in to AWS" in said("The security token included in the request is expired", 403)
     quota = {"x-amzn-errortype": "ServiceQuotaExceededException:http://internal"}
     assert "rate limited" in said("Your request exceeds the service quota", 400, **quota)
 
