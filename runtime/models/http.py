@@ -20,7 +20,8 @@ def client_options(url: str, max_bytes: int) -> dict[str, Any]:
 
     return {
         "trust_env": not is_loopback(url),  # no proxy can reach it
-        "verify": httpx2.create_ssl_context(trust_env=not url.startswith("http:")),  # SSL_CERT_FILE
+        # Given here, or SSL_CERT_FILE would be passed over with the rest of the environment.
+        "verify": httpx2.create_ssl_context(trust_env=not url.startswith("http:")),
         "event_hooks": {"response": [cap]},
     }
 

@@ -75,6 +75,13 @@ async def test_a_test_shows_what_a_failing_server_printed(cli):
         assert status == 1 and said.count("no such database") == 1
 
 
+async def test_a_command_or_folder_that_makes_no_sense_is_named(cli, home):
+    quoted, lost = {"command": 'run "it'}, {"command": "sh", "cwd": "~nobody9"}
+    write_servers(home.mcp_file, quoted=quoted, lost=lost)
+    _, said = await cli("test")
+    assert "quoted: its command" in said and "lost: it cannot start in" in said
+
+
 async def test_the_config_check_reads_every_mcp_file(cli, home):
     write_servers(home.mcp_file, good=STDIO, bad={"comand": "x"})
     write_servers(own := home.agent("bo") / ".roost" / "mcp.json")

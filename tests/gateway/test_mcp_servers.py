@@ -189,14 +189,6 @@ async def test_dead_and_silent_servers_delay_nothing_and_are_reported(mcp, roost
     assert sum("was not found" in text for text in owner.sees) == 2  # the notice, and /mcp
 
 
-async def test_a_command_or_folder_that_makes_no_sense_is_named(roost, home, owner):
-    quoted, lost = {"command": 'run "it'}, {"command": "sh", "cwd": "~nobody9"}
-    write_servers(home.mcp_file, quoted=quoted, lost=lost)
-    await roost.start()
-    await owner.hears("quoted: its command")
-    await owner.hears("lost: it cannot start in")
-
-
 async def test_a_server_that_is_down_leaves_the_prompt_as_it_was(mcp, remote, model, roost):
     await mcp.start(web={"url": remote.url})
     await mcp.offered()
