@@ -10,22 +10,27 @@ from config.tidying import InstalledChannels
 
 Json = dict[str, Any]
 _REFERENCE = {"type": "string", "pattern": r"\$\{"}
+_LIMITS = {"ge": "minimum", "le": "maximum"}
 _PLAIN = ("integer", "number", "boolean")
 
 
 class _AsWritten(GenerateJsonSchema):
-    """TOML has no null, and a default is held in another form than it is written in."""
+    """TOML has no null, and a table that is left out needs no default."""
+
+    def generate_inner(self, schema: Any) -> Json:
+        """pydantic leaves a limit under its own name if the number has a validator."""
+        described = super().generate_inner(schema)
+        for own, standard in _LIMITS.items():
+            if own in described:
+                described[standard] = described.pop(own)
+        return described
 
     def default_schema(self, schema: Any) -> Json:
-        described = self.generate_inner(schema["schema"])
-        default, kinds = schema.get("default"), {described.get("type")}
-        kinds |= {each.get("type") for each in described.get("anyOf", ())}
-        is_plain = isinstance(default, str) or (
-            isinstance(default, int | float)
-            and not kinds.isdisjoint(_PLAIN)
-            and "string" not in kinds
-        )
-        return described | {"default": default} if is_plain else described
+        described, default = self.generate_inner(schema["schema"]), schema.get("default")
+        if isinstance(default, Table):
+            default = default.model_dump(exclude_none=True) or None
+        is_told = default not in (None, (), {})
+        return described | {"default": default} if is_told else described
 
     def nullable_schema(self, schema: Any) -> Json:
         return self.generate_inner(schema["schema"])
@@ -52,24 +57,3 @@ def json_schema(installed: InstalledChannels) -> Json:
     for key, short in (("model", "string"), ("voice", "string"), ("delegation", "boolean")):
         agent[key] = {"anyOf": [agent[key], {"type": short}]}
     return {"$schema": _AsWritten.schema_dialect} | schema
-
-
-def described(schema: Json, keys: list[str]) -> list[Json]:
-    """The forms that the value under these keys may take; none if there is no such key."""
-
-    def forms(part: object) -> list[Json]:
-        if not isinstance(part, dict):
-            return []
-        if "$ref" in part:
-            return forms(schema["$defs"][part["$ref"].rpartition("/")[2]])
-        return [part, *(form for each in part.get("anyOf", ()) for form in forms(each))]
-
-    found = [schema]
-    for key in keys:
-        inner = [
-            f.get("properties", {}).get(key.lower(), f.get("additionalProperties")) for f in found
-        ]
-        inner += [each for f in found for each in f.get("patternProperties", {}).values()]
-        inner += [f.get("items") for f in found if key.isdecimal()]
-        found = [form for each in inner for form in forms(each)]
-    return found

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 from typing import Self
 
-from channels.base import Expressive, SendError
+from channels.base import Expressive, Lingering, SendError
 from channels.markdown import code
 from channels.messages import Outbound, Piece, Step
 from config.clock import Timer
@@ -106,14 +106,18 @@ class Presence:
                         await self._no_edit.wait()
         finally:
             self.edit_in_doubt |= not self._no_edit.is_set()
-            for task in self._tasks:
-                task.cancel()
+            while self._tasks:  # kept, they would form a cycle that only a collection frees
+                self._tasks.pop().cancel()
 
     async def _look_busy(self, courier: Courier) -> None:
         await courier.clock.sleep(_TYPING_AFTER)
-        while True:
-            await courier.show(Sign(kind="typing", chat=self._chat))
-            await courier.clock.sleep(courier.channel.can.typing_every)
+        try:
+            while True:
+                await courier.show(Sign(kind="typing", chat=self._chat))
+                await courier.clock.sleep(courier.channel.can.typing_every)
+        finally:
+            if isinstance(courier.channel, Lingering):
+                await courier.show(Sign(kind="idle", chat=self._chat))
 
     async def _acknowledge(self, courier: Courier, asked: str) -> None:
         can = courier.channel.can

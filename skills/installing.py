@@ -30,6 +30,8 @@ def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
                 raise SetupError(f"{both} are both named {skill.name}. Give the folder of one.")
         if not skills:
             raise SetupError(f"There is no SKILL.md in {source}, or up to three folders below it.")
+        if len(catalog.find(into, {}).keys() | skills.keys()) > catalog.MAX_SKILLS:
+            raise SetupError(f"{into} can hold {catalog.MAX_SKILLS} skills. Remove some first.")
         for name, skill in skills.items():
             if not skill.description:
                 raise SetupError(f"Nothing was installed. {skill.problem}")
@@ -40,11 +42,11 @@ def install(source: str, into: Path, *, replace: bool) -> list[catalog.Skill]:
             if os.path.lexists(into / name):
                 (into / name).rename(Path(scratch, f"old-{name}"))
             Path(scratch, "new", name).rename(into / name)
-    return [skill for skill in catalog.find([into], os.environ) if skill.name in skills]
+    return [catalog.load(into / name / s.file.name, os.environ) for name, s in skills.items()]
 
 
 def remove(name: str, place: Path) -> None:
-    found = {skill.name: skill for skill in catalog.find([place], {})}
+    found = catalog.find(place, {})
     if not (skill := found.get(name) or found.get(parsing.slug(name))):
         raise SetupError(f"There is no such skill in {place}. `roost skills list` shows them all.")
     folder = skill.file.parent
@@ -66,17 +68,8 @@ def _fetched(source: str, scratch: Path) -> Path:
     if not _GIT_URL.fullmatch(url):
         raise SetupError(f"{source} is neither a folder nor a git URL.")
     clone = scratch / "clone" / (parsing.slug(url.rpartition("/")[2].removesuffix(".git")) or "x")
-    command = [
-        "git",
-        "-c",
-        "core.symlinks=false",
-        "clone",
-        "-q",
-        "--depth=1",
-        "--",
-        url,
-        str(clone),
-    ]
+    git = ["git", "-c", "core.symlinks=false"]
+    command = [*git, "clone", "-q", "--depth=1", "--", url, str(clone)]
     try:
         subprocess.run(command, check=True, capture_output=True, text=True, timeout=_CLONE_TIME)
     except subprocess.CalledProcessError as error:

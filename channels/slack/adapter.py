@@ -10,17 +10,17 @@ from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from yarl import URL
 
-from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, SendError
+from channels.base import Accept, Capabilities, Health, MenuEntry, Notes, Rate, Refused, Rejected
 from channels.files import download, file_bytes
 from channels.messages import Address, Attachment, File, Outbound, Persona, Said
 from channels.slack import SlackSettings
-from channels.slack.api import Api, BadToken, Json, Rejected
+from channels.slack.api import Api, Json
 from channels.slack.events import Events
 from channels.slack.markup import content, escape, mrkdwn
 from channels.slack.socket import listen
 from channels.slack.translate import Translator
 from channels.vitals import Vitals
-from config.clock import MINUTE, Clock, backoff
+from config.clock import MINUTE, Clock
 
 _SKEW = 5 * MINUTE  # between our clock and Slack's
 _HTTP_SWEEP = 30 * MINUTE  # over HTTP nothing tells us of a gap, so we look now and then
@@ -33,7 +33,7 @@ class SlackChannel:
         max_text=3000,
         markup=mrkdwn,
         buttons=True,
-        max_file=100 * 2**20,
+        max_file=100_000_000,
         personas=True,
         voice="mp3",
         follows_threads=True,
@@ -59,20 +59,8 @@ class SlackChannel:
         self._notes = notes
 
     async def receive(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
-        waits = backoff(0.25, 5)
         try:
-            while True:
-                began, wait = self._clock.monotonic(), 0.0
-                try:
-                    self._events = self._events or await self._prepare(accept, menu)
-                    await self._listen(self._events)
-                except SendError as error:
-                    failed = isinstance(error, BadToken | Refused)
-                    self._vitals.trouble(str(error), failed=failed)
-                    wait = 30 if failed else getattr(error, "after", None) or 0
-                if self._clock.monotonic() - began > MINUTE:
-                    waits = backoff(0.25, 5)
-                await self._clock.sleep(max(wait, next(waits)))
+            await self._vitals.keep_up(partial(self._listen, accept, menu))
         finally:
             self._events = None
 
@@ -129,15 +117,19 @@ class SlackChannel:
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         channel, message = await self._channel(at), await self._as_allowed(message)
-        await self._api.call("chat.update", channel=channel, ts=message_id, **content(message))
+        # Unlike for a new message, the default is to parse it as if a person had typed it.
+        await self._api.call(
+            "chat.update", channel=channel, ts=message_id, parse="none", **content(message)
+        )
 
     async def delete(self, at: Address, message_id: str) -> None:
         await self._unless("message_not_found", "chat.delete", at, ts=message_id)
 
     async def typing(self, at: Address) -> None:
-        if at.thread:
-            status = {"channel_id": at.chat, "thread_ts": at.thread, "status": "is working…"}
-            await self._api.call("assistant.threads.setStatus", within=10, **status)
+        await self._set_status(at, "is working…")
+
+    async def stop_typing(self, at: Address) -> None:
+        await self._set_status(at, "")
 
     async def react(self, at: Address, message_id: str, emoji: str) -> None:
         name = "eyes" if emoji == "👀" else await asyncio.to_thread(_emoji_name, emoji)
@@ -165,6 +157,8 @@ class SlackChannel:
         return [await translator.said(message) for message in found[-limit:]]
 
     async def fetch(self, attachment: Attachment, limit: int) -> bytes:
+        if not attachment.id:
+            raise Refused("Slack does not let the app see it")
         url = URL(attachment.id)
         is_slacks = url.scheme == "https" and _FILE_HOSTS.fullmatch(url.host or "")
         if not (url.absolute and (is_slacks or url.origin() == self._api.root.origin())):
@@ -175,15 +169,16 @@ class SlackChannel:
             raise Refused("the app lacks the scope files:read. Add it under OAuth & Permissions")
         return data
 
-    async def _prepare(self, accept: Accept, menu: Sequence[MenuEntry]) -> Events:
-        secret = self._settings.signing_secret and self._settings.signing_secret.get_secret_value()
-        commands = {entry.name for entry in menu}
-        events = Events(await self._identified(), accept, self._notes, commands, secret or None)
-        await events.catch_up.load()
-        return events
-
-    async def _listen(self, events: Events) -> None:
-        name = f"@{(await self._identified()).me.get('user', '')}"
+    async def _listen(self, accept: Accept, menu: Sequence[MenuEntry]) -> None:
+        translator = await self._identified()
+        if not (events := self._events):
+            commands = {entry.name for entry in menu}
+            events = Events(
+                translator, accept, self._notes, commands, self._settings.signing_secret
+            )
+            await events.catch_up.load()
+            self._events = events
+        name = f"@{translator.me.get('user', '')}"
         if token := self._settings.app_token:
             alive = partial(self._vitals.contact, name)
             await listen(self._api, token.get_secret_value(), events, self._clock, alive)
@@ -206,6 +201,11 @@ class SlackChannel:
             return message
         await self._identified()
         return message if self._api.may("chat:write.customize") else message.with_name_line()
+
+    async def _set_status(self, at: Address, status: str) -> None:
+        if at.thread:
+            place: Json = {"channel_id": at.chat, "thread_ts": at.thread}
+            await self._api.call("assistant.threads.setStatus", within=10, status=status, **place)
 
     async def _channel(self, at: Address) -> str:
         return await self._api.direct_chat(at.chat) if at.person else at.chat
@@ -248,5 +248,6 @@ async def _appearance(persona: Persona | None) -> Json:
 def _emoji_name(symbol: str) -> str:
     import emoji
 
-    name = emoji.demojize(symbol, language="alias").strip(":").lower()
+    untoned = re.sub("[\U0001f3fb-\U0001f3ff]", "", symbol)  # Slack names skin tones its own way
+    name = emoji.demojize(untoned, language="alias").strip(":").lower()
     return _OWN_NAMES.get(name, name)

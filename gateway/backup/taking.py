@@ -2,7 +2,6 @@
 
 import asyncio
 import gzip
-import hashlib
 import io
 import json
 import os
@@ -18,7 +17,7 @@ from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import StoreSettings
-from gateway.backup import CHECKSUMS, FILES, FOREIGN, HEADER, Header
+from gateway.backup import CHECKSUMS, FILES, FOREIGN, HEADER, Header, digest_of
 from gateway.store import sqlite_rows, tables
 from gateway.store.opening import dump_of
 from gateway.store.rows import Tally
@@ -35,6 +34,8 @@ async def take(
     """Returns what it holds of the store, and how many files."""
     if os.path.lexists(target):  # noqa: ASYNC240 (nothing else runs in this process)
         raise SetupError(f"{target} exists, and is never overwritten. Name another file.")
+    if not target.parent.is_dir():
+        raise SetupError(f"There is no folder {target.parent}. Create it, or name another.")
     try:
         with tempfile.TemporaryDirectory(prefix="backup-", dir=home.state) as scratch:
             store, tally, now = Path(scratch) / "state", Tally(), clock.now()
@@ -144,11 +145,9 @@ class _Packer:
             os.fdopen(opened, "rb", closefd=False) as file,
         ):
             shutil.copyfileobj(file, copy)
-            entry.size, digest = copy.tell(), hashlib.sha256()
+            entry.size = copy.tell()
             copy.seek(0)
-            while chunk := copy.read(1 << 20):
-                digest.update(chunk)
+            self.checksums[name] = digest_of(copy)
             copy.seek(0)
-            self.checksums[name] = digest.hexdigest()
             self._archive.addfile(entry, copy)
         self._archive.members.clear()  # type: ignore[attr-defined]  # or it remembers each file

@@ -66,7 +66,8 @@ class ProgramModel:
                             break
                         yield event
                 assert isinstance(event, AssistantMessage)
-                reply = self._signed(event)
+                usage = self._entry.priced(event.usage)
+                reply = event.model_copy(update={"model": self.label, "usage": usage})
                 if request.tools:  # a summary, say, has no sequel
                     place.seen = [*request.messages, reply]
         except SignedOut:
@@ -90,7 +91,3 @@ class ProgramModel:
             place.program.give([each for each in news if isinstance(each, ToolResult)])
         else:
             await place.program.tell(news)
-
-    def _signed(self, reply: AssistantMessage) -> AssistantMessage:
-        usage = reply.usage and reply.usage.model_copy(update={"usd": self.cost(reply.usage)})
-        return reply.model_copy(update={"model": self.label, "usage": usage})

@@ -6,6 +6,7 @@ from pydantic import SecretStr
 
 from config.settings import Endpoint, Price, Thinking
 from runtime.models.base import ModelError, Profile
+from runtime.models.catalog import Entry
 from runtime.models.local.server import Server
 from runtime.models.openai import OpenAIModel
 
@@ -18,13 +19,18 @@ class Client(OpenAIModel):
                 name="local",
                 base_url=f"{server.url}/v1",
                 api_key=SecretStr(server.key),
-                context_window=profile.context_window,
-                max_output=profile.max_output,
                 thinking=thinking,
-                price=Price(input=0, output=0),
             )
         )
         self.label = label  # replies are signed with it, and their reasoning goes back by it
+        self.child = server.child
+        self._entry = Entry(profile, Price(input=0, output=0), None)
+
+    async def close(self) -> None:
+        try:
+            await self.child.stop()
+        finally:
+            await super().close()
 
     def _http_options(self) -> dict[str, Any]:
         # llama.cpp offers to keep a connection open, then closes it after a streamed reply.
