@@ -7,7 +7,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +23,7 @@ from config.secrets import could_be_a_key, in_arguments, telling
 from runtime import shell
 from runtime.mcp import MAX_MESSAGE, Unavailable
 from runtime.mcp.definitions import Definition
+from runtime.models.http import client_options
 from runtime.shell.environment import harmless
 
 _TETHER = sys.executable, "-E", "-S", str(Path(shell.__file__).with_name("tether.py"))
@@ -63,7 +64,7 @@ class Transport:
     @asynccontextmanager
     async def opened(self, on_end: Callable[[], None]) -> AsyncIterator[Any]:
         async with AsyncExitStack() as stack:
-            if self._kind == "stdio":
+            if self._settings.command:
                 parameters, log = await asyncio.to_thread(self._command)
                 streams = stdio_client(parameters, stack.enter_context(log))
             elif self._kind == "sse":
@@ -88,17 +89,18 @@ class Transport:
     def _command(self) -> tuple[StdioServerParameters, TextIO]:
         settings = self._settings
         env = {"PATH": os.defpath} | harmless(os.environ) | settings.env
-        if not (folder := self._folder / Path(settings.cwd).expanduser()).is_dir():
+        if not (folder := self._folder / _expanded(settings.cwd)).is_dir():
             raise Unavailable(f'it cannot start in {folder}, which is no folder. Set "cwd".')
 
         def found(command: str) -> str | None:
             is_path = os.sep in command
-            name = str(folder / Path(command).expanduser()) if is_path else command
+            name = str(folder / _expanded(command)) if is_path else command
             return shutil.which(name, path=env["PATH"])
 
         argv = [settings.command]
         if not found(settings.command):  # some programs take a whole command line here
-            argv = shlex.split(settings.command) or argv
+            with suppress(ValueError):  # a quote that is not closed
+                argv = shlex.split(settings.command) or argv
         if not (program := found(argv[0])):
             raise Unavailable(
                 f"its command, {shown(argv[0])}, was not found. Install it, or give its full path."
@@ -113,13 +115,15 @@ class Transport:
 
     def _http(self) -> httpx2.AsyncClient:
         """It loads certificates, and so blocks."""
-        return httpx2.AsyncClient(
+        client = httpx2.AsyncClient(
             headers=self._settings.headers,
             auth=self._auth,
             timeout=_PATIENCE,
             limits=httpx2.Limits(max_connections=None),
-            event_hooks={"response": [self._look_at]},
+            **client_options(self._settings.url, MAX_MESSAGE),
         )
+        client.event_hooks["response"].append(self._look_at)
+        return client
 
     async def _look_at(self, response: httpx2.Response) -> None:
         request, status = response.request, response.status_code
@@ -129,24 +133,10 @@ class Transport:
             attempt.accepted |= response.is_success
             # The specification says 404, but many servers answer 400.
             attempt.expired = status in (400, 404) and "mcp-session-id" in request.headers
-        is_events = response.headers.get("content-type", "").startswith("text/event-stream")
-        if not is_events and isinstance(response.stream, httpx2.AsyncByteStream):
-            response.stream = _Capped(response.stream)
 
 
-class _Capped(httpx2.AsyncByteStream):
-    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
-        self._stream = stream
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        size = 0
-        async for chunk in self._stream:
-            if (size := size + len(chunk)) > MAX_MESSAGE:
-                raise httpx2.ReadError(f"a message was over the limit of {MAX_MESSAGE:,} bytes")
-            yield chunk
-
-    async def aclose(self) -> None:
-        await self._stream.aclose()
+def _expanded(path: str) -> str:
+    return os.path.expanduser(path)  # noqa: PTH111 - pathlib's raises for an unknown user
 
 
 class _Watched:

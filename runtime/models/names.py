@@ -13,14 +13,10 @@ _DEFAULT_NAMES: dict[Provider, str] = {
 }
 
 
-def default_name(provider: Provider) -> str:
-    return _DEFAULT_NAMES[provider]
-
-
 def name_of(endpoint: Endpoint) -> str:
     if endpoint.name:
         return endpoint.name
-    name = default_name(endpoint.provider)
+    name = _DEFAULT_NAMES[endpoint.provider]
     if endpoint.provider == "bedrock" and (endpoint.region or "").startswith("eu-"):
         return name.replace("us.", "eu.", 1)  # an inference profile serves one geography
     return name

@@ -23,7 +23,8 @@ from runtime.models.base import ModelError, Profile, Request, StreamEvent, TextD
 from runtime.models.drafts import Draft
 from runtime.models.faults import Complaint
 from runtime.models.framing import Framing, ServerSentEvents
-from runtime.models.names import is_loopback, label_of
+from runtime.models.http import client_options
+from runtime.models.names import label_of
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ _UNREADABLE = (AttributeError, LookupError, RecursionError, TypeError, ValueErro
 
 
 class RemoteModel(ABC):
-    """Makes one attempt at each request. Retries and time limits are the chain's."""
+    """Makes one attempt at each request; the chain retries and keeps time. Building one blocks."""
 
     # What a server may turn out not to support, each known by the words of its refusal.
     quirks: ClassVar[Mapping[str, str]]
@@ -48,7 +49,7 @@ class RemoteModel(ABC):
         self.label = label_of(endpoint)
         self._endpoint = endpoint
         self._access = access_to(endpoint, os.environ)
-        self._entry: catalog.Entry | None = None
+        self._entry = catalog.look_up(endpoint, self._access.url)
         self._learnt: frozenset[str] = frozenset()
 
     @abstractmethod
@@ -68,16 +69,15 @@ class RemoteModel(ABC):
         return ServerSentEvents()
 
     async def profile(self) -> Profile:
-        return (await self._look_up()).profile
+        return self._entry.profile
 
     def cost(self, usage: Usage) -> float | None:
-        return self._entry.cost(usage) if self._entry else None
+        return self._entry.cost(usage)
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
-        entry = await self._look_up()
         draft, shown = self._draft(), ""
         try:
-            response = await self._open(request, entry.profile.limited_by(request))
+            response = await self._open(request, self._entry.profile.limited_by(request))
             async with aclosing(self._read(response, draft)) as texts:
                 async for text in texts:
                     shown += text
@@ -89,15 +89,10 @@ class RemoteModel(ABC):
                 raise self._unreachable(error) from None
         if not draft.whole:
             raise ModelError("unavailable", f"{self.label} broke off its reply: try again.")
-        message = self._message(request, draft, entry)
+        message = self._message(request, draft)
         if message.text.startswith(shown) and (held_back := message.text[len(shown) :]):
             yield TextDelta(held_back)
         yield message
-
-    async def _look_up(self) -> catalog.Entry:
-        if self._entry is None:
-            self._entry = await asyncio.to_thread(catalog.look_up, self._endpoint, self._access.url)
-        return self._entry
 
     async def _open(self, request: Request, profile: Profile) -> httpx2.Response:
         """Send the request, and again without whatever the server says that it cannot do."""
@@ -157,12 +152,11 @@ class RemoteModel(ABC):
         finally:
             await response.aclose()
 
-    def _message(self, request: Request, draft: Draft, entry: catalog.Entry) -> AssistantMessage:
+    def _message(self, request: Request, draft: Draft) -> AssistantMessage:
         earlier = (m for m in request.messages if isinstance(m, AssistantMessage))
         taken_ids = {call.id for message in earlier for call in message.calls}
         try:
-            parts, usage = draft.parts(taken_ids), draft.usage()
-            usage = usage and usage.model_copy(update={"usd": entry.cost(usage)})
+            parts, usage = draft.parts(taken_ids), self._entry.priced(draft.usage())
         except _UNREADABLE as error:
             raise self._unreadable() from error
         return AssistantMessage(parts=tuple(parts), model=self.label, usage=usage, stop=draft.stop)
@@ -171,7 +165,7 @@ class RemoteModel(ABC):
         return {
             "timeout": httpx2.Timeout(None, connect=CONNECT_SECONDS),
             "limits": httpx2.Limits(max_connections=MAX_CONNECTIONS),
-            "trust_env": not is_loopback(self._access.url or ""),  # no proxy can reach it
+            **client_options(self._access.url or "", MAX_RESPONSE_BYTES),
         }
 
     def _headers(self, omit: object) -> dict[str, Any]:
