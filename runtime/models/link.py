@@ -106,7 +106,12 @@ class Link:
 
     async def _load(self) -> Client:
         async with self._importing:
-            self._client = await asyncio.to_thread(self._maker.build, self._endpoint)
+            try:
+                self._client = await asyncio.to_thread(self._maker.build, self._endpoint)
+            except (OSError, ValueError) as error:  # whose text may hold a proxy's password
+                fix = "check SSL_CERT_FILE, and that any proxy variable is an http:// address"
+                problem = f"{self.label} cannot be set up ({type(error).__name__}): {fix}."
+                raise ModelError("setup", problem) from None
         return self._client
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from config.settings import Endpoint
 from runtime.models.access import VARIABLES, access_to
+from runtime.models.base import ModelError
 from tests.runtime.model_kit import Kit, ask, every_provider, failure
 
 
@@ -123,3 +124,13 @@ async def test_a_server_on_this_machine_is_not_reached_through_a_proxy(kit, monk
     monkeypatch.setenv("no_proxy", "")
     await ask(kit.model("openai"))
     assert (len(kit.server.requests), len(kit.spare.requests)) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("SSL_CERT_FILE", "/no/such.pem"), ("all_proxy", "socks://u:pw@127.0.0.1")]
+)
+async def test_a_variable_that_no_client_can_be_built_with_is_named(kit, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ModelError, match="SSL_CERT_FILE, and that any proxy") as caught:
+        await kit.model("openai", base_url="https://model.invalid").profile()  # sends nothing
+    assert caught.value.fault == "setup" and "pw" not in str(caught.value)
