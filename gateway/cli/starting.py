@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from config import editing, loading, toml
 from config.environment import expand, parse_env, read_env, read_if_present
 from config.errors import SetupError
+from config.extras import is_installed
 from config.paths import Home
 from config.settings import AgentSettings, Endpoint, ModelSettings, Settings
 from config.values import zone_named
@@ -96,7 +97,7 @@ def prepare_local(endpoint: Endpoint, home: Home) -> None:
     from runtime.models import local
 
     uv = os.environ.get("ROOST_UV")  # set by `make run`, which owns this environment
-    if uv and not local.installed():
+    if uv and not is_installed("local"):
         say("Installing llama.cpp …")
         install = [uv, "sync", "--quiet", "--locked", "--inexact", "--no-dev", "--extra", "local"]
         if subprocess.run(install, check=False).returncode:

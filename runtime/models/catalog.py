@@ -29,6 +29,9 @@ class Entry:
     own_price: Price | None
     listed: tuple[Provider, ModelInfo] | None
 
+    def priced(self, usage: Usage | None) -> Usage | None:
+        return usage and usage.model_copy(update={"usd": self.cost(usage)})
+
     def cost(self, usage: Usage) -> float | None:
         if price := self.own_price:
             read = price.input if price.cache_read is None else price.cache_read

@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from config.clock import Clock
@@ -13,9 +12,7 @@ from config.paths import Home
 from config.settings import Endpoint
 from runtime.messages import Usage
 from runtime.models.base import ModelError, Profile, Request, StreamEvent
-from runtime.models.local.child import Child
-from runtime.models.local.files import disk_error
-from runtime.models.local.names import DEFAULT
+from runtime.models.local.files import DEFAULT
 from runtime.models.local.preparation import Prepared, get_ready, remembered
 from runtime.models.local.progress import Lines
 from runtime.models.local.server import Server, start_server
@@ -36,13 +33,6 @@ _CHAT_SAMPLING = {
 _TOOL_SAMPLING = {"temp": 0.7, "top_p": 0.8, "top_k": 20, "min_p": 0.0}
 
 
-@dataclass(frozen=True)
-class _Running:
-    child: Child
-    client: "Client"
-    profile: Profile
-
-
 class LocalModel:
     def __init__(self, endpoint: Endpoint, home: Home, clock: Clock) -> None:
         self._endpoint = endpoint
@@ -50,22 +40,22 @@ class LocalModel:
         self._clock = clock
         known = None if endpoint.name else remembered(None, home)
         self._name = known.name if known else endpoint.name or DEFAULT
-        self._running: _Running | None = None
-        self._starting: asyncio.Task[_Running | SetupError] | None = None
+        self._running: Client | None = None
+        self._starting: asyncio.Task[Client | SetupError] | None = None
 
     @property
     def label(self) -> str:
         return f"local/{self._name}"
 
     async def profile(self) -> Profile:
-        return (await self._server()).profile
+        return await (await self._server()).profile()
 
     def cost(self, usage: Usage) -> float:
         return 0.0
 
     async def stream(self, request: Request) -> AsyncGenerator[StreamEvent]:
         server = await self._server()
-        async with aclosing(server.client.stream(request)) as events:
+        async with aclosing(server.stream(request)) as events:
             async for event in events:
                 yield event
 
@@ -75,8 +65,8 @@ class LocalModel:
             await asyncio.wait([self._starting])
         await self._stop()
 
-    async def _server(self) -> _Running:
-        if self._running and self._running.child.alive:
+    async def _server(self) -> "Client":
+        if self._running and self._running.child.is_alive:
             return self._running
         if not self._starting or self._starting.done():
             self._starting = asyncio.create_task(self._try_to_start())
@@ -89,7 +79,7 @@ class LocalModel:
             raise ModelError("setup", str(outcome))
         return outcome
 
-    async def _try_to_start(self) -> _Running | SetupError:
+    async def _try_to_start(self) -> "Client | SetupError":
         """Returns the error, because nobody may be waiting for it any more."""
         if self._running:
             log.warning("The local model's server %s. Restarting it.", self._running.child.ending)
@@ -97,12 +87,12 @@ class LocalModel:
         try:
             self._running = await self._start()
         except OSError as error:
-            return disk_error(error, self._home.logs)
+            return SetupError(f"The local model could not be started: {error}.")
         except SetupError as error:
             return error
         return self._running
 
-    async def _start(self) -> _Running:
+    async def _start(self) -> "Client":
         prepared = await get_ready(self._endpoint.name, self._home, self._clock, Lines(log.info))
         self._name = prepared.name
         profile = _profile(self._endpoint, prepared)
@@ -110,11 +100,10 @@ class LocalModel:
         sampling = _CHAT_SAMPLING if prepared.chat_only else _TOOL_SAMPLING
         server = await start_server(prepared.path, params, sampling, self._home, self._clock)
         try:
-            client = await asyncio.to_thread(self._connect, server, profile)
+            return await asyncio.to_thread(self._connect, server, profile)
         except BaseException:
             await server.child.stop()
             raise
-        return _Running(server.child, client, profile)
 
     def _connect(self, server: Server, profile: Profile) -> "Client":
         from runtime.models.local.client import Client  # the SDK under it is slow to import
@@ -124,10 +113,7 @@ class LocalModel:
     async def _stop(self) -> None:
         running, self._running = self._running, None
         if running:
-            try:
-                await running.child.stop()
-            finally:
-                await running.client.close()
+            await running.close()
 
 
 def _profile(endpoint: Endpoint, prepared: Prepared) -> Profile:
