@@ -43,7 +43,7 @@ def workspace_of(agent: str | None) -> tuple["Settings", "Workspace"]:
 
     home = Home.from_environment()
     settings = read_settings(home)
-    agents, wanted = agents_of(settings, home), agent or settings.default_agent
+    agents, wanted = agents_of(settings, home), (agent or settings.default_agent).lower()
     if wanted not in agents:
         raise SetupError(f"There is no such agent. {suggest(wanted, agents)}")
     home.create()

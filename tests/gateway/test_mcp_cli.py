@@ -54,7 +54,7 @@ async def test_servers_are_added_tested_switched_and_removed(cli, home, remote):
 
     assert 'Did you mean "wipe"' in (await cli("disable", "web", "wiep"))[1]
     await cli("disable", "web", "web__wipe")
-    await cli("disable", "local", "--agent", "main")
+    await cli("disable", "local", "--agent", "Main")
     assert await listed() == {"local": ("off", 0), "web": ("on", 7)}
     await cli("enable", "local", "--agent", "main")
     assert "still off" in (await cli("enable", "web", "wipe", "--agent", "main"))[1]
