@@ -87,7 +87,7 @@ _PARSER = _build()
 
 def parse(markdown: str) -> list[Token]:
     if sum(map(markdown.count, "[|*_~\n")) > MAX_MARKS:  # it is shown as written
-        return [Token("inline", "", 0, children=[Token("text", "", 0, content=markdown)])]
+        return [Token("html_block", "", 0, content=markdown)]
     definitions: dict[str, object] = {}
     tokens = _PARSER.parse(markdown, definitions)
     # Cells come last, since their links may be defined anywhere in the text.

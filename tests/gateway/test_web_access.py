@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from channels.markdown.parser import MAX_MARKS
 from config.clock import DAY, HOUR, MINUTE
 from config.errors import SetupError
 from gateway.web import client
@@ -233,6 +234,11 @@ def test_no_markdown_makes_a_tag_or_an_attribute_of_its_own(parts):
             assert dict(attributes).get("href", "http").startswith("http")
 
     Checker().feed(html("".join(parts)))
+
+
+def test_a_reply_with_too_much_markup_keeps_its_lines():
+    lines = "a_b\n" * MAX_MARKS
+    assert html(f"<i>{lines}") == f'<p class="plain">&lt;i&gt;{lines}</p>'
 
 
 @pytest.mark.needs("chromium")
