@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 MARK = "\n\n(possible repeat)"
 TICK = "tick"
 _ANSWER = re.compile(r"re((?: [mjh]\d+)+) (done|…|done …)")
+_AT_A_TOOL = re.compile(r"⚙️ \w+ \D*(\d+).* …")  # the preview of a slow turn
 _JOB_ADDED = re.compile(r".*\b(a\d+)\b.*", re.DOTALL)
 
 
@@ -81,6 +82,9 @@ def _check_chat(chat, verdict):
         answer = _ANSWER.fullmatch(body.rpartition("\n")[2])  # a job may say that it is late
         if answer and answer[2] != "done":
             previews.append(answer[1].split()[0])
+            continue
+        if busy := _AT_A_TOOL.fullmatch(body):
+            previews.append(f"m{busy[1]}")
             continue
         added = _JOB_ADDED.fullmatch(body)
         names = answer[1].split() if answer else [added[1] if added else body.rpartition("\n")[2]]

@@ -126,6 +126,8 @@ SOUND = ["Added a1", "re m1 done", "re j1 done", "re m2 m3 done", "tick"]
         ([*SOUND, "tick"], "m1 m2 m3", "fired_twice"),
         ([*SOUND, "re m1 …"], "m1 m2 m3", "unexpected"),
         ([*SOUND, "re m1 done …"], "m1 m2 m3", "unexpected"),
+        ([*SOUND, "⚙️ write notes/1.txt …"], "m1 m2 m3", "unexpected"),
+        ([*SOUND, "⚙️ write notes/1.txt …", f"re m1 done{MARK}"], "m1 m2 m3", None),
         ([*SOUND, "It failed."], "m1 m2 m3", "unexpected"),
         (SOUND, "m1 m1 m2 m3", "wrong_history"),
     ],
