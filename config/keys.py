@@ -35,6 +35,12 @@ class Key:
     def is_secret(self) -> bool:
         return any(form.get("writeOnly") for form in self._forms)
 
+    @property
+    def in_list(self) -> "Key | None":
+        """The list that it is a part of, like model.fallbacks for model.fallbacks.0.name."""
+        outer = (Key(self.schema, self.parts[:end]) for end in range(len(self.parts)))
+        return next((key for key in outer if any("items" in form for form in key._forms)), None)
+
     def require(self) -> None:
         """Raises `SetupError` unless there is such a setting."""
         if self._forms:

@@ -116,10 +116,10 @@ def _voice_of(own: VoiceSettings, shared: VoiceSettings) -> VoiceSettings:
 
 def _check_names(data: dict[str, Any], installed: Collection[str], mistakes: Mistakes) -> None:
     """It reads the document rather than `Settings`, so that it runs beside other mistakes."""
-    agents = [path[-1] for path, _ in _at(data, "agents.*")] or list(Settings().agents)
+    agents = [str(path[-1]) for path, _ in _at(data, "agents.*")] or list(Settings().agents)
     channels = [*installed, TERMINAL, WEB]
 
-    def require(path: KeyPath, name: str, noun: str, valid: Collection[Any]) -> None:
+    def require(path: KeyPath, name: str, noun: str, valid: Collection[str]) -> None:
         if name not in valid:
             mistakes.add(path, f"no such {noun}. {suggest(name, valid)}")
 

@@ -83,6 +83,8 @@ def set_value(key: str, value: str) -> None:
     from config.editing import variable_for
 
     key, meant, is_secret = assignment(key, value)
+    if (whole := _key(key).in_list) and not _written(whole):
+        raise SetupError(f"{whole} has no entries yet. Set it as a whole, as a list in [ ].")
     if is_secret:
         _edit(key, f"${{{variable_for(key)}}}", {variable_for(key): str(meant)})
     else:

@@ -233,3 +233,7 @@ def test_any_file_loads_or_is_refused_with_a_line(loaded, text):
         assert loaded(text).default_agent
     except SetupError as error:
         assert all("roost.toml, line " in line for line in str(error).split("\n"))
+
+
+def test_agents_as_a_list_are_explained_even_where_one_is_named(refusal):
+    assert "Use single [brackets]" in refusal('hooks.agent = "ada"\n[[agents]]\nname = "Ada"')

@@ -93,6 +93,9 @@ def test_tables_in_lists_passwords_in_addresses_and_slips(config, home):
     config("set", "model.fallbacks.0.base_url", "http://me:p@ss@127.0.0.1/v1")
     assert config("get", "model.fallbacks.0.base_url") == "http://me:(hidden)@127.0.0.1/v1"
     assert "as a whole" in config("set", "model.fallbacks.1.name", "other", fails=True)
+    config("unset", "model.fallbacks")
+    assert "no entries yet" in config("set", "model.fallbacks.0.name", "other", fails=True)
+    config("set", "model.fallbacks", '[{ name = "other" }]')
     assert '"port"' in config("unset", "gateway.prot", fails=True)
     assert "No secret" in config("set", "model.api_key", "-", input="", fails=True)
 
