@@ -18,7 +18,7 @@ from mcp.shared.exceptions import (
     SessionNotFoundError,
     UrlElicitationRequiredError,
 )
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from runtime.mcp import CutOff, SessionExpired, SignInNeeded, Unavailable
 from runtime.mcp.definitions import Definition
@@ -33,6 +33,7 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 _MAX_PAGES = 200
 _MAX_RESOURCES = 1_000
+_BLOCK = TypeAdapter[types.ContentBlock](types.ContentBlock)
 _ROOST = types.Implementation(name="roost", version=version("roost-gateway"))
 
 
@@ -194,9 +195,18 @@ async def _forgiving(message: MCPMessage[Any], send: SendNext) -> Json:
     result = await send(message)
     if message.method == "tools/list" and isinstance(tools := result.get("tools"), list):
         return result | {"tools": await asyncio.to_thread(well_formed, tools)}
-    if message.method == "tools/call" and result.get("resultType", "complete") == "complete":
-        return result | {"content": result.get("content") or []}
+    is_done = message.method == "tools/call" and result.get("resultType", "complete") == "complete"
+    if is_done and isinstance(content := result.get("content") or [], list):
+        return result | {"content": await asyncio.to_thread(list, map(_readable, content))}
     return result
+
+
+def _readable(block: object) -> object:
+    try:
+        _BLOCK.validate_python(block)
+    except ValidationError:
+        return {"type": "text", "text": "[A part in an unknown form was left out.]"}
+    return block
 
 
 def _plain(value: BaseModel) -> Json:

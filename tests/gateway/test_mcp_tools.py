@@ -47,6 +47,8 @@ async def test_every_kind_of_result_reaches_the_model(mcp, remote, model):
     both = {"content": [{"type": "text", "text": '{"a":1}'}], "structuredContent": {"a": 1}}
     assert await mcp.call(give, **both) == '{"a":1}'
     assert "gave no reason" in await mcp.call(give, content=[], isError=True)
+    odd = [{"type": "video"}, {"type": "text", "text": "the rest"}]
+    assert (await mcp.call(give, content=odd)).endswith("was left out.]\nthe rest")
     assert "the protocol. It may have acted" in await mcp.call(give, content=7)
 
     long = await mcp.call(give, size=200_000)
