@@ -23,7 +23,9 @@ _STATUSES = {
     "contextWindowExceeded": 413,
     "usageLimitExceeded": 402,
     "unauthorized": 401,
-    "badRequest": 400,
+    "modelNotFound": 404,
+    "rateLimitExceeded": 429,
+    **dict.fromkeys(("badRequest", "cyberPolicy", "misalignmentPolicyViolation"), 400),
 }
 
 
@@ -101,7 +103,7 @@ class CodexDraft:
     def _usage(self) -> Usage | None:
         if not (counts := self._counts):
             return None
-        read, written = counts["cachedInputTokens"], counts.get("cacheWriteInputTokens", 0)
+        read, written = counts["cachedInputTokens"], counts.get("cacheWriteInputTokens") or 0
         fresh, output = max(counts["inputTokens"] - read - written, 0), counts["outputTokens"]
         return Usage(input=fresh, output=output, cache_read=read, cache_write=written)
 

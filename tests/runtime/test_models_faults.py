@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runtime.models.faults import Complaint
+from runtime.programs.codex_format import complaint_of
 
 
 @pytest.mark.parametrize(
@@ -70,3 +71,17 @@ _BODIES = st.recursive(
 def test_any_body_gives_one_short_line(body, status):
     (line,) = str(Complaint(body, status).error("a/b", "key")).splitlines()
     assert len(line) < 300
+
+
+@pytest.mark.parametrize(
+    ("info", "advice"),
+    [
+        ("modelNotFound", "was not found"),
+        ("rateLimitExceeded", "is rate limited"),
+        ("cyberPolicy", "refused the request"),
+        ("serverOverloaded", "is overloaded"),
+    ],
+)
+def test_codex_errors_are_known_by_their_kind(info, advice):
+    complaint = complaint_of({"message": "No.", "codexErrorInfo": info})
+    assert advice in str(complaint.error("codex", None))
