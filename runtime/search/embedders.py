@@ -18,6 +18,7 @@ from runtime.models.outgoing import CHARS_PER_TOKEN
 
 Vector = NDArray[numpy.float32]
 
+_OPENAI = "https://api.openai.com/v1"
 _FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
 _MAX_TOKENS, _MAX_CHARACTERS = 256, 2_000
 _ALWAYS_FITS = 100  # characters
@@ -29,12 +30,12 @@ class Remote:
     def __init__(self, name: str, settings: MemorySettings, meter: Meter | None) -> None:
         from runtime.models.catalog import look_up
 
-        endpoint = Endpoint(
-            provider="openai", name=name, base_url=settings.base_url, api_key=settings.api_key
-        )
+        # A key of its own is for OpenAI, and not for the chat server that OPENAI_BASE_URL names.
+        url = settings.base_url or (_OPENAI if settings.api_key else None)
+        endpoint = Endpoint(provider="openai", name=name, base_url=url, api_key=settings.api_key)
         access = access_to(endpoint, os.environ)
         self._name, self._meter = name, meter
-        self._url = f"{access.url or 'https://api.openai.com/v1'}/embeddings"
+        self._url = f"{access.url or _OPENAI}/embeddings"
         self._client = httpx2.AsyncClient(
             headers={"Authorization": f"Bearer {access.key}"} if access.key else {},
             timeout=None,  # the caller's applies

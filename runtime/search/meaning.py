@@ -8,6 +8,7 @@ import sqlite3
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from config import extras
@@ -49,6 +50,8 @@ class Meaning:
 
     @property
     def is_on(self) -> bool:
+        if self._settings.embeddings == "openai":  # which needs no more of the extra
+            return find_spec("numpy") is not None
         return self._settings.embeddings != "off" and extras.is_installed("embeddings")
 
     def load(self, *, download: bool) -> None:

@@ -1,6 +1,7 @@
 """Notes as files, and searching them."""
 
 import asyncio
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
 
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from benchmarks.recall import recall
 from config.settings import MemorySettings
+from runtime.search.embedders import Remote
 from runtime.search.index import Index
 from runtime.search.meaning import Meaning
 from runtime.search.notes import NoteSearch
@@ -270,3 +272,15 @@ def test_a_daily_note_is_not_added_to_beyond_what_can_be_read(book):
     with pytest.raises(NoteError, match="at most 5 MB"):
         book.add("memory/2030-05-01.md", "one more", 0)
     assert len(book.read("memory/2030-05-01.md")) == 4_999_995
+
+
+def test_an_embeddings_server_needs_no_local_runtime(monkeypatch, clock):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    assert Meaning(MemorySettings(embeddings="openai"), None, clock).is_on
+    assert not Meaning(MemorySettings(), None, clock).is_on
+
+
+def test_a_key_for_embeddings_does_not_go_to_the_chat_server(monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
+    assert "127.0.0.1" in Remote("m", MemorySettings(), None)._url
+    assert "api.openai.com" in Remote("m", MemorySettings(api_key="dummy"), None)._url
