@@ -11,10 +11,14 @@ import pytest
 from redis import exceptions
 from redis.asyncio import Redis
 
+from config.clock import Clock
 from config.errors import SetupError
 from config.paths import Home
 from config.settings import StoreSettings
 from gateway.store import Put, StoreUnavailable
+from gateway.store.redis import joining
+from gateway.store.redis.batches import Batches
+from gateway.store.redis.hearing import Hearing
 from tests.fakes.clock import until
 from tests.redis_server import PASSWORD, PROGRAM, RedisServer, free_port, machine
 
@@ -246,3 +250,14 @@ async def test_transcripts_beyond_their_share_are_read_from_the_archive(home, re
         assert await redis.client.hgetall("roost:sizes") == {"": "0"}
 
     await using(StoreSettings(url=redis.url, transcripts_mb=1), outgrow)
+
+
+async def test_a_stop_that_lands_in_a_send_to_redis_is_not_lost(redis):
+    async with joining.connected(StoreSettings(url=redis.url)) as client:
+        for rounds in range(40):  # of the event loop, so that it lands in each step in turn
+            batches, hearing = Batches(client, "me", "c", 6, Clock()), Hearing(client, "me", "c")
+            batches.submit("read", "read", ["key"])
+            for _ in range(rounds):
+                await asyncio.sleep(0)
+            async with asyncio.timeout(20):
+                await asyncio.gather(batches.close(), hearing.close())

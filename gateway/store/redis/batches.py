@@ -58,8 +58,7 @@ class Batches:
         return self._waiting[-1].future
 
     async def close(self) -> None:
-        self._pump.cancel()
-        await asyncio.wait([self._pump])
+        await end(self._pump)
         _fail([*self._sending, *self._waiting], "the store is closed")
 
     async def _run(self) -> None:
@@ -113,6 +112,12 @@ class Batches:
         if not self.problem:
             log.error("Cannot write to the store. Work waits until it can. %s", problem)
         self.problem, self.is_away = problem, away
+
+
+async def end(task: asyncio.Task[None]) -> None:
+    """redis-py sends under `wait_for`, which in Python 3.11 can swallow a cancellation."""
+    while task.cancel():
+        await asyncio.wait([task], timeout=0.1)
 
 
 def _fail(ops: list[_Op], problem: str | None) -> None:

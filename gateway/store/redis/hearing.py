@@ -10,7 +10,7 @@ from redis.asyncio.client import PubSub
 from config.clock import backoff
 from gateway.store.listeners import Listeners
 from gateway.store.protocol import NEWLY_DUE
-from gateway.store.redis.batches import AWAY
+from gateway.store.redis.batches import AWAY, end
 
 _PING_AFTER = 2.0  # seconds of silence; the same again, and the connection counts as dead
 
@@ -45,8 +45,7 @@ class Hearing:
                 await asyncio.shield(self._align(channel))
 
     async def close(self) -> None:
-        self._reading.cancel()
-        await asyncio.wait([self._reading])
+        await end(self._reading)
 
     async def _align(self, channel: str) -> None:
         async with self._changing:
