@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from config.rights import Rights
 from runtime.permissions.commands import command_action
+from runtime.permissions.commands.words import unescaped
 from runtime.permissions.policy import judge, may_be_remembered
 
 HARMLESS = r"""
@@ -283,3 +284,11 @@ def test_real_commands_against_their_labels(verdict, outside_data):
     labels = tomllib.loads(Path(__file__).with_name("command_labels.toml").read_text())
     assert [lines[n - 1] for n in labels["destructive"] if not asks[n - 1]] == []
     assert sum(asks[n - 1] for n in labels["harmless"]) <= 0.05 * len(labels["harmless"])
+
+
+@pytest.mark.parametrize(
+    ("written", "meant"), [(r"\\{", "\\{"), (r"\{", "\\{"), (r"\\t", "\\t"), (r"\x41\t", "A\t")]
+)
+@pytest.mark.filterwarnings("error")
+def test_escapes_are_read_as_bash_reads_them(written, meant):
+    assert unescaped(written) == meant

@@ -15,6 +15,7 @@ from runtime.permissions.commands.syntax import Effort, text_of
 UNKNOWN = "\0"  # stands for text that only running the command would tell
 _MAX_VALUE, _MAX_EXPANSIONS = 4_096, 32
 _A_WORD, _A_PATH = 16, 150  # what making one and following one cost, in characters
+_ESCAPE = re.compile(r"\\\\|\\([^'\"abfnrtvxuU0-7])")  # the group: one that stays as written
 _VARIABLE = re.compile(r"\$\{?(\w+|!)(?::?[-?=]([^$`]*))?\}?")
 _BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
 
@@ -115,7 +116,7 @@ def assigned(node: Node | None, scope: Scope) -> str:
 
 def unescaped(text: str) -> str:
     try:
-        quiet = re.sub(r"\\([^\\'\"abfnrtvxuU0-7])", r"\\\\\1", text)
+        quiet = _ESCAPE.sub(lambda found: f"\\{found[0]}" if found[1] else found[0], text)
         plain = codecs.decode(quiet.encode("latin-1", "backslashreplace"), "unicode_escape")
         return plain.encode(errors="replace").decode()
     except UnicodeError:
