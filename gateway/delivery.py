@@ -38,6 +38,7 @@ class Failure(Frozen):
 class _Tried(Frozen):
     message: Outbound
     at: float
+    after: str | None = None  # our last message before it; others may have followed by now
 
 
 async def deliver(courier: Courier, lease: Lease) -> None:
@@ -82,7 +83,7 @@ class _Delivery:
         await self._courier.pacer.wait(self._post.chat)
         message = Outbound(id=self._id, piece=piece, tone="preview", reply_to=self._post.reply_to)
         message = self._courier.dressed(message, self._post.persona)
-        tried = _Tried(message=message, at=self._courier.clock.now())
+        tried = _Tried(message=message, at=self._courier.clock.now(), after=await self._last())
         await self._commit(
             Finish(self._id),
             *(
@@ -193,18 +194,19 @@ class _Delivery:
             await asyncio.to_thread(Path(post.file.path).unlink, missing_ok=True)
 
     async def _find_preview(self) -> str | None:
+        settler = self._courier.settler
+        assert settler
         for record in (await self._courier.store.read(self._doubt_key)).values():
             tried = _Tried.model_validate_json(record.value)
+            find = partial(settler.find_sent, self._to, tried.message, tried.at, tried.after)
             with suppress(Refused):
-                return await self._persist(partial(self._find, tried.message, tried.at))
+                return await self._persist(find)
         return None
 
-    async def _find(self, message: Outbound, since: float) -> str | None:
-        assert self._courier.settler
-        last = (await self._courier.store.read(self._last_key)).get(self._last_key)
-        return await self._courier.settler.find_sent(
-            self._to, message, since, last.value if last else None
-        )
+    async def _last(self) -> str | None:
+        """The id of our latest message here. It is kept only where sends can be settled."""
+        found = await self._courier.store.read(self._last_key) if self._courier.settler else {}
+        return found[self._last_key].value if found else None
 
     async def _send(self, message: Outbound) -> list[Change]:
         channel = self._courier.channel
@@ -256,9 +258,10 @@ class _Delivery:
 
     async def _settled(self, message: Outbound) -> str | Literal[False] | None:
         """Its id if it has arrived, False if it has not, and None if there is no telling."""
-        if self._courier.settler:
+        if settler := self._courier.settler:
+            since, after = self._post.tried_at, await self._last()
             with suppress(Refused):
-                return await self._find(message, self._post.tried_at) or False
+                return await settler.find_sent(self._to, message, since, after) or False
         return None
 
     def _sent(self, message_id: str) -> list[Change]:

@@ -119,6 +119,19 @@ async def test_a_preview_whose_answer_was_lost_is_found_and_finished(roost, plat
     assert [message.text for message in platform.answers_to(asked)] == ["One two"]
 
 
+async def test_a_lost_preview_is_found_behind_a_later_message(roost, platform, model):
+    await roost.start_on(platform)
+    model.says("One", gate := model.gate(), " two")
+    platform.spoil_next_send("cut")
+    asked = platform.say(platform.owner, "count")
+    await roost.clock.until(lambda: platform.answers_to(asked))
+    platform.say(platform.owner, "/whoami")
+    await roost.clock.until(lambda: len(platform.answers_to(asked)) == 2)
+    gate.open()
+    await roost.answer(platform, asked, "two")
+    assert [each.text for each in platform.answers_to(asked)][1:] == ["One two"]
+
+
 async def test_a_file_whose_answer_was_lost_is_sent_once(roost, platform, model):
     await roost.start_on(platform)
     platform.spoil_next_send("cut")
