@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 MARK = "\n\n(possible repeat)"
 TICK = "tick"
 _ANSWER = re.compile(r"re((?: [mjh]\d+)+) (done|…|done …)")
-_AT_A_TOOL = re.compile(r"⚙️ \w+ \D*(\d+).* …")  # the preview of a slow turn
+_AT_A_TOOL = re.compile(r"(.*\n)?⚙️ .* …")  # the preview of a slow turn
 _JOB_ADDED = re.compile(r".*\b(a\d+)\b.*", re.DOTALL)
 
 
@@ -76,6 +76,7 @@ def _check_commands(commands, verdict):
 
 def _check_chat(chat, verdict):
     plain, marked, previews = Counter(), Counter(), []
+    at_a_tool = []  # previews that name no message, and that no marked answer has followed
     first_posts = {}  # by name, in the order of their first showing
     for text in chat.shown:
         body = text.removesuffix(MARK)
@@ -83,9 +84,11 @@ def _check_chat(chat, verdict):
         if answer and answer[2] != "done":
             previews.append(answer[1].split()[0])
             continue
-        if busy := _AT_A_TOOL.fullmatch(body):
-            previews.append(f"m{busy[1]}")
+        if _AT_A_TOOL.fullmatch(body):
+            at_a_tool.append(text)
             continue
+        if body != text and at_a_tool and not chat.settles:
+            at_a_tool.pop()
         added = _JOB_ADDED.fullmatch(body)
         names = answer[1].split() if answer else [added[1] if added else body.rpartition("\n")[2]]
         (plain if body == text or chat.settles else marked).update(names)
@@ -101,6 +104,7 @@ def _check_chat(chat, verdict):
     verdict.unexpected += [name for name in first_posts if name not in (*owed, TICK)]
     # A preview can stay behind only if its own send was in doubt, and then the answer is marked.
     verdict.unexpected += [f"preview of {name}" for name in previews if not marked[name]]
+    verdict.unexpected += at_a_tool
     for name in owed:
         if plain[name] > 1:
             (verdict.fired_twice if name.startswith("j") else verdict.repeated).append(name)
