@@ -24,7 +24,8 @@ from gateway.store import NEWLY_DUE, Enqueue, Lane, Put, StoreUnavailable, once
 
 log = logging.getLogger(__name__)
 
-# Also bounds the delay after the machine has been asleep, or a signal has been lost.
+# They find what is too far off to be signalled, and bound the delay after the machine has been
+# asleep or a signal has been lost.
 _SWEEPS = Schedule(zone="UTC", every=MINUTE)
 _AGAIN_AFTER = 5  # seconds, when the store could not be written to
 _MARK = "routine:"

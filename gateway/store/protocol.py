@@ -133,7 +133,8 @@ class Below:
 
 Change = Enqueue | Revise | Finish | Put | Delete | Add | Append | Erase | Expect | Below
 
-NEWLY_DUE = "newly-due"  # the signal that follows a commit of an item with a `due`
+NEWLY_DUE = "newly-due"  # the signal that follows a commit of an item that is due within SOON
+SOON = 120  # seconds. A later item is found in time by asking `release_due` every minute
 PROCESS_GONE = "process-gone"  # the signal that another process has stopped, or fallen silent
 DUTY = "duty:"  # begins the queue of a lease from `lead`
 

@@ -27,6 +27,7 @@ from gateway.store.listeners import Listeners
 from gateway.store.protocol import (
     DUTY,
     NEWLY_DUE,
+    SOON,
     Change,
     Enqueue,
     Finish,
@@ -90,7 +91,8 @@ class SqliteStore:
                 self._emptied.add(lease.lane)
             added = [change for change in changes if applied and isinstance(change, Enqueue)]
             self._offer([item.lane for item in added if item.due is None])
-            if any(item.due is not None for item in added):
+            soon = self._clock.now() + SOON
+            if any(item.due is not None and item.due <= soon for item in added):
                 self._listeners.call(NEWLY_DUE)
 
         def attempt() -> Awaitable[tuple[bool, bool]]:

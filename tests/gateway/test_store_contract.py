@@ -26,6 +26,7 @@ from gateway.store import (
     once,
 )
 from gateway.store.opening import open_store
+from gateway.store.protocol import SOON
 from tests.fakes.clock import until
 from tests.redis_server import RedisServer
 
@@ -199,11 +200,17 @@ async def test_an_item_joins_the_end_of_its_lane_when_due_also_after_a_restart(r
     assert await ids(store, A) == ["now", "soon", "later"]
 
 
-async def test_an_item_for_later_is_announced(store, clock):
-    heard = asyncio.Event()
-    with store.listen(NEWLY_DUE, heard.set):
-        await store.commit(Enqueue(A, "later", "", clock.now() + 5))
-        await until(heard.is_set)
+async def test_an_item_is_announced_only_if_it_is_due_soon(store, clock):
+    heard = []
+    with (
+        store.listen(NEWLY_DUE, lambda: heard.append("due")),
+        store.listen("between", lambda: heard.append("between")),
+    ):
+        await store.commit(Enqueue(A, "later", "", clock.now() + SOON + 1))
+        await store.signal("between")
+        await store.commit(Enqueue(A, "soon", "", clock.now() + SOON - 1))
+        await until(lambda: "due" in heard)
+    assert heard == ["between", "due"]
 
 
 async def test_counters_admit_commits_only_while_they_are_below_a_limit(store, clock):

@@ -20,7 +20,7 @@ local process, serial, channel = ARGV[1], ARGV[2], ARGV[3]
 local now, lease_ms = tonumber(ARGV[4]), tonumber(ARGV[5]) -- `now` is the caller's clock
 local time = redis.call('TIME')
 local now_ms = time[1] * 1000 + math.floor(time[2] / 1000)
-local GROUP, PAGE = 'workers', 500
+local GROUP, PAGE, SOON = 'workers', 500, 120 -- SOON is the protocol's
 local ops = {}
 
 local function r(command, key, ...) return redis.call(command, 'roost:' .. key, ...) end
@@ -158,7 +158,7 @@ function changes.Enqueue(queue, lane, id, body, due)
   r('HSET', 'places', id, cjson.encode({ queue, lane, place }))
   if not due then return join(queue, lane, id) end
   r('ZADD', 'due', due, place .. ' ' .. id)
-  signal('newly-due')
+  if tonumber(due) <= now + SOON then signal('newly-due') end
 end
 
 function changes.Revise(id, body)
