@@ -129,10 +129,11 @@ class TelegramChannel:
 
     async def edit(self, at: Address, message_id: str, message: Outbound) -> None:
         call = partial(
-            self._api.edit_message_text,
-            message.piece.text,
-            self._home(at, message_id),
-            _number(message_id),
+            self._api.write,
+            "editMessageText",
+            chat_id=self._home(at, message_id),
+            message_id=_number(message_id),
+            text=message.piece.text,
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
         )
@@ -187,9 +188,10 @@ class TelegramChannel:
             return await _id(api.send_poll(chat, poll.question, poll.options, **place))
         # A preview is never sent silently: the edits that complete it notify nobody.
         call = partial(
-            api.send_message,
-            chat,
-            message.piece.text,
+            api.write,
+            "sendMessage",
+            chat_id=chat,
+            text=message.piece.text,
             reply_markup=_keyboard(message.buttons),
             link_preview_options=_NO_LINK_PREVIEW,
             **place,
@@ -200,16 +202,16 @@ class TelegramChannel:
         return self._redirected.get((at.chat, message_id), at.chat)
 
 
-async def _formatted(call: Callable[..., Awaitable[object]], piece: Piece) -> str:
+async def _formatted(call: Callable[..., Awaitable[str]], piece: Piece) -> str:
     """Make the call with the piece's formatting, and again without if Telegram objects to it."""
     if piece.spans:
         try:
-            return await _id(call(entities=_entities(piece)))
+            return await call(entities=_entities(piece))
         except Rejected as error:
             if not error.says("entit", "url"):
                 raise
             log.warning("Sending a message as plain text. %s", error)
-    return await _id(call())
+    return await call()
 
 
 async def _id(sending: Awaitable[object]) -> str:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Awaitable, Iterator
 from contextlib import contextmanager
 from http import HTTPStatus
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import aiohttp
 from aiohttp.connector import Connection
@@ -220,6 +220,13 @@ class Api(Bot):
         if not isinstance(updates, list):
             raise NoAnswer(_FOREIGN_ANSWER)
         return list(filter(is_update, updates))
+
+    async def write(self, method: Literal["sendMessage", "editMessageText"], **fields: Any) -> str:
+        """Returns the message's id. The SDK's own methods rebuild the whole echo to get at it."""
+        echo = await understood(self._post(method, fields), dict)
+        if not isinstance(echo.get("message_id"), int):
+            raise NoAnswer(_FOREIGN_ANSWER)
+        return str(echo["message_id"])
 
     async def file_path(self, file_id: str) -> str:
         """`get_file` would make a URL of it, with a token that it does not have."""
