@@ -13,26 +13,18 @@ from config.frozen import Frozen
 from config.ids import derived_id
 from config.settings import Mode, QueueMode, Settings, VoiceReply
 from gateway.items import InboxItem, halt_key, is_own_key
+from gateway.rereading import Rereader
 from gateway.store import Lease, Put, Store, StoreUnavailable
 from runtime import history
 from runtime.messages import AssistantMessage, Text, Usage, UserMessage
 from runtime.search.messages import Shelf
-from runtime.transcript import (
-    CHECKPOINT,
-    Carried,
-    Entry,
-    Header,
-    NewerTranscript,
-    Transcript,
-    parse,
-)
+from runtime.transcript import CHECKPOINT, Carried, Entry, Header, NewerTranscript, Transcript
 
 SAVING_TOOLS = frozenset({"memory", "agent_memory"})
 _LIVE = 30 * MINUTE  # the daily reset waits for a pause this long
 _SUBSTANCE = 100
 _CARRIED_TURNS = 3
 _CARRIED_TEXT = 2_000
-_PARSE_INLINE = 200  # lines; any more would hold up the event loop
 
 
 class TranscriptUnreadable(Exception):
@@ -120,6 +112,7 @@ class Sessions:
     def __init__(self, settings: Settings, store: Store) -> None:
         self._settings = settings
         self._store = store
+        self._rereader = Rereader()
         self.zone = settings.gateway.zone
 
     async def find(self, key: str) -> tuple[Session | None, Preferences]:
@@ -180,8 +173,7 @@ class Sessions:
         """Since its last compaction."""
         try:
             lines = await self._store.read_transcript(session.transcript_name, CHECKPOINT)
-            long = len(lines) > _PARSE_INLINE or sum(map(len, lines)) > 1_000 * _PARSE_INLINE
-            return await asyncio.to_thread(parse, lines) if long else parse(lines)
+            return await self._rereader.entries(session.transcript_name, lines)
         except (StoreUnavailable, NewerTranscript) as error:
             raise TranscriptUnreadable(str(error)) from error
 

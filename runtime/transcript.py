@@ -193,9 +193,9 @@ def parse_line(line: str) -> Entry | None:
     return entry
 
 
-def parse(lines: Iterable[str]) -> list[Entry]:
-    """Without what has been rewound."""
-    entries: list[Entry] = []
+def parse(lines: Iterable[str], earlier: Iterable[Entry] = ()) -> list[Entry]:
+    """Without what has been rewound. `earlier` is what came of the lines before these."""
+    entries = list(earlier)
     for entry in filter(None, map(parse_line, lines)):
         if isinstance(entry, Rewind):
             starts = (

@@ -1,0 +1,52 @@
+"""Parses a transcript again at the cost of what has been added to it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from runtime.transcript import Entry, parse
+
+MAX_KEPT = 1_000_000  # characters, of all transcripts together
+_INLINE_LINES, _INLINE_SIZE = 200, 200_000  # any more would hold up the event loop
+
+
+@dataclass(frozen=True)
+class _Reading:
+    lines: Sequence[str] = ()
+    entries: Sequence[Entry] = ()
+    size: int = 0
+
+
+class Rereader:
+    """Keeps the latest readings. One is used only if the stored lines still begin with its own,
+    so it does not matter who else has written, compacted or replaced the transcript."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, _Reading] = {}
+        self._size = 0
+
+    async def entries(self, name: str, lines: list[str]) -> list[Entry]:
+        known = self._forget(name)
+        if lines[: len(known.lines)] != known.lines:
+            known = _Reading()
+        new = lines[len(known.lines) :]
+        size = sum(map(len, new))
+        if len(new) > _INLINE_LINES or size > _INLINE_SIZE:
+            entries = await asyncio.to_thread(parse, new, known.entries)
+        else:
+            entries = parse(new, known.entries)
+        self._keep(name, _Reading(lines, tuple(entries), known.size + size))
+        return entries
+
+    def _keep(self, name: str, reading: _Reading) -> None:
+        self._forget(name)  # another reader may have finished meanwhile
+        if 0 < reading.size <= MAX_KEPT:
+            self._kept[name] = reading
+            self._size += reading.size
+        while self._size > MAX_KEPT:
+            self._forget(next(iter(self._kept)))
+
+    def _forget(self, name: str) -> _Reading:
+        reading = self._kept.pop(name, _Reading())
+        self._size -= reading.size
+        return reading
