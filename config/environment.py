@@ -1,6 +1,7 @@
 """The .env file, and the `${VAR}` references that draw on it."""
 
 import io
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -74,6 +75,10 @@ def _problem(binding: "Binding") -> str | None:
         return "the value holds a zero byte. Save the file as UTF-8."
     if value.startswith(tuple(CURLY_QUOTES)) and value.endswith(tuple(CURLY_QUOTES)):
         return 'the value is in curly quotes. Use straight ones ("), or none.'
+    try:
+        os.fsencode(value)
+    except UnicodeEncodeError:
+        return "the value has a character that this locale lacks. Run Roost with PYTHONUTF8=1."
     return None
 
 

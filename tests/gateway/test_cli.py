@@ -27,6 +27,17 @@ async def test_ask_starts_a_gateway_of_its_own_and_remembers(configured, command
     assert "hello there" in model.requests[-1].text and not telegram.calls
 
 
+async def test_a_variable_that_the_locale_cannot_hold_is_named_with_a_fix_that_works(
+    configured, command, home
+):
+    home.env_file.write_text("CITY=Łódź\n", encoding="utf-8")
+    command.environment |= {"LC_ALL": "POSIX", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    status, _, err = await command("ask", "hi")
+    assert status == 1 and ".env, line 1" in err and "PYTHONUTF8=1" in err
+    command.environment["PYTHONUTF8"] = "1"
+    assert await command("ask", "hi") == (0, "re: hi\n", "")
+
+
 async def test_several_asks_at_once_share_a_home(configured, command):
     answers = await asyncio.gather(*(command("ask", f"q{number}") for number in range(3)))
     assert answers == [(0, f"re: q{number}\n", "") for number in range(3)]
