@@ -62,8 +62,8 @@ class DiscordChannel:
     def __init__(self, settings: DiscordSettings, clock: Clock) -> None:
         self._settings, self._clock = settings, clock
         self._api = Api(settings, clock)
-        self._translator = Translator(self._api, clock)
         self._webhooks = Webhooks(self._api, clock)
+        self._translator = Translator(self._api, clock, self._webhooks.has)
         self._vitals = Vitals("Discord", clock)
 
     def keep_notes_in(self, notes: Notes) -> None:

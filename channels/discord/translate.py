@@ -1,7 +1,7 @@
 """Discord's events as arrivals. They are read from JSON, so no cache of servers is needed."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -50,6 +50,7 @@ def lacking_from(granted: int) -> list[str]:
 class Translator:
     api: Api
     clock: Clock
+    is_our_hook: Callable[[str | None], bool]
     channels: dict[str, Json] = field(default_factory=dict)
     own_roles: set[str] = field(default_factory=set)  # mentioning one mentions the bot
     servers: dict[str, Server] = field(default_factory=dict)
@@ -128,7 +129,8 @@ class Translator:
     async def reaction(self, event: Json) -> Inbound | None:
         """Only those that concern us: in a private chat, or to a message of ours."""
         me, member = self.api.me["id"], event.get("member") or {}
-        if event["user_id"] == me or (member and event.get("message_author_id") != me):
+        author = event.get("message_author_id")
+        if event["user_id"] == me or (member and author != me and not self.is_our_hook(author)):
             return None
         said, emoji = None, event["emoji"]
         with suppress(SendError):

@@ -33,6 +33,9 @@ class Webhooks:
         self._denied_until: dict[str, float] = {}
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
+    def has(self, hook_id: str | None) -> bool:
+        return any(hook["id"] == hook_id for hook in self._hooks.values())
+
     async def call(self, method: str, at: Address, message_id: str = "", **options: Any) -> Any:
         """Raises `Rejected`, also where the bot may have no webhook."""
         hook = await self._in(at.chat, create=not message_id)

@@ -64,13 +64,16 @@ class Translator:
         """Only those that concern us: in a private chat, or to a message of ours."""
         channel, ts = event["item"].get("channel"), event["item"].get("ts")
         concerns_us = event.get("item_user") == self.me["user_id"] or str(channel).startswith("D")
-        if not (channel and ts and concerns_us) or self.is_ours(event):
+        may_be_a_persona = not event.get("item_user")  # under another name, it has no user
+        if not (channel and ts and (concerns_us or may_be_a_persona)) or self.is_ours(event):
             return None
         found: list[Json] = []
         with suppress(SendError):
             around = {"channel": channel, "ts": ts, "limit": 1, "within": _LOOKUP_TIME}
             found = (await self.api.call("conversations.replies", **around))["messages"]
         target = next((each for each in found if each["ts"] == ts), {"ts": ts})
+        if not (concerns_us or self.is_ours(target)):
+            return None
         said = await self.said(target)
         return Inbound(
             id=ts,

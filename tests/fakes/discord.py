@@ -109,7 +109,10 @@ class FakeDiscord(FakePlatform):
         self._event("GUILD_ROLE_UPDATE", {"guild_id": self.server, "role": self._role()})
 
     def react(self, user, message):
-        about = {"user_id": user, "message_id": message.id, "message_author_id": message.author}
+        author = message.extra.get("webhook_id", message.author)
+        about = {"user_id": user, "message_id": message.id, "message_author_id": author}
+        if message.chat == self.room:
+            about |= {"guild_id": self.server, "member": {"user": self._user(user)}}
         place = {"channel_id": message.thread or message.chat, "emoji": {"name": "👍"}}
         self._event("MESSAGE_REACTION_ADD", about | place)
 

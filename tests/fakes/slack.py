@@ -80,6 +80,8 @@ class FakeSlack(FakePlatform):
     def react(self, user, message):
         item = {"type": "message", "channel": message.chat, "ts": message.id}
         about = {"user": user, "item": item, "item_user": message.author, "event_ts": self._ts()}
+        if message.persona:
+            del about["item_user"]
         self._event({"type": "reaction_added", "reaction": "+1"} | about)
 
     def press(self, user, message, label):

@@ -326,6 +326,25 @@ async def test_research_write_and_review_on_each_platform(roost, home, model, sl
     assert len(model.requests) == 15
 
 
+@pytest.mark.parametrize("name", ["slack", "discord"])
+async def test_a_reaction_to_a_member_is_heard(roost, home, model, slack, discord, name):
+    platform = {"slack": slack, "discord": discord}[name]
+    model.script = lambda request: f"answer {len(model.requests)}"
+    await roost.start_on(platform, toml=team_config(home, f"{name}:{platform.room}"))
+    asked = platform.say(platform.owner, "Ada, otters", chat=platform.room)
+    answer = await roost.answer(platform, asked, "answer 1")
+    assert answer.persona
+    platform.react(platform.owner, answer)
+
+    async def is_noted():
+        return "noted" in str(await roost.gateway.store.read_log("arrivals"))
+
+    await until(is_noted)
+    platform.say(platform.owner, "Ada, more", chat=platform.room, thread=answer.thread)
+    await until(lambda: len(model.requests) == 2)
+    assert re.search("Reacted with .+ to “answer 1”", model.requests[-1].text)
+
+
 @pytest.mark.parametrize(
     ("toml", "words"),
     [
