@@ -2,12 +2,15 @@
 
 import asyncio
 
+from aiohttp import WSMsgType
+
 from tests.fakes.clock import until
 
 
 class Device:
     def __init__(self, session, url):
         self.session, self.url, self.token = session, url, None
+        self.farewell = None  # the code and reason with which the gateway closed the socket
 
     async def connect(self, commands=("system.notify",), name="Tablet", **more):
         self.socket, self.frames = await self.session.ws_connect(f"{self.url}/nodes/connect"), []
@@ -32,5 +35,7 @@ class Device:
         return call
 
     async def _read(self, socket, frames):
-        async for message in socket:
+        while (message := await socket.receive()).type is WSMsgType.TEXT:
             frames.append(message.json())
+        if message.type is WSMsgType.CLOSE:
+            self.farewell = message.data, message.extra

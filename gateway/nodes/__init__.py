@@ -131,6 +131,11 @@ class Nodes:
             raise NodeError(f"{node.name} went away, so the outcome is unknown.") from None
         except TimeoutError:
             raise NodeError(f"{node.name} did not answer within {within:g} seconds.") from None
+        if "too_large" in answer:
+            raise NodeError(
+                f"{node.name} sent too much and was cut off, so the outcome is unknown. "
+                + answer["error"]
+            )
         if "error" in answer:
             raise NodeError(f"{node.name} answered, as data: {answer['error']}")
         value: Json = answer["value"]

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 
-from aiohttp import WSMsgType, web
+from aiohttp import WebSocketError, WSCloseCode, WSMsgType, web
 
 from config.ids import new_id
 from gateway.nodes import CHANGED, PAIRING_TIME, Node, canvas, digest_of, frames, ration
@@ -23,11 +23,28 @@ _MAX_SILENT, _MAX_WAITING = 8, 8  # sockets that have not said hello; devices th
 _HELLO_TIME = 10
 _HEARTBEAT = 10  # a device that is gone without a word is noticed within one and a half of these
 _LOOK_AGAIN = 30  # since a signal can get lost
+_LINGER = 2  # seconds. Hanging up on a device that still sends would lose it our last words
+_FRAME_LIMIT = f"A frame has at most {frames.MAX_FRAME >> 20} MB."
 
 
 class _Refused(Exception):
     def __init__(self, reason: str, message: str) -> None:
         self.frame = {"type": "refused", "reason": reason, "message": message}
+
+
+class _TooLarge(Exception):
+    """No refusal: a device stays away after one, and its next frame may well fit."""
+
+
+class _Socket(web.WebSocketResponse):
+    async def close(
+        self, *, code: int = WSCloseCode.OK, message: bytes = b"", drain: bool = True
+    ) -> bool:
+        """At the header of too large a frame, aiohttp would give no reason and hang up at once."""
+        if code != WSCloseCode.MESSAGE_TOO_BIG:
+            return await super().close(code=code, message=message, drain=drain)
+        await self.send_frame(code.to_bytes(2) + _FRAME_LIMIT.encode(), WSMsgType.CLOSE)
+        return False
 
 
 @dataclass(frozen=True)
@@ -40,7 +57,7 @@ class Links:
         origin = request.headers.get("Origin", "")
         if origin and not (origin.startswith("chrome-extension:") or self.is_from_the_app(request)):
             raise Problem(403, "That request came from another site.")
-        socket = web.WebSocketResponse(
+        socket = _Socket(
             max_msg_size=frames.MAX_FRAME, heartbeat=_HEARTBEAT, compress=False, timeout=1
         )
         await socket.prepare(request)
@@ -51,6 +68,9 @@ class Links:
             assert isinstance(refusal, _Refused)
             with suppress(ConnectionError):
                 await socket.send_json(refusal.frame)
+        except* _TooLarge:
+            if request.transport:  # it has had its closing frame
+                request.transport.close()
         except* (ConnectionError, TimeoutError, StoreUnavailable):
             pass  # a device that is still there connects again
         await socket.close()
@@ -158,7 +178,7 @@ class _Link:
 
     async def _read(self) -> None:
         while True:
-            match frame := await _next_frame(self._socket):
+            match frame := await self._next_frame():
                 case frames.Ping():
                     await self._socket.send_json({"type": "pong"})
                 case frames.Result():
@@ -169,6 +189,15 @@ class _Link:
                     refusal = await canvas.report(self._services, self._node, frame)
                     receipt = {"type": "receipt", "id": frame.id, "refusal": refusal}
                     await self._socket.send_json(receipt)
+
+    async def _next_frame(self) -> frames.Frame | None:
+        try:
+            return await _next_frame(self._socket)
+        except _TooLarge:
+            for call in self._calls:  # there is no telling which of them it answered
+                self._answered(call, {"error": _FRAME_LIMIT, "too_large": True})
+            await self._services.clock.sleep(_LINGER)
+            raise
 
     def _answered(self, call: str, answer: Json) -> None:
         if (waiting := self._calls.get(call)) and not waiting.done():
@@ -192,6 +221,9 @@ class _Link:
 
 async def _next_frame(socket: web.WebSocketResponse) -> frames.Frame | None:
     message = await socket.receive()
+    fault = message.data
+    if isinstance(fault, WebSocketError) and fault.code == WSCloseCode.MESSAGE_TOO_BIG:
+        raise _TooLarge
     if message.type not in (WSMsgType.TEXT, WSMsgType.BINARY):
         raise ConnectionError
     data = message.data.encode() if message.type is WSMsgType.TEXT else message.data

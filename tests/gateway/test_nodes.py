@@ -126,6 +126,16 @@ async def test_codes_expire_and_strangers_are_limited(new_device, roost, clock):
         await session.ws_connect(url, origin="http://a.example", headers={"Host": "a.example"})
 
 
+async def test_a_socket_has_ten_seconds_to_say_hello(new_device, clock):
+    late, in_time = new_device(), new_device()
+    sockets = [await each.session.ws_connect(each.url + frames.PATH) for each in (late, in_time)]
+    await clock.advance(9.9)
+    await sockets[1].send_json({"type": "hello", "protocol": 1})
+    assert "code" in await sockets[1].receive_json()
+    await clock.advance(0.2)
+    assert (await sockets[0].receive()).type is aiohttp.WSMsgType.CLOSE
+
+
 async def test_only_a_paired_device_may_send_much(new_device, paired):
     much = "x" * frames.MAX_UNPAIRED
     assert "256 KB" in (await new_device().connect(padding=much))["message"]
@@ -140,6 +150,18 @@ async def test_only_a_paired_device_may_send_much(new_device, paired):
     await device.gets("pong")
     await device.send("ping", padding=[0] * 200_001)
     assert "200,000 values" in (await device.gets("refused"))["message"]
+
+
+async def test_too_large_a_frame_is_explained_to_the_device_and_the_call(paired, owner, model):
+    device = await paired("system.notify")
+    model.calls("nodes", action="invoke", command="system.notify")
+    model.says("Over.")
+    owner.says("go")
+    await device.answers(text="x" * frames.MAX_FRAME)
+    assert await until(lambda: device.farewell) == (1009, "A frame has at most 16 MB.")
+    await owner.hears("Over.")
+    assert "sent too much" in result_of(model) and "16 MB" in result_of(model)
+    assert (await device.connect())["type"] == "welcome"
 
 
 async def test_a_revoked_device_is_cut_off_in_mid_call(paired, owner, model, roost):
