@@ -151,7 +151,8 @@ async def _contained(tool: Tool, turn: Turn) -> AsyncIterator[None]:
     except (ToolError, Waiting):
         raise
     except TimeoutError:
-        raise ToolError(f"{tool.name} timed out.") from None
+        doubt = " It may have acted all the same." * (tool.effect != "read")
+        raise ToolError(f"{tool.name} timed out.{doubt}") from None
     except OSError as error:
         raise ToolError(f"{tool.name} failed: {error.strerror or error}") from error
     except Exception as error:

@@ -6,7 +6,7 @@ import aiohttp
 import psutil
 import pytest
 
-from config.clock import MINUTE
+from config.clock import HOUR, MINUTE
 from tests.fakes import mcp_tools
 from tests.fakes.clock import until
 from tests.fakes.mcp import STDIO
@@ -141,6 +141,16 @@ async def test_a_call_that_hangs_times_out_or_is_stopped(mcp, remote, model, roo
         await until(lambda: remote.cancelled == count)  # noqa: B023
     assert "no answer in 600 s" in mcp.result
     assert await mcp.call("web__echo", text="hi") == "echo: hi"
+
+
+async def test_a_call_ends_after_an_hour_with_its_outcome_in_doubt(mcp, remote, model, owner):
+    await mcp.start(web={"url": remote.url, "timeout": HOUR})
+    model.calls("web__hang")
+    owner.says("go")
+    await until(lambda: remote.calls)
+    await mcp.roost.skip(HOUR)
+    await until(lambda: remote.cancelled)
+    assert "may have acted" in mcp.result
 
 
 async def test_a_server_that_is_busy_is_given_up_only_once_its_call_is(
