@@ -13,6 +13,7 @@ from runtime.tools.base import ToolError
 _SCRIPT = files(__package__).joinpath("page.js").read_text(encoding="utf-8")
 _MAX_HOPS = 8  # pages that lead straight on to another
 _MAX_VALUE, _SCRIPT_TIME = 30_000, 20_000  # characters, milliseconds
+_STOPPED = ("Internal error", "Execution was terminated")  # all that Chromium says after that time
 _EVALUATE = """(async (code) => {{
     const value = await (0, eval)(code);
     return (JSON.stringify(value) ?? String(value)).slice(0, {limit});
@@ -70,7 +71,13 @@ class Page:
 
     async def evaluate(self, code: str) -> str:
         """In the page's own world, where its variables are."""
-        outcome = await self._run(_EVALUATE.format(code=json.dumps(code), limit=_MAX_VALUE))
+        try:
+            outcome = await self._run(_EVALUATE.format(code=json.dumps(code), limit=_MAX_VALUE))
+        except Refused as cause:
+            if str(cause) not in _STOPPED:
+                raise
+            limit = f"may compute for {_SCRIPT_TIME // 1000} seconds at a stretch"
+            raise ToolError(f"The script was stopped ({cause}). One {limit}.") from None
         if "exceptionDetails" in outcome:
             raise ToolError(f"The script threw, as data: {json.dumps(_thrown(outcome))}")
         return str(outcome["result"].get("value"))[:_MAX_VALUE]
