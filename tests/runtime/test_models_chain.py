@@ -70,6 +70,16 @@ async def test_a_retry_after_beyond_retry_for_fails_at_once_and_binds_later_turn
     assert (await ask(model)).text == "re: hi"
 
 
+async def test_a_retry_after_binds_for_fifteen_minutes_at_most(kit):
+    model = kit.model()
+    kit.server.fails(429, retry_after=7200)
+    await failure(model)
+    await kit.clock.advance(899)
+    assert "rate limited" in str(await failure(model))
+    await kit.clock.advance(1)
+    assert (await ask(model)).text == "re: hi"
+
+
 async def test_the_fallback_answers_at_once_and_the_main_model_is_left_to_cool(kit):
     kit.server.fails(429, times=None, retry_after=5)
     assert [(await ask(kit.chain())).model for _ in range(3)] == [FALLBACK] * 3

@@ -18,6 +18,7 @@ from runtime.search.index import Index
 from runtime.search.meaning import Meaning
 from runtime.search.notes import NoteSearch
 from runtime.tools.writing import edit
+from tests.fakes.clock import until
 from workspaces.entries import entries_of
 from workspaces.memory import Notebook, NoteError, own_notebook
 from workspaces.persona import persona_text
@@ -247,6 +248,20 @@ async def test_a_backlog_is_embedded_once_and_no_search_waits_for_all_of_it(benc
     remote.slowness = None
     await asyncio.gather(*(meaning.closeness("?", texts) for _ in range(5)))
     assert [text for text in remote.embedded if text != "?"] == texts
+
+
+async def test_a_silent_server_gets_ten_seconds_and_five_minutes_of_rest(bench, remote, clock):
+    meaning, texts = Meaning(MemorySettings(**remote.settings), bench.index, clock), ["hen", "tea"]
+    remote.slowness = (woken := asyncio.Event()).wait
+    search = asyncio.create_task(meaning.closeness("poultry", texts))
+    await until(lambda: remote.keys)
+    await clock.advance(10)
+    assert await search == [0, 0]
+    woken.set()
+    await clock.advance(299)
+    assert await meaning.closeness("poultry", texts) == [0, 0]
+    await clock.advance(1)
+    assert any(await meaning.closeness("poultry", texts))
 
 
 async def test_without_its_model_search_goes_by_words(book, find, tmp_path):
