@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 from datetime import datetime, time, timedelta
-from itertools import count
+from itertools import count, pairwise
 from typing import Self
 from zoneinfo import ZoneInfo
 
@@ -14,7 +14,7 @@ from config.clock import DAY, HOUR, MINUTE
 from config.frozen import Frozen
 from config.values import seconds_in
 
-_FARTHEST = 3_650 * DAY
+_FARTHEST = 3_653 * DAY  # ten years, with their leap days
 _MAX_CRON = 200
 _ALIASES = {
     "@hourly": "0 * * * *",
@@ -76,12 +76,22 @@ class Schedule(Frozen):
         return start <= now < end if start < end else not end <= now < start
 
     def shortest_gap(self, now: float) -> float:
-        """Among the next few runs."""
-        gap, due = math.inf, self.after(now)
+        """Within any one day, and over the nights between the next few days that have runs."""
+        if not self.cron:
+            return self.every or math.inf
+        fields = CronSim(self.cron, self._local(now))
+        gap, spread = math.inf, 0  # from the first to the last run in a minute, then in an hour
+        for values, unit in (fields.seconds, 1), (fields.minutes, MINUTE), (fields.hours, HOUR):
+            gap = min([gap, *((b - a) * unit - spread for a, b in pairwise(sorted(values)))])
+            spread += (max(values) - min(values)) * unit
+        latest = time(max(fields.hours), max(fields.minutes), max(fields.seconds))
+        due = self.after(now)
         for _ in range(12):
-            if not (due and (following := self.after(due))):
+            if not due:
                 break
-            gap, due = min(gap, round(following - due, 3)), following
+            last = datetime.combine(self._local(due), latest, ZoneInfo(self.zone)).timestamp()
+            if due := self.after(last):
+                gap = min(gap, due - last)
         return gap
 
     def shown(self, moment: float) -> str:
