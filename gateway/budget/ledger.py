@@ -17,7 +17,7 @@ from runtime.messages import Usage
 DOLLAR = 10**9
 UNPRICED_TOKEN = DOLLAR // 200_000  # what it counts as, under a cap that is given in money
 PERIOD_TTL = 40 * DAY
-_KEPT = 400 * DAY
+_KEPT = 402 * DAY  # from the first call of a day, to beyond the end of the 400th day after it
 
 
 class Tab(Frozen):
