@@ -74,7 +74,7 @@ class Work:
         for ask in self.asks:
             changes += _withdrawn(ask, by)
         for task in self.tasks:
-            changes += task.cancelling(str(by.origin.chat.address))
+            changes += task.cancelling(str(by.origin.chat.address), by.at)
             if len(task.assignment.lineage) == 1:
                 text = f"[The task {task.id} was cancelled by a stop.]"
                 note = task.cause.sequel(f"{task.id} stop", kind="note", text=text, at=by.at)
@@ -121,7 +121,7 @@ async def withdrawing(store: Store, tasks: Sequence[Task], by: InboxItem) -> lis
     """Cancels them, with what they have asked."""
     changes: list[Change] = []
     for task in tasks:
-        changes += task.cancelling(str(by.origin.chat.address))
+        changes += task.cancelling(str(by.origin.chat.address), by.at)
         for ask in await still_open(store, task.key):
             changes += _withdrawn(ask, by) if ask.cause.origin.task == task.assignment else []
     return changes

@@ -31,6 +31,7 @@ class Task(Frozen):
     returns: bool = True
     awaited: bool = False  # the parent's call is parked
     at: float
+    ended_at: float = 0
     status: Status = "running"
     result: str = ""
     version: int = 0  # of the record, as it was read
@@ -53,16 +54,17 @@ class Task(Frozen):
         return Put(_record(self.assignment), self.model_dump_json(exclude={"version"}), ttl)
 
     def ending(self, status: Status, result: str, now: float) -> list[Change]:
-        ended = self.model_copy(update={"status": status, "result": shortened(result, _MAX_RESULT)})
+        result = shortened(result, _MAX_RESULT)
+        ended = self.model_copy(update={"status": status, "result": result, "ended_at": now})
         changes: list[Change] = [Expect(_record(self.assignment), self.version), ended.saving()]
         if self.returns:
             changes += [ended._returning(now).enqueue(self.parent_key)]
             changes += [] if self.assignment.role else [hops.counting(self.cause.origin)]
         return changes
 
-    def cancelling(self, where: str) -> list[Change]:
+    def cancelling(self, where: str, now: float) -> list[Change]:
         """Whoever cancels it needs no result. `where` is the chat that has been told."""
-        cancelled = self.model_copy(update={"status": "cancelled"})
+        cancelled = self.model_copy(update={"status": "cancelled", "ended_at": now})
         return [cancelled.saving(), Put(stop_key(self.id), where, 30 * DAY)]
 
     @property
@@ -94,10 +96,10 @@ async def running_under(store: Store, *fronts: str) -> list[Task]:
 
 
 async def worktrees_in_use(store: Store, now: float) -> set[Path]:
-    """With those of the last day's tasks, which may be gone on from."""
+    """With those of the tasks that ended in the last day, which may be gone on from."""
     found = map(_loaded, (await store.scan("task:")).values())
-    trees = (t.assignment.worktree for t in found if t.status == "running" or t.at > now - DAY)
-    return {tree.folder for tree in trees if tree}
+    recent = (t for t in found if t.status == "running" or (t.ended_at or t.at) > now - DAY)
+    return {task.assignment.worktree.folder for task in recent if task.assignment.worktree}
 
 
 async def find(store: Store, assignment: Assignment) -> Task | None:
