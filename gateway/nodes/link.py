@@ -178,7 +178,14 @@ class _Link:
 
     async def _read(self) -> None:
         while True:
-            match frame := await self._next_frame():
+            try:
+                frame = await _next_frame(self._socket)
+            except _TooLarge:
+                for call in self._calls:  # there is no telling which of them it answered
+                    self._answered(call, {"error": _FRAME_LIMIT, "too_large": True})
+                await self._services.clock.sleep(_LINGER)
+                raise
+            match frame:
                 case frames.Ping():
                     await self._socket.send_json({"type": "pong"})
                 case frames.Result():
@@ -189,15 +196,6 @@ class _Link:
                     refusal = await canvas.report(self._services, self._node, frame)
                     receipt = {"type": "receipt", "id": frame.id, "refusal": refusal}
                     await self._socket.send_json(receipt)
-
-    async def _next_frame(self) -> frames.Frame | None:
-        try:
-            return await _next_frame(self._socket)
-        except _TooLarge:
-            for call in self._calls:  # there is no telling which of them it answered
-                self._answered(call, {"error": _FRAME_LIMIT, "too_large": True})
-            await self._services.clock.sleep(_LINGER)
-            raise
 
     def _answered(self, call: str, answer: Json) -> None:
         if (waiting := self._calls.get(call)) and not waiting.done():
