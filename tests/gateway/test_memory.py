@@ -242,6 +242,7 @@ class TestReviews:
         model.says(gate := model.gate(), "too late")
         await clock.advance(1.1 * HOUR)
         await clock.until(lambda: gate.reached)
+        await roost.pass_time(1)  # the jump timed the poll out, and the next one follows a pause
         owner.says("hello")
         await until(lambda: model.requests[-1].latest.endswith("hello"))  # with no time passing
         await roost.settle()
