@@ -262,3 +262,7 @@ class Command:
         )
         self._started.append(process)
         return process
+
+
+async def health(roost, name):
+    return (await get(roost.home, "/status"))[1]["channels"][name]

@@ -13,7 +13,7 @@ from gateway.store import Put
 from tests.browsing import RunningClock
 from tests.devices import Device
 from tests.fakes.clock import until
-from tests.harness import OWNER, Roost, get
+from tests.harness import OWNER, Roost, get, health
 from tests.media import picture
 from tests.redis_server import machine
 from tests.tooling import running_in
@@ -100,7 +100,7 @@ async def test_a_standby_streams_is_stopped_and_takes_over_at_once(pair, model, 
         await owner.hears("(Stopped.)")
     await leader.stop()
     await says(owner, "still there?", "re: still there?")
-    assert (await get(standby.home, "/status"))[1]["channels"]["telegram"]["state"] == "connected"
+    assert (await health(standby, "telegram"))["state"] == "connected"
     assert not any("repeat" in text for text in owner.sees)
 
 
