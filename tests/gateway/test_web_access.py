@@ -201,6 +201,8 @@ async def test_a_message_that_is_sent_again_counts_once_and_old_rows_come_in_pag
     for number in (0, *range(105)):
         message = {"id": f"m{number}", "text": "new" if number == 0 else "/queue"}
         await call("POST /api/chats/agent.main/messages", json=message)
+        if number == 0:  # a preview that other messages overtake would add a row
+            await roost.settle()
     await roost.settle()
     latest = await (await call("GET /api/chats/agent.main/rows")).json()
     path = f"GET /api/chats/agent.main/rows?before={latest['rows'][0]['position']}"

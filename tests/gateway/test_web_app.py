@@ -224,7 +224,7 @@ async def test_an_approval_outlasts_a_restart_and_closes_everywhere(
     await stranger.goto(link[0])
     await expect(stranger.get_by_role("alert")).to_contain_text("has been used")
     await command("web", "--sign-out")
-    await expect(other.page.get_by_role("heading")).to_have_text("Sign in to Roost")
+    await expect(other.page.get_by_role("heading", name="Sign in to Roost")).to_be_visible()
     assert not app.errors + other.errors and link[0] not in (home.logs / "roost.log").read_text()
 
 
