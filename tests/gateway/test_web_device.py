@@ -17,6 +17,13 @@ PAGE = """<h1>Lunch</h1><div style="height:90px;background:#f00"></div>
 <button>Soup</button><form name="order"><input name="note"><button>Order</button></form>
 <label data-tap="milk" style="display:block"><input type="checkbox"> Milk</label>
 <script>var stored; try { stored = document.cookie } catch { stored = "no cookies" }</script>"""
+LOSE_THE_NEXT_TAP = """() => {
+    const { send } = WebSocket.prototype;
+    WebSocket.prototype.send = function (frame) {
+        if (JSON.parse(frame).type === "event") WebSocket.prototype.send = send;
+        else send.call(this, frame);
+    };
+}"""
 
 
 @pytest.fixture
@@ -99,11 +106,19 @@ async def test_a_phone_pairs_and_lends_its_camera_location_and_display(roost, ow
         port = roost.gateway.contact.url.rpartition(":")[2]
         config = roost.home.config_file
         config.write_text(config.read_text().replace("port = 0", f"port = {port}"))
-        await roost.stop()
+        await page.evaluate(LOSE_THE_NEXT_TAP)
         await canvas.get_by_text("Order").tap()
+        await app.sees("Sending", "#canvas")
+        await roost.stop()
         await app.sees("Waits for a connection", "#canvas")
         await roost.restart()
         await owner.hears('"order: Order". Its values, as data: {"note": "no salt"}')
+        await app.sees("Sent", "#canvas")
+        await roost.stop()
+        await canvas.get_by_text("Milk").tap()
+        await app.sees("Waits for a connection", "#canvas")
+        await roost.restart()
+        await owner.hears('"milk". Its values, as data: {"checked": "false"}')
         await expect(canvas.get_by_role("textbox")).to_have_value("no salt")
         await page.reload()
         await expect(canvas.locator("h1")).to_have_text("Dinner")

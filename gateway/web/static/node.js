@@ -31,6 +31,11 @@ export const node = Object.assign(new EventTarget(), {
 
 function become(state, more) {
   Object.assign(node, { state, code: "", problem: "" }, more).dispatchEvent(new Event("change"));
+  showUnsent();
+}
+
+function showUnsent() {
+  if (kept().events.length) canvas.tell(node.state === "connected" ? "Sending…" : "Waits for a connection");
 }
 
 function hangUp() {
@@ -95,7 +100,7 @@ const FRAMES = {
 // A tap waits here until the gateway has stored it.
 canvas.onevent = (event) => {
   keep({ events: [...kept().events, event].slice(-50) });
-  canvas.tell(node.state === "connected" ? "Sending…" : "Waits for a connection");
+  showUnsent();
   if (node.state === "connected") send(event);
 };
 setInterval(() => socket && (Date.now() - heardAt > SILENCE && !document.hidden ? connect() : send({ type: "ping" })), 10_000);
