@@ -160,7 +160,6 @@ class Chats:
         try:
             with store.listen(log, changed.set), store.listen(SIGNED_OUT, changed.set):
                 while await self.access.still_holds(request):
-                    changed.clear()
                     state = await self._state(chat, keys)
                     found = await store.read_log(log, after)
                     if found or state != sent:
@@ -172,6 +171,7 @@ class Chats:
                     with suppress(TimeoutError):
                         async with self.services.clock.timeout(pause):
                             await changed.wait()
+                    changed.clear()  # before the check, or a sign-out during it would be missed
         except (ConnectionError, StoreUnavailable):
             pass  # a browser that is still there connects again
         finally:
